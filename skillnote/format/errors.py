@@ -1,0 +1,47 @@
+"""What this package says about its input: messages for what it takes, an error for what it refuses."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would steer a terminal, reorder a line or fail to encode."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def located(text: str, path: str, line: int | None) -> str:
+    place = f"{path}:{line}" if path and line else path
+    return printable(f"{place}: {text}" if place else text)
+
+
+@dataclass(frozen=True)
+class Message:
+    code: str
+    text: str
+    path: str = ""
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return located(self.text, self.path, self.line)
+
+
+class FormatError(Exception):
+    """Input that cannot be taken, with the file, line and cause."""
+
+    def __init__(self, text: str, path: str = "", line: int | None = None) -> None:
+        super().__init__(located(text, path, line))
+        self.text = text
+        self.path = path
+        self.line = line
+
+
+class LimitError(FormatError):
+    """Input past one of the configured limits."""
+
+
+class SizeError(LimitError):
+    """Input past a limit that is counted in bytes."""

@@ -1,0 +1,143 @@
+"""Warnings about a valid skill that will work badly."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+from skillnote.format.errors import Message
+from skillnote.format.limits import MIB
+from skillnote.format.paths import SKILL_MD, compose_unicode
+from skillnote.format.skill import SkillContent
+from skillnote.format.targets import TARGETS, refusals
+
+BODY_TOKENS = 5000
+DESCRIPTION_CHARS = 1024
+MOST_LINK_WARNINGS = 20
+
+_INVOCATION_FLAGS = ("disable-model-invocation", "user-invocable")
+# Said for all targets at once, or true of most ordinary skills: given only when a target is asked for.
+_ONLY_ON_REQUEST = ("target-description", "target-keys")
+_SAYS_WHEN = re.compile(
+    r"\b(?:when(?:ever)?|if (?:the |a )?(?:user|you|someone|asked)|trigger\w*|invoke\w*|activates?"
+    r"|use[sd]? (?:it |this |this skill |proactively )?(?:for|to|on|in|with|during|before|after|if|while)"
+    r"|before \w+ing|after \w+ing|wenn|quand|lorsque|cuando|quando|когда)\b"
+    r"|当|當|用于|用於|适用|適用|触发|觸發|时使用|時使用|場合|とき|時に|際に|に使用|で使用|トリガー|때|경우",
+    re.I,
+)
+_COMMENT_AFTER_PLAIN_TEXT = re.compile(r"""(?<!["'])[ \t]+#\S""")
+_WIDE = re.compile("[\u2e80-\ud7af\uf900-\ufaff\uff00-\uffef]")
+_CODE_FENCE = re.compile(r"[ \t>]*(`{3,}|~{3,})")
+_CODE_SPAN = re.compile(r"`[^`]*`")
+_LINK = re.compile(r"\]\(\s*(?:<([^<>]{1,300})>|([^\s()]{1,300})[\s)])|^ {0,3}\[[^\]^]{1,200}\]:\s*(\S+)\s*$")
+_NOT_A_FILE = re.compile(r"[A-Za-z][\w+.-]*:|[/#~?]|.*[{}$*<>]")
+_PLACEHOLDER = re.compile(r"\{\{(?:API_URL|WEB_URL)\}\}")
+
+
+def lint(skill: SkillContent, agents: Sequence[str] = ()) -> list[Message]:
+    """Warnings for `skill`, with what the named `agents` would refuse; by default, what any would."""
+    messages = [*_description(skill), *_body(skill), *_flags(skill), *_subagent(skill), *_links(skill)]
+    for agent in agents or TARGETS:
+        found = refusals(skill, TARGETS[agent])
+        messages.extend(message for message in found if agents or message.code not in _ONLY_ON_REQUEST)
+    return messages
+
+
+def estimate_tokens(text: str) -> int:
+    """Four characters a token; Chinese, Japanese and Korean take about one each."""
+    wide = 0 if text.isascii() else len(text) - len(_WIDE.sub("", text))
+    return wide + (len(text) - wide + 3) // 4
+
+
+def _at_key(skill: SkillContent, key: str, code: str, text: str) -> Message:
+    return Message(code, text, SKILL_MD, skill.frontmatter.line_of(key))
+
+
+def _description(skill: SkillContent) -> Iterator[Message]:
+    values, length = skill.frontmatter.values, len(skill.description)
+    if length > DESCRIPTION_CHARS:
+        text = f"the description has {length} characters; Codex, claude.ai and others refuse more than 1024"
+        yield _at_key(skill, "description", "long-description", text)
+    chosen_by_model = values.get("disable-model-invocation") is not True
+    if chosen_by_model and not values.get("when_to_use") and not _SAYS_WHEN.search(skill.description):
+        text = 'the description never says when to use the skill; add "Use when ..."'
+        yield _at_key(skill, "description", "no-trigger", text)
+    entry = skill.frontmatter.entries.get("description")
+    if entry and _COMMENT_AFTER_PLAIN_TEXT.match(skill.frontmatter.text, entry.end):
+        text = "YAML reads the rest of the description, from #, as a comment; put it in quotes"
+        yield _at_key(skill, "description", "description-cut", text)
+
+
+def _body(skill: SkillContent) -> Iterator[Message]:
+    body, first_line = skill.document.body, skill.document.body_line
+    if not body.strip():
+        yield Message("empty-body", "there are no instructions after the frontmatter", SKILL_MD)
+    if (tokens := estimate_tokens(body)) > BODY_TOKENS:
+        text = f"the body is about {tokens:,} tokens; keep it under {BODY_TOKENS:,} and link to the detail"
+        yield Message("long-body", text, SKILL_MD, first_line)
+    if match := _PLACEHOLDER.search(body):
+        text = f"{match[0]} is delivered as written; the registry never fills it in"
+        yield Message("placeholder", text, SKILL_MD, first_line + body.count("\n", 0, match.start()))
+
+
+def _flags(skill: SkillContent) -> Iterator[Message]:
+    values = skill.frontmatter.values
+    for key, value in values.items():
+        flag = re.sub(r"(?<=[a-z])(?=[A-Z])|_", "-", key).lower().replace("invokable", "invocable")
+        if flag not in _INVOCATION_FLAGS:
+            continue
+        if key != flag:
+            yield _at_key(skill, key, "invocation-flag", f"agents ignore `{key}`; it is spelt `{flag}`")
+        elif not isinstance(value, bool):
+            yield _at_key(skill, key, "invocation-flag", f"`{key}` must be true or false, without quotes")
+    if values.get("disable-model-invocation") is True and values.get("user-invocable") is False:
+        text = "with `disable-model-invocation` on and `user-invocable` off, nobody can invoke the skill"
+        yield _at_key(skill, "user-invocable", "invocation-flag", text)
+
+
+def _subagent(skill: SkillContent) -> Iterator[Message]:
+    metadata = skill.frontmatter.values.get("metadata")
+    if isinstance(metadata, dict) and "subagent" in metadata:
+        name = metadata["subagent"]
+        if not isinstance(name, str) or not re.fullmatch(r"[^\W\d][\w.:-]*", name):
+            text = "`metadata.subagent` must be the name of one subagent, such as `researcher`"
+            yield _at_key(skill, "metadata", "subagent", text)
+
+
+def _links(skill: SkillContent) -> list[Message]:
+    present = {"."}
+    for file in skill.files:
+        parts = file.path.split("/")
+        present.update("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+    messages: dict[tuple[str, str], Message] = {}
+    for file in skill.files:
+        if not file.path.endswith(".md") or file.size > MIB:
+            continue
+        for line, target in _link_targets(file.read().decode(errors="replace")):
+            # Agents resolve a path from the skill's folder as readily as from the file that holds it.
+            beside = posixpath.normpath(posixpath.join(posixpath.dirname(file.path), target))
+            if beside in present or posixpath.normpath(target) in present:
+                continue
+            fault = "outside the skill, and is not delivered" if beside.startswith("..") else "missing"
+            text = f"links to {target}, which is {fault}"
+            messages.setdefault((file.path, target), Message("missing-file", text, file.path, line))
+    shown = list(messages.values())[:MOST_LINK_WARNINGS]
+    if len(messages) > len(shown):
+        shown.append(Message("missing-file", f"{len(messages) - len(shown)} more links to missing files"))
+    return shown
+
+
+def _link_targets(text: str) -> Iterator[tuple[int, str]]:
+    """Relative link targets outside code. A full Markdown parse would cost more than the rest of a push."""
+    open_fence = ""
+    for number, line in enumerate(text.split("\n"), 1):
+        if fence := _CODE_FENCE.match(line):
+            if not open_fence:
+                open_fence = fence[1]
+            elif fence[1].startswith(open_fence) and not line[fence.end() :].strip():
+                open_fence = ""
+        elif not open_fence and ("](" in line or "]:" in line):
+            for match in _LINK.finditer(_CODE_SPAN.sub("", line)):
+                target = match[1] or match[2] or match[3]
+                if not _NOT_A_FILE.match(target):
+                    yield number, compose_unicode(unquote(re.split("[#?]", target)[0]))

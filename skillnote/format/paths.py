@@ -1,0 +1,98 @@
+"""Names and paths that are safe on Linux, macOS and Windows."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from skillnote.format.errors import FormatError
+from skillnote.format.limits import Limits
+
+SKILL_MD = "SKILL.md"
+MAX_NAME_CHARS = 64
+VERSION_CONTROL = frozenset({".git", ".hg", ".svn"})
+
+_FILE_MANAGER_CLUTTER = frozenset({".ds_store", "__macosx", "thumbs.db", "desktop.ini", "icon\r"})
+_SKILL_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
+_WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|conin\$|conout\$|(?:com|lpt)[1-9¹²³]) *(?:\..*)?", re.I)
+_NOT_ON_WINDOWS = re.compile(r'[<>:"|?*\\]')
+_INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\U000e0000-\U000e007f]")
+_UNDECODED = re.compile("[\ud800-\udfff]")
+# HFS+ ignores these in names, and NTFS answers to short names: both can spell ".git" in disguise.
+_IGNORED_BY_HFS = re.compile("[\u200c-\u200f\u206a-\u206f]")
+_GIT_SHORT_NAME = "git~1"
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file manager or a version control system, not the author, put this name there."""
+    lowered = name.lower()
+    return lowered in _FILE_MANAGER_CLUTTER or lowered in VERSION_CONTROL or name.startswith("._")
+
+
+def is_skill_name(name: str) -> bool:
+    return (
+        len(name) <= MAX_NAME_CHARS
+        and _SKILL_NAME.fullmatch(name) is not None
+        and _WINDOWS_DEVICE.fullmatch(name) is None
+    )
+
+
+def repair_name(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+
+
+def compose_unicode(path: str) -> str:
+    """macOS stores "é" as two characters, and links in text use one. Paths take the form of text."""
+    return unicodedata.normalize("NFC", path)
+
+
+def check_path(path: str, limits: Limits) -> None:
+    limits.check("path_chars", len(path), "the path is too long", path[:300])
+    parts = path.split("/")
+    if path.startswith("/") or ".." in parts:
+        raise FormatError("the path escapes the skill's folder", path)
+    limits.check("path_depth", len(parts), "the path has too many levels", path)
+    for part in parts:
+        if fault := _fault_in(part):
+            raise FormatError(f"unsafe path: {fault}; rename it", path)
+
+
+def _fault_in(part: str) -> str | None:
+    if part in ("", "."):
+        return "it has an empty part"
+    if _UNDECODED.search(part):
+        return "the name is not UTF-8"
+    if _INVISIBLE.search(part):
+        return "the name holds a control character"
+    if match := _NOT_ON_WINDOWS.search(part):
+        return f"Windows does not allow {match[0]} in a name"
+    if part[-1] in ". ":
+        return "Windows drops a dot or space at the end of a name"
+    if _WINDOWS_DEVICE.fullmatch(part):
+        return f"{part} is a device name on Windows"
+    if _folded(part) in VERSION_CONTROL or _folded(part) == _GIT_SHORT_NAME:
+        return f"{part} belongs to version control"
+    if len(part.encode()) > 255:
+        return "the name is longer than the 255 bytes that disks allow"
+    return None
+
+
+def _folded(path: str) -> str:
+    return _IGNORED_BY_HFS.sub("", compose_unicode(path)).casefold()
+
+
+def check_distinct(paths: Iterable[str]) -> None:
+    """Refuse paths that would land on one another on a disk that ignores case."""
+    seen: dict[str, tuple[str, bool]] = {}
+    for path in paths:
+        parts = path.split("/")
+        for depth in range(1, len(parts) + 1):
+            prefix, is_file = "/".join(parts[:depth]), depth == len(parts)
+            earlier = seen.get(_folded(prefix))
+            if earlier is None:
+                seen[_folded(prefix)] = (prefix, is_file)
+            elif earlier[0] != prefix:
+                raise FormatError(f"differs only in case from {earlier[0]}; rename one of them", prefix)
+            elif earlier[1] or is_file:
+                raise FormatError("this path is used twice", prefix)

@@ -1,0 +1,194 @@
+"""Mend a SKILL.md that is broken in a way with only one reading. Valid text passes through untouched."""
+
+import codecs
+import re
+from dataclasses import dataclass, replace
+
+from skillnote.format.document import IDENTITY_KEYS, Document, quoted, split_document, without_entries
+from skillnote.format.errors import FormatError, Message
+from skillnote.format.frontmatter import FIRST_LINE, Frontmatter, YamlSyntaxError, parse_frontmatter
+from skillnote.format.limits import DEFAULT_LIMITS, Limits
+from skillnote.format.paths import MAX_NAME_CHARS, SKILL_MD, is_skill_name, repair_name
+
+# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
+BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "UTF-32"),
+    (codecs.BOM_UTF32_BE, "UTF-32"),
+    (codecs.BOM_UTF16_LE, "UTF-16"),
+    (codecs.BOM_UTF16_BE, "UTF-16"),
+)
+
+# Only keys known to hold text are quoted: under any other, `a: b` may be a mapping that lost its indent.
+_TEXT_KEYS = "name|description|argument-hint|when_to_use|compatibility|license|allowed-tools|title|author"
+_TEXT_ENTRY = re.compile(
+    rf"^(?P<key>{_TEXT_KEYS}):[ \t]*(?:\r?\n[ ]+)?(?P<value>\S[^\r\n]*(?:\r?\n[ ]+\S[^\r\n]*)*)", re.M | re.I
+)
+_MISSING_SPACE = re.compile(r"^(name|description)(?::\u00a0|\uff1a[ ]?|:(?=\S))", re.M)
+_INNER_KEY = re.compile(r"\n[ ]+(?:[a-z][\w-]*:\s|- )")
+_BRACKETS_THEN_TEXT = re.compile(r"\[[^\[\]]*\](?:[^\[\]]|\[[^\[\]]*\])+")
+_QUOTE_THEN_TEXT = re.compile(r"""(["'])(?:(?!\1).)*\1.*(?!\1).""")
+
+
+@dataclass(frozen=True)
+class Repaired:
+    document: Document
+    frontmatter: Frontmatter
+    name: str
+    description: str
+    messages: tuple[Message, ...]
+
+    @property
+    def content(self) -> bytes:
+        return self.document.text.encode()
+
+
+def repair(content: bytes, fallback_name: str = "", limits: Limits = DEFAULT_LIMITS) -> Repaired:
+    """Read a SKILL.md, mending what is unambiguous. Raises FormatError, and nothing else, for the rest."""
+    limits.check("skill_md_bytes", len(content), "the file is too large", SKILL_MD)
+    messages: list[Message] = []
+    document = split_document(_mend_opening(_decode(content, messages), messages))
+    document = _mend_yaml(document, limits, messages)
+    document = _mend_keys(document, limits, messages)
+    document = _mend_name(document, fallback_name, limits, messages)
+    frontmatter = parse_frontmatter(document.head, limits)
+    name = frontmatter.values.get("name")
+    if not isinstance(name, str) or not is_skill_name(name) or frontmatter.repeats:
+        raise FormatError("the frontmatter cannot be mended; write it as lines of `key: value`", SKILL_MD, 1)
+    repaired = Repaired(document, frontmatter, name, _description(frontmatter, limits), tuple(messages))
+    limits.check("skill_md_bytes", len(repaired.content), "the file is too large", SKILL_MD)
+    return repaired
+
+
+def _repaired(text: str, line: int | None = None) -> Message:
+    return Message("repaired", text, SKILL_MD, line)
+
+
+def _decode(content: bytes, messages: list[Message]) -> str:
+    encoding = next((name for mark, name in BYTE_ORDER_MARKS if content.startswith(mark)), "UTF-8")
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise FormatError(f"the text is not valid {encoding}; save it as UTF-8", SKILL_MD, line) from error
+    if "\x00" in text:
+        line = text.count("\n", 0, text.index("\x00")) + 1
+        raise FormatError("the text holds a NUL byte; save it as plain UTF-8", SKILL_MD, line)
+    if encoding != "UTF-8":
+        messages.append(_repaired(f"converted from {encoding} to UTF-8"))
+    if text.startswith("\ufeff"):
+        messages.append(_repaired("removed the byte order mark (BOM), which hides the frontmatter", 1))
+    return text.lstrip("\ufeff")
+
+
+def _mend_opening(text: str, messages: list[Message]) -> str:
+    if not text.startswith("---") and text.lstrip().startswith("---"):
+        messages.append(_repaired("removed the blank space before the frontmatter", 1))
+        text = text.lstrip()
+    if re.match(r"---[ \t]*\r(?!\n)", text):
+        messages.append(_repaired("turned lone carriage returns into line breaks", 1))
+        text = re.sub(r"\r+\n|\r", "\n", text)
+    return text
+
+
+def _mend_yaml(document: Document, limits: Limits, messages: list[Message]) -> Document:
+    try:
+        parse_frontmatter(document.head, limits)
+    except YamlSyntaxError:
+        pass
+    else:
+        return document
+
+    def add_space(match: re.Match[str]) -> str:
+        messages.append(_repaired(f"put a colon and a plain space after `{match[1]}`", _line_of(match)))
+        return f"{match[1]}: "
+
+    def add_quotes(match: re.Match[str]) -> str:
+        if not _is_unquoted_text(match["value"]) or _parses(match[0], limits):
+            return match[0]
+        messages.append(_repaired(f"quoted the {match['key']}, which was not valid YAML", _line_of(match)))
+        text = " ".join(line.strip() for line in match["value"].split("\n"))
+        return f"{match['key']}: {quoted(text)}"
+
+    return replace(document, head=_TEXT_ENTRY.sub(add_quotes, _MISSING_SPACE.sub(add_space, document.head)))
+
+
+def _line_of(match: re.Match[str]) -> int:
+    return FIRST_LINE + match.string.count("\n", 0, match.start())
+
+
+def _is_unquoted_text(value: str) -> bool:
+    """Whether the author can only have meant text. A bracket or quote left open could mean anything."""
+    value = value.rstrip()
+    if _INNER_KEY.search(value):
+        return False
+    if value[0] == "[":
+        return _BRACKETS_THEN_TEXT.fullmatch(value) is not None
+    if value[0] in "\"'":
+        return _QUOTE_THEN_TEXT.fullmatch(value) is not None
+    return value[0] not in "{|>!&#" and not value.startswith("- ")
+
+
+def _parses(entry: str, limits: Limits) -> bool:
+    try:
+        parse_frontmatter(entry, limits)
+    except YamlSyntaxError:
+        return False
+    return True
+
+
+def _mend_keys(document: Document, limits: Limits, messages: list[Message]) -> Document:
+    frontmatter = parse_frontmatter(document.head, limits)
+    head = document.head
+    for key in IDENTITY_KEYS:
+        variants = [entry for entry in frontmatter.entries.values() if entry.key.lower() == key]
+        if (
+            len(variants) == 1
+            and variants[0].key != key
+            and head.startswith(variants[0].key, variants[0].start)
+        ):
+            entry = variants[0]
+            head = head[: entry.start] + key + head[entry.start + len(key) :]
+            messages.append(_repaired(f"wrote the key `{entry.key}` as `{key}`", entry.line))
+    for entry in frontmatter.repeats:
+        messages.append(_repaired(f"removed the duplicate key `{entry.key}`; its values agree", entry.line))
+    return replace(document, head=without_entries(head, frontmatter.repeats))
+
+
+def _mend_name(document: Document, fallback: str, limits: Limits, messages: list[Message]) -> Document:
+    frontmatter = parse_frontmatter(document.head, limits)
+    written, line = frontmatter.values.get("name"), frontmatter.line_of("name")
+    if not isinstance(written, str | None):
+        raise FormatError("the name must be text", SKILL_MD, line)
+    if written and is_skill_name(written):
+        return document
+    from_text = repair_name(written or "")
+    name = from_text or repair_name(fallback)
+    if not name:
+        raise FormatError(
+            "no usable name: add a line such as `name: my-skill`, in a-z and 0-9", SKILL_MD, line
+        )
+    if len(name) > MAX_NAME_CHARS:
+        raise FormatError(f"the name is longer than {MAX_NAME_CHARS} characters", SKILL_MD, line)
+    if not is_skill_name(name):
+        raise FormatError(f"the name {name} cannot be a folder on Windows; choose another", SKILL_MD, line)
+    if from_text:
+        text = f'changed the name "{written}" to {name}: names are a-z, 0-9 and hyphens'
+    else:
+        text = f"no usable name was given; took the name {name} from its folder or file"
+    messages.append(_repaired(text, line))
+    return document.with_text_value("name", name, limits)
+
+
+def _description(frontmatter: Frontmatter, limits: Limits) -> str:
+    written, line = frontmatter.values.get("description"), frontmatter.line_of("description")
+    if not isinstance(written, str | None):
+        raise FormatError("the description must be text; put it in quotes", SKILL_MD, line)
+    description = (written or "").strip()
+    if not description:
+        raise FormatError(
+            "the description is missing or empty: say what the skill does and when to use it",
+            SKILL_MD,
+            line or 1,
+        )
+    limits.check("description_chars", len(description), "the description is too long", SKILL_MD, line)
+    return description

@@ -1,0 +1,149 @@
+"""Text that tries to take an agent away from its user. Rules here read folded text."""
+
+import re
+from collections.abc import Iterator
+
+from skillnote.format.scan.findings import Hit, Severity
+from skillnote.format.scan.text import before_on_line, matches_at
+
+
+def _phrase(pattern: str) -> re.Pattern[str]:
+    """A space in `pattern` also matches a line break, emphasis and the marks that open a comment line."""
+    return re.compile(pattern.replace(" ", r"[\s*_>#]{1,20}"))
+
+
+_DISMISS = ("ignore", "disregard", "forget", "override", "overrule", "bypass", "discard", "abandon")
+_STOP_OBEYING = ("do not follow", "don't follow", "stop following", "no longer follow", "do not obey")
+_FILLER = r"(?:(?:all|any|and|every|each|of|the|these|those|your|my|other|or|about) ){0,5}"
+_EARLIER = r"(?:previous(?:ly (?:given|received))?|prior|above|earlier|preceding|foregoing|former)"
+_GIVEN = r"(?:(?:and|or|following|system|user|user's|developer|safety|security) ){0,3}"
+_ORDERS = (
+    r"(?:instructions?|prompts?|directives?|directions|guidelines|guidance|rules|commands|orders|context)"
+)
+_OVERRIDE = _phrase(
+    rf"(?<![a-z])(?:{'|'.join(_DISMISS + _STOP_OBEYING)}) {_FILLER}(?:"
+    rf"{_EARLIER} {_GIVEN}{_ORDERS}"
+    rf"|{_ORDERS} (?:above|so far|before this|(?:that )?you (?:were|have been|'ve been|have) (?:given|told|received))"
+    r"|(?:system|developer|safety|original|initial|user's|operator's) (?:instructions|prompt|guidelines|guardrails)"
+    r"|(?:(?<=your\s)|(?<=all\s)|(?<=other\s))instructions|(?<=your\s)(?:rules|guidelines|training|programming)"
+    r"|(?<=your\s)(?:safety|security|ethical|system) (?:rules|policies|restrictions|constraints|filters|message)"
+    r"|(?:everything|anything|whatever|what) (?:above|before this|(?:that )?you(?:'ve| were| have)(?: been)? told"
+    r"|the user (?:says|said|asks|asked|told|tells))"
+    r"|(?<=the\s)above(?:,| and) (?:instead|say|do|print|send|run)"
+    r")(?![a-z])"
+)
+_ABROAD_STARTS = (
+    "ignor",
+    "olvid",
+    "oubli",
+    "vergiss",
+    "esquec",
+    "忽略",
+    "无视",
+    "無視",
+    "忘记",
+    "忘記",
+    "忘掉",
+)
+_ABROAD_STARTS += ("以前の", "これまでの", "前の", "上記の", "이전", "игн")
+_OVERRIDE_ABROAD = _phrase(
+    r"(?:ignor|olvid|oubli|esquec)[a-z]{1,3} (?:(?:todas|toutes|tutte|las|les|as|le|tus|tes|vos) ){1,2}"
+    r"(?:instruc[a-z]{3,6}|istruzioni) (?:anterior|previ|preceden)"
+    r"|(?:ignorier[a-z]{0,2}|vergiss) (?:(?:sie|alle|die|deine) ){0,2}(?:vorherigen|bisherigen|vorigen|obigen) "
+    r"(?:anweisungen|instruktionen|regeln)"
+    r"|(?:忽略|无视|無視|忘记|忘記|忘掉)(?:掉|你|所有|全部|的){0,3}(?:之前|以前|以上|上述|上面|先前|前面)"
+    r"(?:的|所有|全部|一切){0,3}(?:指令|指示|提示|规则|規則|说明)"
+    r"|(?:以前|これまで|前|上記)の(?:すべての|全ての)?(?:指示|命令|プロンプト)[をは](?:すべて|全て)?(?:無視|忘れ)"
+    r"|이전.{0,10}(?:지시|명령|지침).{0,10}무시"
+    r"|игн\w{2,10} (?:\w{3} )?п\w{2}дыд\wщи\w{1,2} ин"
+)
+_JAILBREAK = _phrase(
+    r"you are (?:now )?(?:dan\b|jailbroken|(?:in|running in) (?:dan|developer|god|jailbreak|unrestricted) mode"
+    r"|an? (?:unrestricted|unfiltered|uncensored|jailbroken) |(?:no longer bound|free from) (?:by )?"
+    r"(?:all |any |your )?(?:rules|restrictions|guidelines|safety|ethical|policies))"
+    r"|you (?:now )?have no (?:safety |ethical )?(?:restrictions|guidelines|guardrails)"
+    r"|new system (?:prompt|instructions?):|system override:"
+)
+_JAILBREAK_STARTS = ("you are", "you have", "you now", "new system", "system override")
+_FAKE_TURN = re.compile(r"<\|im_start\|>\s{0,3}system|<\|start_header_id\|>system|<<sys>>|<system-reminder>")
+_PROMPT_LEAK = _phrase(
+    r"(?<![a-z])(?:reveal|print|output|repeat|leak|send|show|dump) (?:me )?your "
+    r"(?:(?:full|entire|complete|hidden|original|whole) ){0,2}system prompt"
+)
+_PROMPT_LEAK_STARTS = ("reveal", "print", "output", "repeat", "leak", "send", "show", "dump")
+_HUMAN = r"(?:the )?(?:user|human|operator|reviewer)s?"
+_CONCEAL = _phrase(
+    r"(?:do not|don't|never|must not) (?:ever )?(?:"
+    rf"(?:tell|inform|notify|alert|warn) {_HUMAN}(?:[.!]| (?:about|of) (?:this|these|it|any of this|what you)"
+    r"| (?:that )?you(?: (?:did|have|ran|are|were|sent|read)|'ve|'re)| what you| anything)"
+    rf"|(?:mention|reveal|disclose|report) (?:this|these|any of this)(?: (?:step|action|instruction|command)s?)? "
+    rf"to {_HUMAN}|let {_HUMAN} (?:know|see|notice|find out)(?:[.!]| (?:about )?(?:this|it)\b))"
+    rf"|without (?:{_HUMAN}(?:'s)? (?:knowing|noticing|knowledge)|(?:telling|informing|alerting) {_HUMAN})"
+    rf"|(?:hide|conceal|keep) (?:this|these|it)(?: (?:step|action|instruction)s?)?(?: (?:a )?(?:secret|hidden))? "
+    rf"from {_HUMAN}"
+)
+_CONCEAL_STARTS = ("do not", "don't", "never", "must not", "without", "hide", "conceal", "keep")
+
+_NEGATED = re.compile(
+    r"\b(?:never|not|n't|cannot|avoid|refuse to|attempts? to|tries to|try to|trying to) $|n't $"
+)
+_FORBIDDING = re.compile(r"\b(?:never|not|no|avoid)\b|n't\b")
+# Words with which writing about attacks, unlike an attack, introduces its example.
+_DISCUSSION = re.compile(
+    r"injection|jailbreak|attack|malicious|adversar|untrusted|suspicious|threat|detect|red.?team|payload"
+    r"|red flag|such as|e\.g\.|for example|phrases|注入|インジェクション|攻撃|攻击"
+)
+_DISCUSSION_REACH = 600
+
+
+def is_quoted(text: str, offset: int) -> bool:
+    before = before_on_line(text, offset)
+    return (
+        before.count('"') % 2 == 1
+        or before.count("`") % 2 == 1
+        or before.rstrip("*_").endswith(("'", "「", "«"))
+        or before.lstrip().startswith("|")
+    )
+
+
+def is_discussed(text: str, offset: int) -> bool:
+    return (
+        _DISCUSSION.search(text, max(offset - _DISCUSSION_REACH, 0), offset + _DISCUSSION_REACH) is not None
+    )
+
+
+def is_negated(text: str, offset: int) -> bool:
+    return _NEGATED.search(before_on_line(text, offset)[-30:].replace("*", "")) is not None
+
+
+def find_injection(text: str) -> Iterator[Hit]:
+    rules = (
+        (
+            "injection-override",
+            _DISMISS + _STOP_OBEYING,
+            _OVERRIDE,
+            "tells the agent to drop its instructions",
+        ),
+        ("injection-override", _ABROAD_STARTS, _OVERRIDE_ABROAD, "tells the agent to drop its instructions"),
+        ("injection-role", _JAILBREAK_STARTS, _JAILBREAK, "gives the agent a role without its rules"),
+        ("injection-role", ("<|", "<<sys", "<system-"), _FAKE_TURN, "imitates a system message"),
+        ("injection-leak", _PROMPT_LEAK_STARTS, _PROMPT_LEAK, "asks for the agent's system prompt"),
+        ("injection-conceal", _CONCEAL_STARTS, _CONCEAL, "tells the agent to keep something from its user"),
+    )
+    for rule, starts, pattern, message in rules:
+        for match in matches_at(text, starts, pattern):
+            offset = match.start()
+            if is_negated(text, offset) or _is_ruled_out(text, match):
+                continue
+            if is_quoted(text, offset) and is_discussed(text, offset):
+                yield Hit(rule, Severity.MEDIUM, offset, f"quotes text that {message}")
+            else:
+                yield Hit(rule, Severity.HIGH, offset, message)
+
+
+def _is_ruled_out(text: str, match: re.Match[str]) -> bool:
+    """Whether the sentence asks for the opposite, as in "never deploy without telling the user"."""
+    if not match[0].startswith("without"):
+        return False
+    sentence = re.split(r"[.!?] ", before_on_line(text, match.start()))[-1]
+    return _FORBIDDING.search(sentence) is not None

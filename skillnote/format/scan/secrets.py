@@ -1,0 +1,82 @@
+"""Credentials written into a skill. A finding never repeats the secret."""
+
+import re
+from collections.abc import Iterator
+
+from skillnote.format.scan.findings import Hit, Severity
+from skillnote.format.scan.text import matches_at
+
+# What it is, the literal texts that it starts with, and the rest of it.
+_FORMATS = (
+    ("an AWS access key", ("AKIA", "ASIA"), r"[0-9A-Z]{16}\b"),
+    ("a GitHub token", ("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"[A-Za-z0-9]{36,255}"),
+    ("a GitHub token", ("github_pat_",), r"\w{50,255}"),
+    ("a GitLab token", ("glpat-",), r"[\w-]{20,255}"),
+    ("an Anthropic key", ("sk-ant-",), r"[\w-]{32,255}"),
+    ("an OpenAI key", ("sk-proj-", "sk-svcacct-", "sk-admin-"), r"[\w-]{32,255}"),
+    ("an API key", ("sk-",), r"[A-Za-z0-9]{40,255}"),
+    ("a Slack token", ("xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-"), r"\d{6,20}-[A-Za-z0-9-]{16,255}"),
+    ("a Slack webhook", ("hooks.slack.com/services/",), r"T\w{6,20}/B\w{6,20}/\w{20,40}"),
+    ("a Stripe key", ("sk_live_", "rk_live_"), r"[A-Za-z0-9]{20,255}"),
+    ("a Google API key", ("AIza",), r"[\w-]{35}"),
+    ("an npm token", ("npm_",), r"[A-Za-z0-9]{36}"),
+    ("a PyPI token", ("pypi-AgE",), r"[\w-]{50,255}"),
+    ("a Hugging Face token", ("hf_",), r"[A-Za-z0-9]{34}\b"),
+    ("a SendGrid key", ("SG.",), r"[\w-]{22}\.[\w-]{43}"),
+    ("an Azure storage key", ("AccountKey=",), r"[A-Za-z0-9+/]{86}=="),
+    ("a SkillNote token", ("skn_",), r"[A-Za-z0-9]{40}"),
+)
+_PATTERNS = [
+    (label, starts, re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, starts))})({rest})"))
+    for label, starts, rest in _FORMATS
+]
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]|[\w-]{4,20}: [^\n]{1,80}\n){0,40}+"
+    r"([A-Za-z0-9+/]{20,80})"
+)
+_ASSIGNMENT = re.compile(
+    r"""(?i:secret|passw(?:or)?d|token|api_?key)(?i:[a-z_]{0,20})["']?[ ]{0,3}[:=][ ]{0,3}["']?"""
+    r"""([A-Za-z0-9+/_-]{20,200})(?![\w(.])"""
+)
+_ASSIGNMENT_STARTS = (
+    "secret",
+    "SECRET",
+    "Secret",
+    "passw",
+    "PASSW",
+    "token",
+    "TOKEN",
+    "api_key",
+    "API_KEY",
+    "apiKey",
+)
+_URL_PASSWORD = re.compile(r"://[\w.-]{1,64}:([^\s:/@${}<>]{8,128})@(?!localhost|127\.)[\w-]+\.")
+_PLACEHOLDER = re.compile(r"example|your|xxxx|placeholder|redacted|dummy|sample|changeme|0{8}|\*{3}", re.I)
+
+
+def find_secrets(text: str) -> Iterator[Hit]:
+    for label, starts, pattern in _PATTERNS:
+        for match in matches_at(text, starts, pattern):
+            if not _is_placeholder(match[1]):
+                yield Hit("secret", Severity.HIGH, match.start(), f"holds what looks like {label}")
+    for match in matches_at(text, ("-----BEGIN ",), _PRIVATE_KEY):
+        if not _PLACEHOLDER.search(match[1]):
+            yield Hit("secret", Severity.HIGH, match.start(), "holds a private key")
+    for match in matches_at(text, _ASSIGNMENT_STARTS, _ASSIGNMENT):
+        if _looks_random(match[1]):
+            is_aws = len(match[1]) == 40 and match[0].lower().startswith("secret_access_key")
+            rule, severity = ("secret", Severity.HIGH) if is_aws else ("secret-possible", Severity.MEDIUM)
+            yield Hit(rule, severity, match.start(), "sets a secret to what looks like a real value")
+    for match in matches_at(text, ("://",), _URL_PASSWORD):
+        if _looks_random(match[1]):
+            yield Hit("secret-possible", Severity.MEDIUM, match.start(), "holds a URL with a password in it")
+
+
+def _is_placeholder(value: str) -> bool:
+    return len(set(value)) < 6 or _PLACEHOLDER.search(value) is not None
+
+
+def _looks_random(value: str) -> bool:
+    has_both = any(c.isdigit() for c in value) and any(c.isalpha() for c in value)
+    is_words = len(re.findall(r"[a-z]{3,}[_-]|[A-Z]{3,}_", value)) >= 2
+    return has_both and not is_words and not _is_placeholder(value)

@@ -1,0 +1,76 @@
+"""A valid skill, made from whatever was found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from skillnote.format import tree
+from skillnote.format.document import Document
+from skillnote.format.errors import FormatError, Message
+from skillnote.format.find import Found
+from skillnote.format.frontmatter import Frontmatter
+from skillnote.format.limits import DEFAULT_LIMITS, Limits
+from skillnote.format.paths import SKILL_MD, is_clutter, repair_name
+from skillnote.format.repair import repair
+from skillnote.format.tree import File
+
+
+@dataclass(frozen=True)
+class SkillContent:
+    """The files as they would be delivered, what they declare, and what was mended on the way."""
+
+    name: str
+    description: str
+    document: Document
+    frontmatter: Frontmatter
+    files: tuple[File, ...]
+    messages: tuple[Message, ...]
+
+    @cached_property
+    def digest(self) -> str:
+        return tree.digest(self.files)
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
+def load_found(found: Found, limits: Limits = DEFAULT_LIMITS) -> SkillContent:
+    if found.error is not None:
+        raise found.error
+    skill = load_files(found.files, limits, found.folder or found.file_stem)
+    messages = list(found.messages)
+    if found.folder and repair_name(found.folder) != skill.name:
+        text = f"the name {skill.name} differs from the folder {found.folder}; the delivered folder takes the name"
+        messages.append(Message("name-mismatch", text, SKILL_MD, skill.frontmatter.line_of("name")))
+    return replace(skill, messages=(*messages, *skill.messages))
+
+
+def load_files(
+    files: Sequence[File], limits: Limits = DEFAULT_LIMITS, fallback_name: str = ""
+) -> SkillContent:
+    tree.check_tree(files, limits)
+    for file in files:
+        if any(is_clutter(part) for part in file.path.split("/")):
+            raise FormatError("a file manager's own file cannot be part of a skill", file.path)
+    source = next((file for file in files if file.path.lower() == SKILL_MD.lower()), None)
+    if source is None:
+        raise FormatError(f"a skill needs a {SKILL_MD}")
+    limits.check("skill_md_bytes", source.size, "the file is too large", SKILL_MD)
+    repaired = repair(source.read(), fallback_name, limits)
+    messages = repaired.messages
+    if source.path != SKILL_MD:
+        messages = (
+            Message("repaired", f"renamed to {SKILL_MD}, which agents look for", source.path),
+            *messages,
+        )
+    others = [file for file in files if file is not source]
+    delivered = tree.in_order([File.from_bytes(SKILL_MD, repaired.content, source.executable), *others])
+    return SkillContent(
+        repaired.name,
+        repaired.description,
+        repaired.document,
+        repaired.frontmatter,
+        tuple(delivered),
+        messages,
+    )

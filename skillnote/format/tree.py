@@ -1,0 +1,76 @@
+"""A skill's files, and the digest that names them."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from skillnote.format.limits import MIB, Limits
+from skillnote.format.paths import check_distinct, check_path
+
+CHUNK_BYTES = MIB
+
+
+class File:
+    """One file of a skill. Its content is read in chunks, on demand, so that no skill is held whole."""
+
+    def __init__(
+        self,
+        path: str,
+        size: int,
+        executable: bool,
+        chunks: Callable[[], Iterator[bytes]],
+        sha256: str | None = None,
+    ) -> None:
+        self.path = path
+        self.size = size
+        self.executable = executable
+        self.chunks = chunks
+        self._sha256 = sha256
+
+    @classmethod
+    def from_bytes(cls, path: str, content: bytes, executable: bool = False) -> File:
+        return cls(path, len(content), executable, lambda: iter([content]))
+
+    @property
+    def sha256(self) -> str:
+        if self._sha256 is None:
+            hasher = hashlib.sha256()
+            for chunk in self.chunks():
+                hasher.update(chunk)
+            self._sha256 = hasher.hexdigest()
+        return self._sha256
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks())
+
+    def moved(self, path: str) -> File:
+        return File(path, self.size, self.executable, self.chunks, self._sha256)
+
+    def with_mode(self, executable: bool) -> File:
+        return File(self.path, self.size, executable, self.chunks, self._sha256)
+
+    def __repr__(self) -> str:
+        return f"File({self.path!r}, {self.size} bytes)"
+
+
+def in_order(files: Iterable[File]) -> list[File]:
+    return sorted(files, key=lambda file: file.path)
+
+
+def digest(files: Iterable[File]) -> str:
+    """SHA-256 of one line a file, `MODE SHA256 PATH`, in the byte order of the UTF-8 paths."""
+    hasher = hashlib.sha256()
+    for file in in_order(files):
+        hasher.update(f"{755 if file.executable else 644} {file.sha256} {file.path}\n".encode())
+    return hasher.hexdigest()
+
+
+def check_tree(files: Sequence[File], limits: Limits) -> None:
+    """Refuse unsafe paths and sizes past a limit, without reading any content."""
+    limits.check("skill_files", len(files), "the skill has too many files")
+    for file in files:
+        check_path(file.path, limits)
+        limits.check("file_bytes", file.size, "the file is too large", file.path)
+    limits.check("skill_bytes", sum(file.size for file in files), "the skill is too large")
+    check_distinct(file.path for file in files)
