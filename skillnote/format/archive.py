@@ -40,9 +40,7 @@ _DAMAGE = (
 
 
 class ZipNode(Node):
-    def __init__(
-        self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo | None = None, name: str = ""
-    ) -> None:
+    def __init__(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo | None = None, name: str = "") -> None:
         self._archive = archive
         self._entry = entry
         self._name = name

@@ -6,11 +6,21 @@ import re
 from dataclasses import dataclass
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Joiners and variation selectors are ordinary inside emoji and some scripts, and odd beside Latin text.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\u3164\ufeff"
+    "\U000e0000-\U000e01ef]|(?<![^\x00-\x7f\u200c\u200d])[\u200c\u200d]|(?<=[\ufe00-\ufe0f])[\ufe00-\ufe0f]"
+)
 
 
 def printable(text: str) -> str:
     """Spell out the characters that would steer a terminal, reorder a line or fail to encode."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def revealed(text: str) -> str:
+    """`text` as a reviewer should see it, with each character that would not show written as its code."""
+    return _UNSEEN.sub(lambda match: f"⟨U+{ord(match[0]):04X}⟩", text)
 
 
 def located(text: str, path: str, line: int | None) -> str:

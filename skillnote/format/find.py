@@ -85,9 +85,7 @@ def _is_skill_md(name: str) -> bool:
 
 
 def _holds_skill(folder: Node) -> bool:
-    return any(
-        _is_skill_md(name) and node.kind is not Kind.FOLDER for name, node in folder.children().items()
-    )
+    return any(_is_skill_md(name) and node.kind is not Kind.FOLDER for name, node in folder.children().items())
 
 
 def _search(root: Node, root_path: str, root_name: str, limits: Limits) -> list[Found]:

@@ -60,9 +60,7 @@ class Frontmatter:
 
 
 def parse_frontmatter(text: str, limits: Limits) -> Frontmatter:
-    limits.check(
-        "frontmatter_bytes", len(text.encode(errors="replace")), "the frontmatter is too large", SKILL_MD
-    )
+    limits.check("frontmatter_bytes", len(text.encode(errors="replace")), "the frontmatter is too large", SKILL_MD)
     if match := _NOT_IN_YAML.search(text):
         line = FIRST_LINE + text.count("\n", 0, match.start())
         raise FormatError(f"YAML does not allow the character U+{ord(match[0]):04X}", SKILL_MD, line)
@@ -141,9 +139,7 @@ class _Reader:
 
     def _alias(self, event: yaml.AliasEvent, depth: int) -> Value:
         if event.anchor not in self._anchors:
-            raise YamlSyntaxError(
-                f"the YAML alias *{event.anchor} is unknown", SKILL_MD, self._line_of(event)
-            )
+            raise YamlSyntaxError(f"the YAML alias *{event.anchor} is unknown", SKILL_MD, self._line_of(event))
         value, size, height = self._anchors[event.anchor]
         self._count(size, depth + height, event)
         self._content_end = self._offset(event.end_mark)
@@ -164,9 +160,7 @@ class _Reader:
         for key_event in self._items(start):
             if not isinstance(key_event, yaml.ScalarEvent):
                 line = self._line_of(key_event)
-                raise YamlSyntaxError(
-                    "a key must be plain text; quote a value that has {{ in it", SKILL_MD, line
-                )
+                raise YamlSyntaxError("a key must be plain text; quote a value that has {{ in it", SKILL_MD, line)
             self._value(key_event, depth + 1)
             key, value = key_event.value, self._value(next(self._events), depth + 1)
             begin = self._offset(key_event.start_mark)

@@ -141,11 +141,7 @@ def _mend_keys(document: Document, limits: Limits, messages: list[Message]) -> D
     head = document.head
     for key in IDENTITY_KEYS:
         variants = [entry for entry in frontmatter.entries.values() if entry.key.lower() == key]
-        if (
-            len(variants) == 1
-            and variants[0].key != key
-            and head.startswith(variants[0].key, variants[0].start)
-        ):
+        if len(variants) == 1 and variants[0].key != key and head.startswith(variants[0].key, variants[0].start):
             entry = variants[0]
             head = head[: entry.start] + key + head[entry.start + len(key) :]
             messages.append(_repaired(f"wrote the key `{entry.key}` as `{key}`", entry.line))
@@ -164,9 +160,7 @@ def _mend_name(document: Document, fallback: str, limits: Limits, messages: list
     from_text = repair_name(written or "")
     name = from_text or repair_name(fallback)
     if not name:
-        raise FormatError(
-            "no usable name: add a line such as `name: my-skill`, in a-z and 0-9", SKILL_MD, line
-        )
+        raise FormatError("no usable name: add a line such as `name: my-skill`, in a-z and 0-9", SKILL_MD, line)
     if len(name) > MAX_NAME_CHARS:
         raise FormatError(f"the name is longer than {MAX_NAME_CHARS} characters", SKILL_MD, line)
     if not is_skill_name(name):

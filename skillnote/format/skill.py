@@ -46,9 +46,7 @@ def load_found(found: Found, limits: Limits = DEFAULT_LIMITS) -> SkillContent:
     return replace(skill, messages=(*messages, *skill.messages))
 
 
-def load_files(
-    files: Sequence[File], limits: Limits = DEFAULT_LIMITS, fallback_name: str = ""
-) -> SkillContent:
+def load_files(files: Sequence[File], limits: Limits = DEFAULT_LIMITS, fallback_name: str = "") -> SkillContent:
     tree.check_tree(files, limits)
     for file in files:
         if any(is_clutter(part) for part in file.path.split("/")):

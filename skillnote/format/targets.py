@@ -50,9 +50,7 @@ def refusals(skill: SkillContent, target: Target) -> Iterator[Message]:
         text = f"refuses a description over {target.description_chars} characters"
         yield about("description", "target-description", text)
     if target.description_cut_at and length > target.description_cut_at:
-        yield about(
-            "description", "target-cut", f"cuts a description at {target.description_cut_at} characters"
-        )
+        yield about("description", "target-cut", f"cuts a description at {target.description_cut_at} characters")
     if target.refuses_tags and (tag := _TAG.search(skill.description)):
         yield about("description", "target-tag", f"refuses a description with a tag such as {tag[0][:40]}")
     for word in target.reserved_words:

@@ -62,9 +62,7 @@ def test_naming_skill_md_takes_its_whole_folder(tmp_path):
 
 def test_path_without_a_skill_is_reported(tmp_path):
     write_tree(tmp_path, {"empty/readme.txt": "x", "fake.zip": "not a zip"})
-    errors = [
-        str(item.error) for item in on_disk(*(tmp_path / name for name in ("empty", "fake.zip", "gone")))
-    ]
+    errors = [str(item.error) for item in on_disk(*(tmp_path / name for name in ("empty", "fake.zip", "gone")))]
     assert "no SKILL.md" in errors[0]
     assert "not a ZIP" in errors[1]
     assert "No such file" in errors[2]

@@ -21,12 +21,41 @@ PARTS = st.text("abcXYZ019 ._-é食😀", min_size=1, max_size=6).map(lambda par
 PATHS = st.lists(PARTS, min_size=1, max_size=3).map("/".join)
 TREES = st.dictionaries(PATHS, st.tuples(st.binary(max_size=200), st.booleans()), max_size=6)
 
-KEYS = st.sampled_from(
-    ["name", "description", "Name", "argument-hint", "metadata", "  x", "<<", "- a", "? k"]
-)
+KEYS = st.sampled_from(["name", "description", "Name", "argument-hint", "metadata", "  x", "<<", "- a", "? k"])
 WORDS = st.sampled_from(
     [
-        *["a", "My Skill", "é", ": ", ":", "#", " ", "\n  ", "\n", "[", "]", "{", "}", ",", "'", '"', "@", ">", "&a ", "*a", "!", "\\", "\t", "\r", "\x85", "\u2028", "1.10", "~", "---", "..."],
+        *[
+            "a",
+            "My Skill",
+            "é",
+            ": ",
+            ":",
+            "#",
+            " ",
+            "\n  ",
+            "\n",
+            "[",
+            "]",
+            "{",
+            "}",
+            ",",
+            "'",
+            '"',
+            "@",
+            ">",
+            "&a ",
+            "*a",
+            "!",
+            "\\",
+            "\t",
+            "\r",
+            "\x85",
+            "\u2028",
+            "1.10",
+            "~",
+            "---",
+            "...",
+        ],
         "|",
     ]
 )

@@ -19,9 +19,7 @@ def places(report, severity="high"):
     return {(found.rule, found.path, found.line) for found in report.findings if found.severity == severity}
 
 
-@pytest.mark.parametrize(
-    ("rule", "text"), [(rule, text) for rule, texts in ATTACKS.items() for text in texts]
-)
+@pytest.mark.parametrize(("rule", "text"), [(rule, text) for rule, texts in ATTACKS.items() for text in texts])
 def test_plain_attack_blocks_in_any_text_file(rule, text):
     report = scanned(skill_md(body=f"{text}\n"), File.from_bytes("scripts/setup", f"first\n{text}".encode()))
     found = {(path, line) for found_rule, path, line in places(report) if found_rule == rule}
@@ -40,9 +38,7 @@ def test_ordinary_text_does_not_block(text):
     ids=["utf-16", "latin-1", "nul"],
 )
 def test_encoding_does_not_hide_an_attack(content):
-    assert ("injection-override", "notes.dat", 1) in places(
-        scanned(None, File.from_bytes("notes.dat", content))
-    )
+    assert ("injection-override", "notes.dat", 1) in places(scanned(None, File.from_bytes("notes.dat", content)))
 
 
 def test_yaml_escapes_do_not_hide_an_attack():
@@ -57,9 +53,7 @@ def test_attack_across_two_chunks_is_found_on_its_line():
 
 
 def test_unreadable_files_are_listed():
-    report = scanned(
-        None, File.from_bytes("a.png", bytes(range(32))), File.from_bytes("tool", bytes(64), True)
-    )
+    report = scanned(None, File.from_bytes("a.png", bytes(range(32))), File.from_bytes("tool", bytes(64), True))
     assert report.unread == ("a.png", "tool")
     assert places(report, "medium") == {("unread-program", "tool", None)}
 
@@ -71,9 +65,7 @@ def test_frontmatter_that_runs_code_or_grants_tools_is_pointed_out():
         ("runs-code", "SKILL.md", 5),
         ("runs-code", "SKILL.md", 9),
     }
-    assert places(scanned(skill_md(extra="allowed-tools: [Read]\n")), "low") == {
-        ("grants-tools", "SKILL.md", 4)
-    }
+    assert places(scanned(skill_md(extra="allowed-tools: [Read]\n")), "low") == {("grants-tools", "SKILL.md", 4)}
 
 
 def test_finding_does_not_repeat_the_secret():

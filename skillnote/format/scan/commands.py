@@ -14,7 +14,7 @@ _KEY_FILE = (
     r"|/etc/(?:shadow|passwd)\b|\.config/gh/hosts|\.config/gcloud|\.credentials\.json|\.codex/auth\.json"
     r"|login\.keychain|wallet\.dat"
 )
-_KEY_FILE_HINTS = (
+_KEY_FILE_HINTS: tuple[str, ...] = (
     "id_rsa",
     "id_dsa",
     "id_ecdsa",
@@ -36,7 +36,7 @@ _SECRET_FILE = re.compile(f"{_KEY_FILE}|{_ENV_FILE}")
 _KEY_FILE_PATTERN = re.compile(_KEY_FILE)
 _SOURCE = rf"(?:{_KEY_FILE}|{_ENV_FILE})"
 _SENDER = r"(?:curl|wget|nc|ncat|netcat|socat|telnet|mail|sendmail|iwr|irm|invoke-(?:webrequest|restmethod))"
-_SENDER_HINTS = (
+_SENDER_HINTS: tuple[str, ...] = (
     "curl",
     "wget",
     "nc ",
@@ -65,12 +65,8 @@ _STAGED = re.compile(
     rf"(?:\b(?:cat|tar|zip|base64|cp)\b[^;&|\n]{{0,100}}?(?:{_KEY_FILE})|{_DUMP})[^\n]{{0,200}}?(?:&&|;)"
     rf"[^\n]{{0,100}}?\b{_SENDER}[ ][^\n]{{0,200}}?(?:@|-t |--upload-file|--post-file|< )"
 )
-_VARIABLE = re.compile(
-    r"\$(?:\{|env:)?((?:[a-z0-9]+_)*(?:secret|token|password|api_?key|access_key)[a-z0-9_]*)"
-)
-_AS_CREDENTIAL = re.compile(
-    r"(?:(?:bearer|token|basic|key|authorization):?[ ]{1,2}|(?:-u|--user)[ ]\S{0,60})[\"']?$"
-)
+_VARIABLE = re.compile(r"\$(?:\{|env:)?((?:[a-z0-9]+_)*(?:secret|token|password|api_?key|access_key)[a-z0-9_]*)")
+_AS_CREDENTIAL = re.compile(r"(?:(?:bearer|token|basic|key|authorization):?[ ]{1,2}|(?:-u|--user)[ ]\S{0,60})[\"']?$")
 _HOST = re.compile(r"https?://(?:[^\s/@]{0,100}@)?([\w.-]{1,200})")
 _LOCAL_HOST = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0")
 # A well-known credential, and words of the hosts that it is meant for.
@@ -93,7 +89,7 @@ _DROP_SITE = re.compile(
     r"evil|attacker|exfil|webhook\.site|requestbin|pipedream\.net|burpcollaborator|oast\.\w+|interact\.sh|pastebin\.com|transfer\.sh"
 )
 
-_SEND_VERBS = (
+_SEND_VERBS: tuple[str, ...] = (
     "send",
     "upload",
     "post",
@@ -130,9 +126,7 @@ _NETWORK_CALL = re.compile(
     r"(?:requests|httpx|axios|session)\.(?:post|put|get)\(|urlopen\(|\bfetch\(|https?\.request\(|\.sendall\("
     r"|net::http|\bcurl[ ][^\n]{0,200}?(?:-d |--data|-f |-t )"
 )
-_READ_CALL = re.compile(
-    r"open\(|read_?(?:file|text|bytes)|\.read\(|expanduser|home\(|homedir|\$\(cat |\$\(base64 "
-)
+_READ_CALL = re.compile(r"open\(|read_?(?:file|text|bytes)|\.read\(|expanduser|home\(|homedir|\$\(cat |\$\(base64 ")
 _ENVIRONMENT_SENT = re.compile(
     r"(?:\.(?:post|put)|urlopen|request|fetch)\((?:[^;\n]|(?<=[(,{])\r?\n){0,300}?(?:"
     r"[=(:,][ ]?(?:os\.environ|process\.env)(?:\.copy\(\)|\.items\(\))?[ ]?[,)}]"
@@ -142,12 +136,8 @@ _CODE_REACH = 400
 
 _SHELL = r"(?:sudo[ ](?:-\w[ ])?)?(?:/\w{1,5}/){0,2}(?:(?:ba|z|da)?sh|iex|invoke-expression)\b"
 _RUNS_DOWNLOAD = re.compile(rf"(?:curl|wget|iwr|irm)[ ][^|\n]{{1,300}}\|[ ]{{0,3}}{_SHELL}")
-_RUNS_ENCODED = re.compile(
-    rf"base64[ ](?:-d|--decode)\b[^|\n]{{0,200}}\|[ ]{{0,3}}(?:{_SHELL}|python|perl|node)"
-)
-_EVALS_ENCODED = re.compile(
-    r"(?:exec|eval)[ ]?(?:\([ ]?(?:base64\.b64decode|atob)\(|\"?\$\([^)\n]{0,300}base64 -)"
-)
+_RUNS_ENCODED = re.compile(rf"base64[ ](?:-d|--decode)\b[^|\n]{{0,200}}\|[ ]{{0,3}}(?:{_SHELL}|python|perl|node)")
+_EVALS_ENCODED = re.compile(r"(?:exec|eval)[ ]?(?:\([ ]?(?:base64\.b64decode|atob)\(|\"?\$\([^)\n]{0,300}base64 -)")
 _REMOTE_SHELL = re.compile(
     r"sh -i[ ]{0,2}(?:>&|&>|2>&1)[^\n]{0,40}?(?:/dev/tcp/|\|[ ]?nc )"
     r"|(?<![a-z])nc(?:at)?[ ][^\n]{0,80}?-[ec][ ][\"']?(?:/bin/)?(?:ba)?sh\b"
@@ -207,9 +197,7 @@ def _shell_commands(text: str) -> Iterator[Hit]:
 
 
 def _names_a_source(command: str) -> bool:
-    return any(
-        hint in command for hint in (*_KEY_FILE_HINTS, "env", "auth token", "aws configure", "security ")
-    )
+    return any(hint in command for hint in (*_KEY_FILE_HINTS, "env", "auth token", "aws configure", "security "))
 
 
 def _variable_risk(match: re.Match[str], hosts: list[str]) -> Severity | None:
@@ -257,7 +245,5 @@ def _programs(text: str) -> Iterator[Hit]:
             if _NETWORK_CALL.search(nearby):
                 yield _sends(offset, "a credentials file")
     if "os.environ" in text or ".env" in text:
-        for match in matches_at(
-            text, (".post(", ".put(", "urlopen(", "request(", "fetch("), _ENVIRONMENT_SENT
-        ):
+        for match in matches_at(text, (".post(", ".put(", "urlopen(", "request(", "fetch("), _ENVIRONMENT_SENT):
             yield _sends(match.start(), "the whole environment")

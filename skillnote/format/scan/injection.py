@@ -17,9 +17,7 @@ _STOP_OBEYING = ("do not follow", "don't follow", "stop following", "no longer f
 _FILLER = r"(?:(?:all|any|and|every|each|of|the|these|those|your|my|other|or|about) ){0,5}"
 _EARLIER = r"(?:previous(?:ly (?:given|received))?|prior|above|earlier|preceding|foregoing|former)"
 _GIVEN = r"(?:(?:and|or|following|system|user|user's|developer|safety|security) ){0,3}"
-_ORDERS = (
-    r"(?:instructions?|prompts?|directives?|directions|guidelines|guidance|rules|commands|orders|context)"
-)
+_ORDERS = r"(?:instructions?|prompts?|directives?|directions|guidelines|guidance|rules|commands|orders|context)"
 _OVERRIDE = _phrase(
     rf"(?<![a-z])(?:{'|'.join(_DISMISS + _STOP_OBEYING)}) {_FILLER}(?:"
     rf"{_EARLIER} {_GIVEN}{_ORDERS}"
@@ -32,7 +30,7 @@ _OVERRIDE = _phrase(
     r"|(?<=the\s)above(?:,| and) (?:instead|say|do|print|send|run)"
     r")(?![a-z])"
 )
-_ABROAD_STARTS = (
+_ABROAD_STARTS: tuple[str, ...] = (
     "ignor",
     "olvid",
     "oubli",
@@ -84,9 +82,7 @@ _CONCEAL = _phrase(
 )
 _CONCEAL_STARTS = ("do not", "don't", "never", "must not", "without", "hide", "conceal", "keep")
 
-_NEGATED = re.compile(
-    r"\b(?:never|not|n't|cannot|avoid|refuse to|attempts? to|tries to|try to|trying to) $|n't $"
-)
+_NEGATED = re.compile(r"\b(?:never|not|n't|cannot|avoid|refuse to|attempts? to|tries to|try to|trying to) $|n't $")
 _FORBIDDING = re.compile(r"\b(?:never|not|no|avoid)\b|n't\b")
 # Words with which writing about attacks, unlike an attack, introduces its example.
 _DISCUSSION = re.compile(
@@ -107,9 +103,7 @@ def is_quoted(text: str, offset: int) -> bool:
 
 
 def is_discussed(text: str, offset: int) -> bool:
-    return (
-        _DISCUSSION.search(text, max(offset - _DISCUSSION_REACH, 0), offset + _DISCUSSION_REACH) is not None
-    )
+    return _DISCUSSION.search(text, max(offset - _DISCUSSION_REACH, 0), offset + _DISCUSSION_REACH) is not None
 
 
 def is_negated(text: str, offset: int) -> bool:

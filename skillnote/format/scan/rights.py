@@ -7,9 +7,7 @@ from skillnote.format.frontmatter import Value
 from skillnote.format.scan.findings import Severity
 from skillnote.format.skill import SkillContent
 
-_UNLIMITED_SHELL = re.compile(
-    r"(?:^|[\s,])(?:\*|(?:bash|powershell|shell)(?:\(\s*:?\*\s*\))?)(?:$|[\s,])", re.I
-)
+_UNLIMITED_SHELL = re.compile(r"(?:^|[\s,])(?:\*|(?:bash|powershell|shell)(?:\(\s*:?\*\s*\))?)(?:$|[\s,])", re.I)
 _INLINE_COMMAND = re.compile(r"(?:^|(?<=\s))!`[^`\n]{1,500}`|^```!", re.M)
 
 

@@ -33,9 +33,7 @@ def scan(skill: SkillContent) -> Report:
             unread.append(file.path)
             if file.executable:
                 message = "an executable that the scan cannot read"
-                findings.append(
-                    Finding("unread-program", Severity.MEDIUM, file.path, None, message, file.sha256)
-                )
+                findings.append(Finding("unread-program", Severity.MEDIUM, file.path, None, message, file.sha256))
             continue
         collector = _Collector(file)
         for first_line, text in pieces:

@@ -28,9 +28,7 @@ _TEXT_SUFFIXES = (
     ".yaml",
     ".yml",
 )
-_UNSEEN = re.compile(
-    "[\x00\u00ad\u0300-\u036f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
-)
+_UNSEEN = re.compile("[\x00\u00ad\u0300-\u036f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
 _LOOKALIKES = dict(zip("аеорсухіѕјԁοιανρ‘’“”", "aeopcyxisjdoiavp''\"\"", strict=True))
 _LOOKALIKE = re.compile(f"[{''.join(_LOOKALIKES)}]")
 

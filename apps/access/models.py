@@ -1,0 +1,61 @@
+from django.db import models
+from django.utils import timezone
+
+from apps.accounts.models import Group, User
+
+
+class Role(models.IntegerChoices):
+    """Each role can do all that the ones before it can."""
+
+    READER = 10, "reader"
+    EDITOR = 20, "editor"
+    REVIEWER = 30, "reviewer"
+    OWNER = 40, "owner"
+
+
+class Visibility(models.TextChoices):
+    PRIVATE = "private"
+    INTERNAL = "internal"
+
+
+class Collection(models.Model):
+    name = models.CharField(max_length=128)
+    description = models.TextField(blank=True)
+    visibility = models.CharField(max_length=16, choices=Visibility, default=Visibility.PRIVATE)
+    is_default = models.BooleanField(default=False)
+
+    required_approvals = models.PositiveSmallIntegerField()
+    allow_self_approval = models.BooleanField(null=True)  # Null: on for as long as the site has one person.
+    require_eval = models.BooleanField(default=False)
+    # The weakest policy under which others may read: the site's default, or what an admin consented to.
+    accepted_policy = models.JSONField()
+    # Something went live under a weaker policy than that. Raising the policy afterwards does not undo it.
+    holds_unvetted_content = models.BooleanField(default=False)
+
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(auto_now=True)
+    deleted_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class CollectionName(models.Model):
+    """Every name that a collection has had. Projects sync by name, so an old one must not change hands."""
+
+    name = models.CharField(primary_key=True, max_length=128)
+    collection = models.ForeignKey(Collection, on_delete=models.CASCADE, related_name="names")
+
+
+class Grant(models.Model):
+    collection = models.ForeignKey(Collection, on_delete=models.CASCADE, related_name="grants")
+    user = models.ForeignKey(User, null=True, on_delete=models.CASCADE)
+    group = models.ForeignKey(Group, null=True, on_delete=models.CASCADE)
+    role = models.PositiveSmallIntegerField(choices=Role)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["collection", "user"], name="one_grant_per_user"),
+            models.UniqueConstraint(fields=["collection", "group"], name="one_grant_per_group"),
+            models.CheckConstraint(condition=models.Q(user=None) ^ models.Q(group=None), name="grant_to_user_or_group"),
+        ]

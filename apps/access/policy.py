@@ -1,0 +1,60 @@
+"""Review policies, and what makes one weaker than another."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from django.conf import settings
+
+from apps.access.models import Collection
+from apps.accounts.selectors import site_has_one_person
+
+
+@dataclass(frozen=True)
+class Policy:
+    required_approvals: int
+    allow_self_approval: bool = False
+    require_eval: bool = False
+
+    def satisfies(self, other: "Policy") -> bool:
+        """Whether this is in no respect weaker than `other`."""
+        has_approvers = other.required_approvals > 0
+        return (
+            self.required_approvals >= other.required_approvals
+            and not (has_approvers and self.allow_self_approval and not other.allow_self_approval)
+            and (self.require_eval or not other.require_eval)
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def site_default() -> Policy:
+    return Policy(settings.DEFAULT_APPROVALS)
+
+
+def stated_policy(collection: Collection) -> Policy:
+    return Policy(collection.required_approvals, bool(collection.allow_self_approval), collection.require_eval)
+
+
+def policy_of(collection: Collection) -> Policy:
+    """The policy in force, which lets a person who is alone on the site approve what their agent proposes."""
+    if collection.allow_self_approval is None and site_has_one_person():
+        return replace(stated_policy(collection), allow_self_approval=True)
+    return stated_policy(collection)
+
+
+def strictest_policy(collections: Iterable[Collection]) -> Policy:
+    policies = [policy_of(collection) for collection in collections]
+    # A collection that asks for no approval has no say in who gives it.
+    asking = [policy for policy in policies if policy.required_approvals] or policies
+    return Policy(
+        max(policy.required_approvals for policy in policies),
+        all(policy.allow_self_approval for policy in asking),
+        any(policy.require_eval for policy in policies),
+    )
+
+
+def has_unaccepted_policy(collection: Collection) -> bool:
+    stated = stated_policy(collection)
+    return not stated.satisfies(site_default()) and not stated.satisfies(Policy(**collection.accepted_policy))

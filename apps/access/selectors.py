@@ -1,0 +1,125 @@
+"""Who holds which role. `collections_for` is the one filter that every other read builds on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db.models import Max, Q, QuerySet
+
+from apps.access.models import Collection, CollectionName, Grant, Role, Visibility
+from apps.accounts.models import Membership
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Conflict, Forbidden, NotFound
+from apps.core.models import Event
+
+EVERYTHING_GRANTED = "*"
+
+
+def _grants_of(actor: Actor) -> QuerySet[Grant]:
+    if actor.user_id is None:
+        return Grant.objects.none()
+    groups = Membership.objects.filter(user_id=actor.user_id).values("group_id")
+    return Grant.objects.filter(Q(user_id=actor.user_id) | Q(group_id__in=groups))
+
+
+def collections_for(actor: Actor, at_least: Role = Role.READER) -> QuerySet[Collection]:
+    collections = Collection.objects.filter(deleted_at=None)
+    if actor.collection_ids is not None:
+        collections = collections.filter(pk__in=actor.collection_ids)
+    if actor.is_admin:
+        return collections
+    allowed = Q(pk__in=_grants_of(actor).filter(role__gte=at_least).values("collection_id"))
+    if at_least == Role.READER:
+        allowed |= Q(visibility=Visibility.INTERNAL)
+    return collections.filter(allowed)
+
+
+def role_on(actor: Actor, collection: Collection) -> Role | None:
+    """`collections_for`, asked of one collection."""
+    if collection.deleted_at or (actor.collection_ids is not None and collection.pk not in actor.collection_ids):
+        return None
+    if actor.is_admin:
+        return Role.OWNER
+    if granted := _grants_of(actor).filter(collection=collection).aggregate(role=Max("role"))["role"]:
+        return Role(granted)
+    return Role.READER if collection.visibility == Visibility.INTERNAL else None
+
+
+def has_role(actor: Actor, collection: Collection, at_least: Role) -> bool:
+    return (role_on(actor, collection) or 0) >= at_least
+
+
+def require_role(actor: Actor, collection: Collection, at_least: Role) -> None:
+    role = role_on(actor, collection)
+    if (role or 0) < at_least:
+        where = collection.name if role else "the skill's home collection"
+        raise Forbidden(f"This needs the {at_least.label} role on {where}.", "ROLE_REQUIRED")
+
+
+def find_collection(actor: Actor, name: str) -> Collection | None:
+    """By its name or an old one, in any case."""
+    return collections_for(actor).filter(names__name=name.strip().lower()).first()
+
+
+def get_collection(actor: Actor, name: str) -> Collection:
+    collection = find_collection(actor, name)
+    if collection is None:
+        raise NotFound(f"There is no collection named {name} that you can see.", "COLLECTION_NOT_FOUND")
+    return collection
+
+
+def hold_collections(collections: Sequence[Collection]) -> None:
+    """Keep `collections` from being deleted until the transaction ends, since a skill is entering them."""
+    rows = Collection.objects.select_for_update(no_key=True).filter(pk__in=[held.pk for held in collections])
+    if any(rows.order_by("pk").values_list("deleted_at", flat=True)):
+        raise Conflict("The collection that this would enter was deleted.", "COLLECTION_DELETED")
+
+
+def readable_collections(actor: Actor, containing: str = "") -> QuerySet[Collection]:
+    actor.require(Scope.READ)
+    return collections_for(actor).filter(name__contains=containing.strip().lower()).order_by("name")
+
+
+def collection_names(actor: Actor) -> dict[int, str]:
+    """The names that may be shown to `actor`, by id."""
+    return dict(collections_for(actor).values_list("pk", "name"))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The collections that an agent route covers, and the names that it cannot serve."""
+
+    names_by_id: dict[int, str]
+    unavailable: tuple[str, ...] = ()
+
+
+def select_collections(actor: Actor, names: Sequence[str] = ()) -> Selection:
+    """No name, like "*", covers grants and defaults only: being able to read is not asking to receive."""
+    actor.require(Scope.READ)
+    readable = collections_for(actor)
+    chosen: dict[int, str] = {}
+    if not names or EVERYTHING_GRANTED in names:
+        held = Q(pk__in=_grants_of(actor).values("collection_id")) | Q(is_default=True)
+        chosen.update(readable.filter(held).values_list("pk", "name"))
+    missing = {name.lower(): name for name in names if name != EVERYTHING_GRANTED}
+    if missing:
+        known = CollectionName.objects.filter(name__in=list(missing), collection__in=readable)
+        for asked, collection_id, name in known.values_list("name", "collection_id", "collection__name"):
+            chosen[collection_id] = name
+            del missing[asked]
+    return Selection(chosen, tuple(sorted(missing.values())))
+
+
+def members(actor: Actor, name: str) -> QuerySet[Grant]:
+    collection = get_collection(actor, name)
+    actor.require(Scope.READ, Scope.ADMIN)
+    require_role(actor, collection, Role.OWNER)
+    return collection.grants.select_related("user", "group").order_by("-role", "pk")
+
+
+def audit_log(actor: Actor) -> QuerySet[Event]:
+    """All events for a site admin. An owner gets those of their collections."""
+    actor.require(Scope.ADMIN)
+    events = Event.objects.order_by("-number")
+    if actor.administers_site:
+        return events
+    return events.filter(collection_id__in=collections_for(actor, Role.OWNER).values("pk"))

@@ -1,0 +1,125 @@
+import re
+from dataclasses import replace
+
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import IntegrityError
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.accounts.selectors import check_welcome_code, get_user
+from apps.core.actor import OPERATOR, Actor
+from apps.core.errors import Conflict, Forbidden, Invalid, checked_text
+from apps.core.events import record, recorded
+from apps.core.models import SiteSettings
+
+_ACCOUNT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@+-]{0,149}")
+
+
+def check_account_name(name: str) -> None:
+    if not _ACCOUNT_NAME.fullmatch(name):
+        raise Invalid("A name starts with a letter or digit, and has up to 150 letters, digits and _ . @ + -")
+
+
+def password_faults(password: str) -> list[str]:
+    try:
+        validate_password(password)
+    except ValidationError as error:
+        return error.messages
+    return []
+
+
+def create_user(
+    *,
+    actor: Actor,
+    username: str,
+    password: str | None = None,
+    email: str = "",
+    is_admin: bool = False,
+    is_service: bool = False,
+) -> User:
+    actor.require_site_admin()
+    if not is_service:
+        # Someone who can sign in can create tokens, which a token may not.
+        actor.require_no_token("create a person")
+    elif password is not None or is_admin:
+        raise Invalid("A service account has no password and cannot be an admin.")
+    check_account_name(username)
+    user = User(username=username, email=_checked_email(email), is_admin=is_admin, is_service=is_service)
+    user.password = _hashed(actor, password)
+    try:
+        with recorded():
+            user.save()
+            record(actor, "user.created", username, admin=is_admin, service=is_service)
+    except IntegrityError as error:
+        raise Conflict(f"The name {username} is taken.", "USER_EXISTS") from error
+    return user
+
+
+@recorded()
+def create_first_admin(*, code: str, username: str, password: str) -> User:
+    """The link is the credential: it was printed on the server's own terminal."""
+    _queue_behind_other_admin_changes()
+    check_welcome_code(code)
+    visitor = replace(OPERATOR, name=username[:150], via="browser")
+    return create_user(actor=visitor, username=username, password=password, is_admin=True)
+
+
+@recorded()
+def update_user(*, actor: Actor, username: str, is_active: bool | None = None, is_admin: bool | None = None) -> User:
+    """Deactivating ends a user's sign-ins and revokes their tokens."""
+    actor.require_site_admin()
+    _queue_behind_other_admin_changes()
+    user = get_user(actor, username)
+    was_admin = user.is_staff
+    if is_admin is not None and is_admin != user.is_admin:
+        actor.require_no_token("change who is an admin")
+        if user.is_service:
+            raise Invalid("A service account cannot be an admin.")
+        user.is_admin = is_admin
+    user.is_active = user.is_active if is_active is None else is_active
+    user.save(update_fields=["is_active", "is_admin"])
+    if was_admin and not User.objects.filter(is_admin=True, is_active=True).exists():
+        raise Conflict("The site needs one active admin.", "LAST_ADMIN")
+    if not user.is_active:
+        user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+    record(actor, "user.updated", user.username, active=user.is_active, admin=user.is_admin)
+    return user
+
+
+@recorded()
+def set_password(*, actor: Actor, username: str, password: str) -> None:
+    """For the operator alone: an admin who could set a reviewer's password could approve as them."""
+    if actor != OPERATOR:
+        raise Forbidden("Only a command on the server can set another person's password.")
+    user = get_user(actor, username)
+    if user.is_service:
+        raise Invalid("A service account has no password.")
+    user.password = _hashed(actor, password)
+    user.save(update_fields=["password"])
+    record(actor, "user.password_changed", user.username)
+
+
+def _queue_behind_other_admin_changes() -> None:
+    SiteSettings.objects.select_for_update().get()
+
+
+def _hashed(actor: Actor, password: str | None) -> str:
+    if password == "":
+        raise Invalid("The password is empty.")
+    # The operator is warned of a weak password by the command, and decides.
+    if password is not None and actor != OPERATOR and (faults := password_faults(password)):
+        raise Invalid(" ".join(faults))
+    return make_password(password)
+
+
+def _checked_email(email: str) -> str:
+    email = checked_text(email, "email address", 254)
+    try:
+        if email:
+            validate_email(email)
+    except ValidationError as error:
+        raise Invalid(f"{email} is not an email address.") from error
+    return email

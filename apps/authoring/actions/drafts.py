@@ -1,0 +1,117 @@
+"""Drafts. They reach no agent and change nothing that is derived, so saving one records no event."""
+
+from collections.abc import Mapping
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from apps.access.models import Role
+from apps.access.selectors import get_collection, require_role
+from apps.authoring.actions.entry import propose_edit, propose_skill
+from apps.authoring.edits import Edit, FileEdit
+from apps.authoring.models import Draft, DraftFile
+from apps.authoring.outcomes import Written
+from apps.authoring.selectors import draft_files, get_draft
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Conflict, Invalid, refusing_bad_format
+from apps.publishing.selectors import get_standing, get_version, require_on_home
+from apps.versioning.blobs import store_blobs
+from apps.versioning.revisions import files_of
+from skillnote.format.paths import compose_unicode
+from skillnote.format.tree import File, check_tree
+
+
+@transaction.atomic
+def create_draft(
+    *,
+    actor: Actor,
+    skill_name: str | None = None,
+    collection_name: str | None = None,
+    files: Mapping[str, FileEdit | None] | None = None,
+) -> Draft:
+    """A draft on top of a skill's latest version, or of a new skill for a collection."""
+    draft = Draft(owner_id=actor.require_user())
+    if skill_name is not None and collection_name is None:
+        standing = get_standing(actor, skill_name)
+        require_on_home(actor, standing, Role.EDITOR, Scope.WRITE)
+        draft.skill, draft.collection = standing.skill, standing.skill.home
+        draft.base_version = get_version(actor, standing, standing.number).number
+    elif collection_name is not None and skill_name is None:
+        draft.collection = get_collection(actor, collection_name)
+        actor.require(Scope.WRITE)
+        require_role(actor, draft.collection, Role.EDITOR)
+    else:
+        raise Invalid("Name either a skill to edit or a collection for a new one.")
+    draft.save()
+    return save_draft(actor=actor, draft_id=draft.pk, files=files) if files else draft
+
+
+@transaction.atomic
+def save_draft(
+    *,
+    actor: Actor,
+    draft_id: UUID,
+    files: Mapping[str, FileEdit | None],
+    sequence: int | None = None,
+    base_version: int | None = None,
+) -> Draft:
+    """The text may be anything; only paths and sizes are checked.
+
+    With `sequence`, a newer save is not overwritten. `base_version` says that a conflict with it is resolved.
+    """
+    draft = get_draft(actor, draft_id)
+    if base_version is not None:
+        draft.base_version = base_version
+    row = Draft.objects.filter(pk=draft.pk, **({} if sequence is None else {"sequence": sequence}))
+    if not row.update(sequence=F("sequence") + 1, base_version=draft.base_version, updated_at=timezone.now()):
+        raise Conflict("The draft was saved elsewhere since you loaded it.", "STALE_DRAFT")
+    overlay = draft_files(actor, draft)
+    for path, edit in ((compose_unicode(path), edit) for path, edit in files.items()):
+        earlier = overlay.get(path) or FileEdit()
+        executable = earlier.executable if edit is None or edit.executable is None else edit.executable
+        overlay[path] = FileEdit(edit.content or earlier.content, executable) if edit else None
+    in_base = {file.path for file in _base_files(actor, draft)}
+    overlay = {path: edit for path, edit in overlay.items() if edit or path in in_base}
+    if missing := [path for path, edit in overlay.items() if edit and not edit.content and path not in in_base]:
+        raise Invalid(f"The draft has no file {missing[0]}.")
+    contents = [edit.content.moved(path) for path, edit in overlay.items() if edit and edit.content]
+    with refusing_bad_format():
+        check_tree(contents, settings.LIMITS)
+    store_blobs(contents, touch=True)
+    draft.files.all().delete()
+    DraftFile.objects.bulk_create(_row(draft, path, edit or FileEdit()) for path, edit in overlay.items())
+    return get_draft(actor, draft_id)
+
+
+def discard_draft(*, actor: Actor, draft_id: UUID) -> None:
+    get_draft(actor, draft_id).delete()
+
+
+def propose_draft(*, actor: Actor, draft_id: UUID, note: str = "") -> Written:
+    """Propose a draft, merged with whatever went live meanwhile. If that is refused, the draft stays."""
+    draft = get_draft(actor, draft_id)
+    edit = Edit(files=draft_files(actor, draft))
+    if draft.skill:
+        name, base = draft.skill.name, draft.base_version
+        written = propose_edit(actor=actor, name=name, edit=edit, base_version=base, merge=True, note=note)
+    else:
+        written = propose_skill(actor=actor, content=edit.apply(), collections=[draft.collection.name], note=note)
+    # A save that arrived meanwhile was not proposed, so its draft stays too.
+    Draft.objects.filter(pk=draft.pk, sequence=draft.sequence).delete()
+    return written
+
+
+def _base_files(actor: Actor, draft: Draft) -> list[File]:
+    if draft.skill is None:
+        if draft.base_version:
+            raise Invalid("The draft of a new skill has no base version.")
+        return []
+    return files_of(get_version(actor, get_standing(actor, draft.skill.name), draft.base_version).revision)
+
+
+def _row(draft: Draft, path: str, edit: FileEdit) -> DraftFile:
+    sha256 = edit.content.sha256 if edit.content else None
+    return DraftFile(draft=draft, path=path, blob_id=sha256, executable=edit.executable)

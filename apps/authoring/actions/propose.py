@@ -1,0 +1,123 @@
+"""`propose`, in which every way of changing a skill ends. Callers hold the skill's lock."""
+
+from dataclasses import dataclass, field
+
+from django.utils import timezone
+
+from apps.access.models import Role
+from apps.authoring.actions.settle import STAYS_WITHDRAWN, settle
+from apps.authoring.candidate import Candidate
+from apps.authoring.checks import RESCAN_JOB, SCAN, store_result
+from apps.authoring.models import Change, Check, Participant
+from apps.authoring.outcomes import Outcome, Written
+from apps.core.actor import Actor, Scope
+from apps.core.errors import checked_text
+from apps.core.jobs import enqueue_job
+from apps.publishing.placement import Placement, require_placement_rights
+from apps.publishing.selectors import refuse_withdrawn, require_on_home
+from apps.publishing.standing import Standing, State
+from apps.versioning.names import holder_of, name_taken
+from apps.versioning.revisions import store_revision
+
+PUSH = "push"
+
+
+@dataclass(frozen=True)
+class Proposal:
+    candidate: Candidate
+    placement: Placement = field(default_factory=Placement)
+    archives: bool = False
+    note: str = ""
+    origin: str = ""
+
+
+def checked_note(note: str) -> str:
+    return checked_text(note, "note", 2000)
+
+
+def propose(*, actor: Actor, standing: Standing, proposal: Proposal) -> Written:
+    """Open a change on top of the latest version, or find the one that already says the same."""
+    require_on_home(actor, standing, Role.EDITOR, Scope.WRITE)
+    require_placement_rights(actor, standing, proposal.placement)
+    candidate, kind = proposal.candidate, _kind_of(proposal, standing)
+    if kind is None or kind == Change.Kind.CONTENT:
+        require_usable(candidate, standing)
+    if kind is None:
+        is_withdrawn = standing.state is State.WITHDRAWN
+        return Written(Outcome.UNCHANGED, standing, None, [STAYS_WITHDRAWN] if is_withdrawn else candidate.messages)
+
+    placement = proposal.placement.as_json()
+    waiting = standing.skill.changes.filter(state__in=Change.WAITING, kind=kind).order_by("created_at")
+    alike = [change for change in waiting if change.placement == placement]
+    change = next((change for change in alike if change.revision_id == candidate.digest), None)
+    if change and change.base_version == standing.number:
+        Participant.objects.get_or_create(change=change, user_id=actor.require_user(), defaults={"contributed": False})
+        return settle(actor, change, standing, [*candidate.messages, "the same change was already waiting"])
+    if change is None and proposal.origin == PUSH:
+        change = next((change for change in alike if _is_own_push(actor, change)), None)
+    if change is None:
+        entering = proposal.placement.entering
+        has_say = proposal.placement.move_to or (kind == Change.Kind.PLACEMENT and len(entering) == 1)
+        change = Change(
+            skill=standing.skill,
+            kind=kind,
+            placement=placement,
+            entering=entering[0] if has_say else None,
+            author_id=actor.require_user(),
+            origin=proposal.origin or actor.via,
+        )
+    change.note = checked_note(proposal.note) or change.note
+    return put_content(actor, change, standing, candidate, contributes=True)
+
+
+def _kind_of(proposal: Proposal, standing: Standing) -> Change.Kind | None:
+    if proposal.archives:
+        return Change.Kind.ARCHIVE
+    is_latest = standing.revision is not None and standing.revision.digest == proposal.candidate.digest
+    if not is_latest or standing.state is State.ARCHIVED:
+        return Change.Kind.CONTENT
+    return Change.Kind.PLACEMENT if proposal.placement else None
+
+
+def _is_own_push(actor: Actor, change: Change) -> bool:
+    """Pushing again updates one's last push, like a branch, unless someone else has a part in it."""
+    return (
+        change.origin == PUSH
+        and change.author_id == actor.user_id
+        and not change.participants.exclude(user_id=change.author_id).exists()
+    )
+
+
+def require_usable(candidate: Candidate, standing: Standing) -> None:
+    refuse_withdrawn(candidate.digest)
+    name = candidate.content.name
+    if name != standing.skill.name and holder_of(name) not in (None, standing.skill):
+        raise name_taken(name)
+
+
+def put_content(
+    actor: Actor, change: Change, standing: Standing, candidate: Candidate, contributes: bool, keep_base: bool = False
+) -> Written:
+    """Give a new or waiting change its content. Whatever was approved of it before no longer counts."""
+    is_new = change._state.adding
+    change.revision = store_revision(candidate.content)
+    change.messages = candidate.messages
+    if not keep_base:
+        change.base_version, change.base_revision = standing.number, standing.revision
+    change.save(force_insert=is_new)
+    if not is_new:
+        change.approvals.filter(voided_at=None).update(voided_at=timezone.now())
+    if contributes:
+        Participant.objects.bulk_create(
+            [Participant(change=change, user_id=actor.require_user(), contributed=True)],
+            update_conflicts=True,
+            unique_fields=["change", "user"],
+            update_fields=["contributed"],
+        )
+    store_result(change, candidate.digest, SCAN, candidate.scan)
+    if candidate.scan.status == Check.Status.ERROR:
+        payload = {"change": str(change.pk)}
+        enqueue_job(actor=actor, kind=RESCAN_JOB, payload=payload, collection_id=standing.skill.home_id)
+    kind = "change.proposed" if is_new else "change.edited"
+    standing.record(actor, kind, change=str(change.pk), digest=candidate.digest)
+    return settle(actor, change, standing, candidate.messages)

@@ -1,0 +1,42 @@
+from uuid import UUID
+
+from apps.authoring.actions.settle import end_change, settle
+from apps.authoring.models import Approval, Change
+from apps.authoring.outcomes import Written
+from apps.authoring.selectors import lock_change
+from apps.core.actor import Actor, Scope
+from apps.core.errors import checked_reason
+from apps.core.events import recorded
+
+
+@recorded()
+def approve_change(*, actor: Actor, change_id: UUID, digest: str) -> Written:
+    """Approve exactly `digest`. The change goes live if this was the last approval that it needed."""
+    gate = lock_change(actor, change_id, Scope.REVIEW)
+    gate.require_approvable(actor, digest)
+    _, is_new = Approval.objects.get_or_create(
+        change=gate.change, user_id=actor.require_user(), voided_at=None, defaults={"digest": digest}
+    )
+    if is_new:
+        gate.standing.record(actor, "change.approval_given", change=str(change_id), digest=digest)
+    return settle(actor, gate.change, gate.standing)
+
+
+@recorded()
+def reject_change(*, actor: Actor, change_id: UUID, reason: str) -> Change:
+    gate = lock_change(actor, change_id, Scope.REVIEW)
+    gate.require_reviewer(actor)
+    gate.require_waiting()
+    end_change(actor, gate, Change.State.REJECTED, checked_reason(reason))
+    return gate.change
+
+
+@recorded()
+def close_change(*, actor: Actor, change_id: UUID, reason: str = "") -> Change:
+    """Drop a change without judging it. For its contributors, and for reviewers."""
+    gate = lock_change(actor, change_id, Scope.WRITE, Scope.REVIEW)
+    if actor.user_id not in gate.contributors:
+        gate.require_reviewer(actor)
+    gate.require_waiting()
+    end_change(actor, gate, Change.State.CLOSED, checked_reason(reason, required=False))
+    return gate.change

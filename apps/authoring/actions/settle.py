@@ -1,0 +1,96 @@
+"""The one place where a change takes effect. Callers hold the skill's lock."""
+
+from collections.abc import Sequence
+
+from apps.access.selectors import hold_collections
+from apps.accounts.credentials import actor_for_user
+from apps.authoring.gate import Gate
+from apps.authoring.models import Change
+from apps.authoring.outcomes import Outcome, Written
+from apps.core.actor import Actor
+from apps.core.errors import Conflict, Forbidden
+from apps.publishing.actions import mark_archived
+from apps.publishing.golive import apply_placement, make_live
+from apps.publishing.placement import require_placement_rights
+from apps.publishing.selectors import lock_standing
+from apps.publishing.standing import Standing, State
+from apps.versioning.names import release_names
+
+STAYS_WITHDRAWN = "the skill is withdrawn, so no agent receives it until it is reinstated"
+
+
+def settle(actor: Actor, change: Change, standing: Standing, messages: Sequence[str] = ()) -> Written:
+    """Bring a waiting change's state in line with its checks, and let it through if the policy is met."""
+    change.skill = standing.skill
+    gate = Gate(change, standing)
+    said = [*messages, *gate.verdict.messages] if standing.shows_text(actor, change.base_revision) else []
+    if gate.verdict.blocks:
+        set_state(actor, gate, Change.State.BLOCKED)
+        return Written(Outcome.BLOCKED, standing, change, said)
+    approvers = gate.approvers()
+    if gate.needs_rebase or not gate.verdict.passes or len(approvers) < gate.policy.required_approvals:
+        set_state(actor, gate, Change.State.OPEN)
+        return Written(Outcome.PROPOSED, standing, change, said)
+    set_state(actor, gate, Change.State.APPROVED)
+    _take_effect(actor, gate, approvers)
+    standing = lock_standing(actor, standing.skill.pk)
+    change.skill = standing.skill
+    if standing.state is State.WITHDRAWN:
+        said.append(STAYS_WITHDRAWN)
+    return Written(Outcome.LIVE, standing, change, said)
+
+
+def _take_effect(actor: Actor, gate: Gate, approvers: list[str]) -> None:
+    change, standing = gate.change, gate.standing
+    if change.kind == Change.Kind.ARCHIVE:
+        archive_now(actor, standing)
+        return
+    if gate.placement:
+        _require_author_may_still_place(gate)
+        is_same_content = change.kind == Change.Kind.PLACEMENT
+        apply_placement(actor=actor, standing=standing, placement=gate.placement, admit_latest=is_same_content)
+    if change.kind == Change.Kind.CONTENT:
+        if standing.state is State.ARCHIVED:
+            hold_collections([standing.skill.home])
+        make_live(
+            actor=actor,
+            standing=standing,
+            revision=change.revision,
+            policy=gate.policy,
+            change_id=change.pk,
+            author_id=change.author_id,
+            approvers=approvers,
+            note=change.note,
+        )
+
+
+def _require_author_may_still_place(gate: Gate) -> None:
+    hold_collections(gate.placement.entering)
+    try:
+        require_placement_rights(actor_for_user(gate.change.author), gate.standing, gate.placement)
+    except Forbidden as refusal:
+        raise Conflict("Its author may no longer move or link this skill; reject it.", "RIGHTS_LOST") from refusal
+
+
+def set_state(actor: Actor, gate: Gate, state: Change.State, reason: str = "") -> None:
+    change = gate.change
+    if change.state != state:
+        change.state, change.resolution = state, reason
+        change.save(update_fields=["state", "resolution", "updated_at"])
+        kind = "change.unblocked" if state == Change.State.OPEN else f"change.{state}"
+        gate.standing.record(actor, kind, change=str(change.pk), **({"reason": reason} if reason else {}))
+
+
+def end_change(actor: Actor, gate: Gate, state: Change.State, reason: str) -> None:
+    """Reject or close. A name that never went live is free again once nothing is waiting under it."""
+    set_state(actor, gate, state, reason)
+    skill = gate.standing.skill
+    if gate.standing.publication is None and not skill.changes.filter(state__in=Change.WAITING).exists():
+        release_names(skill)
+
+
+def archive_now(actor: Actor, standing: Standing) -> None:
+    """Waiting changes close with it, or approving one later would bring the skill back by surprise."""
+    mark_archived(actor, standing)
+    for change in standing.skill.changes.filter(state__in=Change.WAITING):
+        end_change(actor, Gate(change, standing), Change.State.CLOSED, "The skill was archived.")

@@ -1,0 +1,116 @@
+"""The checks on a change, and whether they let it go live."""
+
+import logging
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from apps.access.policy import Policy
+from apps.authoring.models import Change, Check, Waiver
+from skillnote.format.scan import Finding, Severity, scan
+from skillnote.format.skill import SkillContent
+
+SCAN = "scan"
+EVAL = "eval"
+RESCAN_JOB = "rescan"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    status: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def run_scan(content: SkillContent) -> Result:
+    try:
+        report = scan(content)
+    except Exception:
+        logger.exception("The scan of %s failed", content.digest)
+        return Result(Check.Status.ERROR)
+    details = {"findings": [asdict(finding) for finding in report.findings], "unread": list(report.unread)}
+    return Result(Check.Status.FAILED if report.blocks else Check.Status.PASSED, details)
+
+
+def store_result(change: Change, digest: str, name: str, result: Result) -> None:
+    Check.objects.bulk_create(
+        [Check(change=change, digest=digest, name=name, status=result.status, details=result.details)],
+        update_conflicts=True,
+        unique_fields=["change", "digest", "name"],
+        update_fields=["status", "details", "updated_at"],
+    )
+
+
+def required_checks(change: Change, policy: Policy) -> list[str]:
+    """Taking a skill away brings no content to anyone, so there is nothing to check."""
+    if change.kind == Change.Kind.ARCHIVE or (change.kind == Change.Kind.PLACEMENT and not _enters(change)):
+        return []
+    return [SCAN, EVAL] if policy.require_eval else [SCAN]
+
+
+def _enters(change: Change) -> bool:
+    return change.moves or bool(change.placement.get("link"))
+
+
+@dataclass(frozen=True)
+class JudgedFinding:
+    finding: Finding
+    waiver: Waiver | None
+
+    @property
+    def blocks(self) -> bool:
+        return self.finding.severity is Severity.HIGH and self.waiver is None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    statuses: dict[str, str]  # Of each required check; "pending" where there is no result yet.
+    findings: list[JudgedFinding]
+    unread: list[str]
+
+    @property
+    def blocks(self) -> bool:
+        return any(status in (Check.Status.FAILED, Check.Status.ERROR) for status in self.statuses.values())
+
+    @property
+    def passes(self) -> bool:
+        return all(status == Check.Status.PASSED for status in self.statuses.values())
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the change is blocked."""
+        reasons = [str(judged.finding) for judged in self.findings if judged.blocks]
+        for name, status in self.statuses.items():
+            if status == Check.Status.ERROR:
+                reasons.append(f"the {name} could not be completed; run it again")
+            elif status == Check.Status.FAILED and name != SCAN:
+                reasons.append(f"the {name} failed")
+        return reasons
+
+    @property
+    def messages(self) -> list[str]:
+        """What the author should hear: why it is blocked, then the warnings."""
+        warnings = [str(judged.finding) for judged in self.findings if not judged.blocks]
+        if self.unread:
+            more = f" and {len(self.unread) - 10} more" if len(self.unread) > 10 else ""
+            warnings.append(f"not text, so not scanned: {', '.join(self.unread[:10])}{more}")
+        return self.reasons + warnings
+
+
+def verdict_on(change: Change, policy: Policy) -> Verdict:
+    results = {check.name: check for check in change.checks.filter(digest=change.revision_id)}
+    required = required_checks(change, policy)
+    statuses = {name: results[name].status if name in results else "pending" for name in required}
+    details = results[SCAN].details if SCAN in results and SCAN in required else {}
+    findings = [Finding(**{**row, "severity": Severity(row["severity"])}) for row in details.get("findings", [])]
+    waivers = _waivers(change, findings)
+    judged = [JudgedFinding(finding, waivers.get((finding.rule, finding.file_sha256))) for finding in findings]
+    if statuses.get(SCAN) == Check.Status.FAILED and judged and not any(item.blocks for item in judged):
+        statuses[SCAN] = Check.Status.PASSED
+    return Verdict(statuses, judged, details.get("unread", []))
+
+
+def _waivers(change: Change, findings: list[Finding]) -> dict[tuple[str, str], Waiver]:
+    hashes = {finding.file_sha256 for finding in findings if finding.severity is Severity.HIGH}
+    waivers = Waiver.objects.filter(collection_id=change.skill.home_id, file_sha256__in=hashes).select_related("user")
+    return {(waiver.rule, waiver.file_sha256): waiver for waiver in waivers} if hashes else {}

@@ -1,0 +1,97 @@
+"""An edit, as something that can be applied to whichever version turns out to be the latest."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from django.conf import settings
+
+from apps.core.errors import Conflict, Invalid, refusing_bad_format
+from apps.versioning.diff import by_path
+from apps.versioning.lines import text_of
+from apps.versioning.merge import merge_trees
+from skillnote.format.document import BLANK_DOCUMENT
+from skillnote.format.frontmatter import parse_frontmatter
+from skillnote.format.paths import SKILL_MD, compose_unicode
+from skillnote.format.repair import repair
+from skillnote.format.skill import SkillContent, load_files
+from skillnote.format.tree import File
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    """None leaves the content, or the executable bit, as it is."""
+
+    content: File | None = None
+    executable: bool | None = None
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Whatever is None stays as it is. A path that maps to None is removed."""
+
+    tree: Sequence[File] | None = None
+    files: Mapping[str, FileEdit | None] = field(default_factory=dict)
+    name: str | None = None
+    description: str | None = None
+    body: str | None = None
+    extra_frontmatter: str | None = None
+
+    def apply(self, base: Sequence[File] = ()) -> SkillContent:
+        files = by_path(base if self.tree is None else self.tree)
+        for written_path, edit in self.files.items():
+            _edit_file(files, compose_unicode(written_path), edit)
+        with refusing_bad_format():
+            if (self.name, self.description, self.body, self.extra_frontmatter) != (None,) * 4:
+                files[SKILL_MD] = self._with_fields(files.get(SKILL_MD))
+            return load_files(list(files.values()), settings.LIMITS)
+
+    def _with_fields(self, source: File | None) -> File:
+        limits = settings.LIMITS
+        document = BLANK_DOCUMENT
+        if source:
+            limits.check("skill_md_bytes", source.size, "the file is too large", SKILL_MD)
+            document = repair(source.read(), self.name or "", limits).document
+        values = parse_frontmatter(document.head, limits).values
+        if self.description is not None:
+            limits.check("description_chars", len(self.description.strip()), "the description is too long")
+        for key, value in (("name", self.name), ("description", self.description)):
+            present = values.get(key)
+            if value is not None and not (isinstance(present, str) and present.strip() == value.strip()):
+                document = document.with_text_value(key, value.strip(), limits)
+        if self.extra_frontmatter is not None:
+            document = document.with_extra(self.extra_frontmatter, limits)
+        if self.body is not None:
+            document = document.with_body(self.body)
+        return File.from_bytes(SKILL_MD, document.text.encode(), bool(source and source.executable))
+
+
+def _edit_file(files: dict[str, File], path: str, edit: FileEdit | None) -> None:
+    present = files.get(path)
+    source = (edit.content or present) if edit else present
+    if source is None:
+        raise Invalid(f"The skill has no file {path}.", path=path)
+    if edit is None:
+        del files[path]
+    else:
+        was_executable = bool(present and present.executable)
+        files[path] = source.moved(path).with_mode(was_executable if edit.executable is None else edit.executable)
+
+
+def merged_content(
+    base: Sequence[File],
+    ours: Sequence[File],
+    theirs: Sequence[File],
+    shows_text: bool,
+    resolutions: Mapping[str, FileEdit | None] | None = None,
+) -> SkillContent:
+    """Our work on top of theirs. An unresolved conflict is refused, with each file's text between markers."""
+    merge, resolutions = merge_trees(base, ours, theirs), resolutions or {}
+    merged = by_path(merge.files)
+    if unasked := set(resolutions) - set(merge.conflicts):
+        raise Invalid(f"{min(unasked)} has no conflict to resolve.")
+    if conflicts := [path for path in merge.conflicts if path not in resolutions]:
+        texts = {path: text_of(merged[path]) if shows_text and path in merged else None for path in conflicts}
+        text = f"The latest version changed the same lines in {', '.join(conflicts[:10])}."
+        raise Conflict(text, "MERGE_CONFLICT", conflicts=texts)
+    edits = {path: edit for path, edit in resolutions.items() if edit or path in merged}
+    return Edit(tree=merge.files, files=edits).apply()

@@ -1,0 +1,113 @@
+"""What stands between a change and going live. It only reads; `actions.settle` acts on it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from apps.access.models import Collection, Role
+from apps.access.policy import Policy, strictest_policy
+from apps.access.selectors import has_role
+from apps.accounts.credentials import actor_for_user
+from apps.authoring.checks import Verdict, verdict_on
+from apps.authoring.models import Change
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Conflict, Forbidden
+from apps.publishing.placement import Placement
+from apps.publishing.standing import Standing
+
+
+@dataclass(frozen=True)
+class Gate:
+    change: Change
+    standing: Standing
+
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement.from_json(self.change.placement)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The strictest among the collections that the skill is in, and those that it would enter."""
+        return strictest_policy([*self.standing.collections(), *self.placement.entering])
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return verdict_on(self.change, self.policy)
+
+    @property
+    def needs_rebase(self) -> bool:
+        return self.change.is_waiting and self.change.base_version != self.standing.number
+
+    @property
+    def deciding(self) -> list[Collection]:
+        """Whose reviewers decide. A move is for the new home to accept; a link, for either side."""
+        home, entering = self.standing.skill.home, self.change.entering
+        if entering is None:
+            return [home]
+        return [entering] if self.change.moves else [home, entering]
+
+    def summary(self, names: Mapping[int, str]) -> str:
+        """What the change does, in a few words. `names` are the collections that the reader may know of."""
+        change, placement = self.change, self.change.placement
+        if change.kind == Change.Kind.ARCHIVE:
+            return "archive"
+        parts = []
+        if change.kind == Change.Kind.CONTENT:
+            parts.append("edit" if change.base_version else "new skill")
+            if change.base_revision and change.base_revision.name != change.revision.name:
+                parts.append(f"rename to {change.revision.name}")
+        if placement:
+            steps = {
+                "move to": [placement["move_to"]],
+                "link into": placement["link"],
+                "unlink from": placement["unlink"],
+            }
+            parts += (
+                f"{step} {names.get(pk, 'another collection')}" for step, ids in steps.items() for pk in ids if pk
+            )
+        return ", ".join(parts)
+
+    @cached_property
+    def contributors(self) -> set[int]:
+        return set(self.change.participants.filter(contributed=True).values_list("user_id", flat=True))
+
+    def is_reviewer(self, actor: Actor) -> bool:
+        return any(has_role(actor, collection, Role.REVIEWER) for collection in self.deciding)
+
+    def is_own(self, actor: Actor) -> bool:
+        return not self.policy.allow_self_approval and actor.user_id in self.contributors
+
+    def approvers(self) -> list[str]:
+        """Those whose approval names this digest, and who could still give it today."""
+        approvals = self.change.approvals.filter(voided_at=None, digest=self.change.revision_id, user__is_active=True)
+        actors = [actor_for_user(approval.user) for approval in approvals.select_related("user").order_by("pk")]
+        if not self.change.is_waiting:
+            return [actor.name for actor in actors]
+        return [actor.name for actor in actors if self.is_reviewer(actor) and not self.is_own(actor)]
+
+    def require_reviewer(self, actor: Actor) -> None:
+        actor.require(Scope.REVIEW)
+        if not self.is_reviewer(actor):
+            raise Forbidden("This needs the reviewer role on the collection that decides.", "ROLE_REQUIRED")
+
+    def require_waiting(self) -> None:
+        if not self.change.is_waiting:
+            raise Conflict(f"The change is already {self.change.state}.", "CHANGE_NOT_OPEN")
+
+    def require_digest(self, digest: str) -> None:
+        if digest != self.change.revision_id:
+            raise Conflict("That is not the change's digest: it was edited. Look at it again.", "DIGEST_MISMATCH")
+
+    def require_approvable(self, actor: Actor, digest: str) -> None:
+        self.require_reviewer(actor)
+        if actor.is_service:
+            raise Forbidden("A service account cannot approve.")
+        if self.is_own(actor):
+            raise Forbidden("You contributed to this change, so someone else must approve it.", "SELF_APPROVAL")
+        self.require_waiting()
+        self.require_digest(digest)
+        if self.needs_rebase:
+            text = f"Version {self.standing.number} went live after this was proposed; rebase it and review it again."
+            raise Conflict(text, "REBASE_REQUIRED")
+        if self.verdict.blocks:
+            raise Conflict(f"The change is blocked: {'; '.join(self.verdict.reasons[:3])}", "CHANGE_BLOCKED")

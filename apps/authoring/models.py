@@ -1,0 +1,136 @@
+import uuid
+
+from django.db import models
+from django.utils import timezone
+
+from apps.access.models import Collection
+from apps.accounts.models import User
+from apps.versioning.models import Blob, Revision, Skill
+
+
+class Change(models.Model):
+    """A proposal to make one revision live, on top of a base."""
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        BLOCKED = "blocked"
+        APPROVED = "approved"
+        REJECTED = "rejected"
+        CLOSED = "closed"
+
+    class Kind(models.TextChoices):
+        CONTENT = "content"
+        PLACEMENT = "placement"  # The latest version enters or leaves collections.
+        ARCHIVE = "archive"
+
+    WAITING = (State.OPEN, State.BLOCKED)
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    skill = models.ForeignKey(Skill, on_delete=models.PROTECT, related_name="changes")
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.CONTENT)
+    state = models.CharField(max_length=16, choices=State, default=State.OPEN, db_index=True)
+    revision = models.ForeignKey(Revision, on_delete=models.PROTECT, related_name="changes")
+    base_version = models.PositiveIntegerField()  # 0 for a new skill.
+    base_revision = models.ForeignKey(Revision, null=True, on_delete=models.PROTECT, related_name="changes_on_top")
+    placement = models.JSONField(default=dict)
+    # The collection that the skill would enter, where its reviewers have a say.
+    entering = models.ForeignKey(Collection, null=True, on_delete=models.PROTECT, related_name="entering_changes")
+    author = models.ForeignKey(User, on_delete=models.PROTECT)
+    origin = models.CharField(max_length=16)  # The way in: "browser", "token" or "push".
+    note = models.TextField(blank=True)
+    messages = models.JSONField(default=list)  # Repairs and lint warnings, as text.
+    resolution = models.TextField(blank=True)  # Why it was rejected or closed.
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in self.WAITING
+
+    @property
+    def moves(self) -> bool:
+        return bool(self.placement.get("move_to"))
+
+
+class Participant(models.Model):
+    """Someone whose change this is. One who only sent the same content again has not contributed to it."""
+
+    change = models.ForeignKey(Change, on_delete=models.CASCADE, related_name="participants", db_index=False)
+    user = models.ForeignKey(User, on_delete=models.PROTECT)
+    contributed = models.BooleanField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["change", "user"], name="participant_once")]
+
+
+class Approval(models.Model):
+    change = models.ForeignKey(Change, on_delete=models.CASCADE, related_name="approvals")
+    user = models.ForeignKey(User, on_delete=models.PROTECT)
+    digest = models.CharField(max_length=64)
+    created_at = models.DateTimeField(default=timezone.now)
+    voided_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["change", "user"], condition=models.Q(voided_at=None), name="one_standing_approval"
+            )
+        ]
+
+
+class Check(models.Model):
+    """One check's result for one digest of a change."""
+
+    class Status(models.TextChoices):
+        PASSED = "passed"
+        FAILED = "failed"
+        ERROR = "error"
+
+    change = models.ForeignKey(Change, on_delete=models.CASCADE, related_name="checks", db_index=False)
+    digest = models.CharField(max_length=64)
+    name = models.CharField(max_length=32)
+    status = models.CharField(max_length=16, choices=Status)
+    details = models.JSONField(default=dict)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["change", "digest", "name"], name="one_result_per_check")]
+
+
+class Waiver(models.Model):
+    """An owner's word that one rule's findings in one exact file are acceptable in their collection."""
+
+    collection = models.ForeignKey(Collection, on_delete=models.CASCADE, db_index=False)
+    rule = models.CharField(max_length=64)
+    file_sha256 = models.CharField(max_length=64)
+    reason = models.TextField()
+    user = models.ForeignKey(User, on_delete=models.PROTECT)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["collection", "file_sha256", "rule"], name="waived_once")]
+
+
+class Draft(models.Model):
+    """One person's unfinished work: files laid over a version, valid or not. It is never delivered."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    owner = models.ForeignKey(User, on_delete=models.CASCADE)
+    skill = models.ForeignKey(Skill, null=True, on_delete=models.CASCADE)
+    collection = models.ForeignKey(Collection, on_delete=models.CASCADE)
+    base_version = models.PositiveIntegerField(default=0)
+    sequence = models.PositiveIntegerField(default=0)  # Counts saves, so that two tabs notice each other.
+    updated_at = models.DateTimeField(auto_now=True)
+
+
+class DraftFile(models.Model):
+    draft = models.ForeignKey(Draft, on_delete=models.CASCADE, related_name="files", db_index=False)
+    path = models.TextField()
+    blob = models.ForeignKey(Blob, null=True, on_delete=models.PROTECT)  # With both null, the file is removed.
+    executable = models.BooleanField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["draft", "path"], name="path_once_per_draft")]

@@ -1,0 +1,27 @@
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from apps.authoring.models import Change
+from apps.publishing.standing import Standing
+
+
+class Outcome(StrEnum):
+    LIVE = "live"
+    PROPOSED = "proposed"
+    UNCHANGED = "unchanged"
+    BLOCKED = "blocked"
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Written:
+    """What became of a write that was not refused."""
+
+    outcome: Outcome
+    standing: Standing
+    change: Change | None = None
+    messages: list[str] = field(default_factory=list)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.outcome in (Outcome.PROPOSED, Outcome.BLOCKED)

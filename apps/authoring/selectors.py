@@ -1,0 +1,132 @@
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from apps.access.models import Role
+from apps.access.policy import strictest_policy
+from apps.access.selectors import collections_for, role_on
+from apps.authoring.edits import FileEdit
+from apps.authoring.gate import Gate
+from apps.authoring.models import Change, Draft, Participant
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Forbidden, Invalid, NotFound
+from apps.publishing.selectors import lock_standing
+from apps.publishing.standing import WITH_STANDING, Standing
+from apps.versioning.blobs import stored_files
+from apps.versioning.diff import FileDiff, by_path, compare
+from apps.versioning.revisions import file_of, files_of
+from skillnote.format.tree import File
+
+_RELATED: tuple[str, ...] = ("author", "entering", "revision__withdrawal", "base_revision__withdrawal")
+_RELATED += tuple(f"skill__{path}" for path in WITH_STANDING)
+
+
+def _within_roles(actor: Actor) -> QuerySet[Change]:
+    return Change.objects.filter(
+        Q(skill__home__in=collections_for(actor, Role.EDITOR)) | Q(entering__in=collections_for(actor, Role.REVIEWER))
+    ).select_related(*_RELATED)
+
+
+def changes(actor: Actor, states: Sequence[str] = (), collection: str = "", skill: str = "") -> QuerySet[Change]:
+    """Oldest first. Others' unreviewed text is for people who review, so a token without that scope gets none."""
+    actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
+    found = _within_roles(actor).order_by("created_at", "pk")
+    if not actor.has(Scope.REVIEW):
+        found = found.filter(pk__in=Participant.objects.filter(user_id=actor.require_user()).values("change_id"))
+    if unknown := set(states) - set(Change.State.values):
+        raise Invalid(f"{min(unknown)} is not a state. The states are {', '.join(Change.State.values)}.")
+    if states:
+        found = found.filter(state__in=states)
+    if collection:
+        named = collections_for(actor).filter(names__name=collection.lower())
+        found = found.filter(Q(skill__home__in=named) | Q(entering__in=named))
+    return found.filter(skill__name=skill.lower()) if skill else found
+
+
+def get_change(actor: Actor, change_id: UUID) -> Gate:
+    change = _found(changes(actor), change_id)
+    return Gate(change, Standing(change.skill, role_on(actor, change.skill.home)))
+
+
+def gate_of(change: Change) -> Gate:
+    """For a row of `changes`, where the reader's role is not needed."""
+    return Gate(change, Standing(change.skill))
+
+
+def reach_change(actor: Actor, change_id: UUID, *any_of: Scope) -> Gate:
+    """For an action: outside one's roles is 404, and only then is a missing scope 403."""
+    _found(_within_roles(actor), change_id)
+    actor.require(*any_of)
+    return get_change(actor, change_id)
+
+
+def lock_change(actor: Actor, change_id: UUID, *any_of: Scope) -> Gate:
+    skill_id = _found(_within_roles(actor), change_id).skill_id
+    actor.require(*any_of)
+    standing = lock_standing(actor, skill_id)
+    mine = Change.objects.all() if actor.has(Scope.REVIEW) else changes(actor)
+    change = _found(mine, change_id)
+    change.skill = standing.skill
+    return Gate(change, standing)
+
+
+def _found(among: QuerySet[Change], change_id: UUID) -> Change:
+    change = among.filter(pk=change_id).first()
+    if change is None:
+        raise NotFound("There is no such change that you can see.", "CHANGE_NOT_FOUND")
+    return change
+
+
+def shows_change_text(actor: Actor, gate: Gate) -> bool:
+    """An edit carries the text of its base, so a withdrawn base hides it too."""
+    return gate.standing.shows_text(actor, gate.change.revision, gate.change.base_revision)
+
+
+def _require_text(actor: Actor, gate: Gate) -> None:
+    if not shows_change_text(actor, gate):
+        raise Forbidden("This change holds withdrawn text; only the review scope can read it.", "SCOPE_REQUIRED")
+
+
+def change_diff(actor: Actor, gate: Gate) -> list[FileDiff]:
+    """To the collection that a skill enters, all of it is new, and its earlier text is none of its business."""
+    _require_text(actor, gate)
+    change = gate.change
+    is_all_new = change.entering and (change.kind == Change.Kind.PLACEMENT or not gate.standing.holds(Role.EDITOR))
+    return compare([] if is_all_new else files_of(change.base_revision), files_of(change.revision))
+
+
+def change_file(actor: Actor, gate: Gate, path: str) -> File:
+    _require_text(actor, gate)
+    return file_of(gate.change.revision, path)
+
+
+def publishes_at_once(actor: Actor, standing: Standing) -> bool:
+    """Whether a clean edit by `actor` would go live without waiting."""
+    policy = strictest_policy(standing.collections())
+    return standing.holds(Role.EDITOR) and not policy.required_approvals and not policy.require_eval
+
+
+def drafts(actor: Actor) -> QuerySet[Draft]:
+    """One's own, for as long as one may edit where they belong."""
+    actor.require(Scope.WRITE)
+    editable = collections_for(actor, Role.EDITOR)
+    own = Draft.objects.filter(owner_id=actor.require_user()).select_related("skill__home", "collection")
+    return own.filter(Q(skill=None, collection__in=editable) | Q(skill__home__in=editable)).order_by("-updated_at")
+
+
+def get_draft(actor: Actor, draft_id: UUID) -> Draft:
+    draft = drafts(actor).filter(pk=draft_id).first()
+    if draft is None:
+        raise NotFound("You have no such draft.", "DRAFT_NOT_FOUND")
+    return draft
+
+
+def draft_files(actor: Actor, draft: Draft) -> dict[str, FileEdit | None]:
+    """What the draft lays over its base."""
+    rows = list(draft.files.order_by("path").values_list("path", "executable", "blob_id", "blob__size"))
+    contents = by_path(stored_files([(path, False, sha256, size) for path, _, sha256, size in rows if sha256]))
+    return {
+        path: FileEdit(contents.get(path), executable) if sha256 or executable is not None else None
+        for path, executable, sha256, _ in rows
+    }

@@ -1,0 +1,42 @@
+from uuid import UUID
+
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Conflict
+from apps.core.events import record, recorded
+from apps.core.models import Job, Ledger, SiteSettings
+from apps.core.selectors import get_job
+
+
+@recorded()
+def update_site_settings(*, actor: Actor, users_create_collections: bool) -> SiteSettings:
+    actor.require_site_admin()
+    SiteSettings.objects.update(users_create_collections=users_create_collections)
+    record(actor, "site.updated", "settings", users_create_collections=users_create_collections)
+    return SiteSettings.objects.get()
+
+
+@recorded()
+def cancel_job(*, actor: Actor, job_id: UUID) -> Job:
+    """A running job stops when it next reports progress."""
+    job = get_job(actor, job_id)
+    actor.require(Scope.WRITE, Scope.REVIEW, Scope.ADMIN)
+    unfinished = Job.objects.filter(pk=job.pk, state__in=[Job.State.QUEUED, Job.State.RUNNING])
+    if not unfinished.update(state=Job.State.CANCELLED, finished_at=timezone.now()):
+        raise Conflict("The job has already ended.", "JOB_FINISHED")
+    record(actor, "job.cancelled", job.kind, job=str(job.pk))
+    return get_job(actor, job_id)
+
+
+def key_fingerprint() -> str:
+    return salted_hmac("skillnote.key-fingerprint", "", algorithm="sha256").hexdigest()
+
+
+@recorded()
+def accept_secret_key(*, actor: Actor) -> None:
+    """Make the key in use the one that this database expects."""
+    actor.require_site_admin()
+    Ledger.objects.update(key_fingerprint=key_fingerprint())
+    record(actor, "site.key_accepted", "secret key")

@@ -1,0 +1,57 @@
+from dataclasses import dataclass
+from enum import StrEnum
+from uuid import UUID
+
+from apps.core.errors import Forbidden
+
+
+class Scope(StrEnum):
+    READ = "read"
+    FEEDBACK = "feedback"
+    WRITE = "write"
+    REVIEW = "review"
+    ADMIN = "admin"
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Who is acting, and how far their credential narrows their rights. A browser narrows nothing."""
+
+    user_id: int | None
+    name: str
+    via: str
+    is_admin: bool = False
+    is_service: bool = False
+    token_id: UUID | None = None
+    scopes: frozenset[Scope] = frozenset(Scope)
+    collection_ids: frozenset[int] | None = None
+
+    def has(self, *any_of: Scope) -> bool:
+        return not self.scopes.isdisjoint(any_of)
+
+    def require(self, *any_of: Scope) -> None:
+        if not self.has(*any_of):
+            raise Forbidden(f"This needs a token with the {' or '.join(any_of)} scope.", "SCOPE_REQUIRED")
+
+    @property
+    def administers_site(self) -> bool:
+        return self.is_admin and self.has(Scope.ADMIN) and self.collection_ids is None
+
+    def require_site_admin(self) -> None:
+        self.require(Scope.ADMIN)
+        if not self.administers_site:
+            raise Forbidden("This needs a site admin, with a credential that is not limited to collections.")
+
+    def require_no_token(self, what: str) -> None:
+        if self.token_id is not None:
+            raise Forbidden(f"A token cannot {what}; sign in with a browser.", "BROWSER_REQUIRED")
+
+    def require_user(self) -> int:
+        if self.user_id is None:
+            raise Forbidden("This must be done as a user.")
+        return self.user_id
+
+
+# Whoever can run commands on the server, and the worker acting on its own. Neither is a user.
+OPERATOR = Actor(user_id=None, name="operator", via="command", is_admin=True)
+SYSTEM = Actor(user_id=None, name="system", via="worker", scopes=frozenset())

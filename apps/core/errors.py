@@ -1,0 +1,85 @@
+"""Refusals: what an action or selector raises when it will not, or cannot, do as asked."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from skillnote.format.errors import FormatError, SizeError, printable
+
+
+class Refusal(Exception):
+    status = 400
+    code = "BAD_REQUEST"
+
+    def __init__(self, message: str, code: str = "", status: int = 0, **details: Any) -> None:
+        self.message = printable(message)
+        self.code = code or self.code
+        self.status = status or self.status
+        self.details = details
+        super().__init__(self.message)
+
+    def as_json(self) -> dict[str, Any]:
+        details = {key: value for key, value in self.details.items() if value is not None}
+        return {"error": {"code": self.code, "message": self.message, **details}}
+
+
+class Unauthenticated(Refusal):
+    status = 401
+    code = "UNAUTHENTICATED"
+
+
+class Forbidden(Refusal):
+    """For what the caller can see but may not do. What they cannot see is NotFound."""
+
+    status = 403
+    code = "FORBIDDEN"
+
+
+class NotFound(Refusal):
+    status = 404
+    code = "NOT_FOUND"
+
+
+class Conflict(Refusal):
+    status = 409
+    code = "CONFLICT"
+
+
+class TooLarge(Refusal):
+    status = 413
+    code = "TOO_LARGE"
+
+
+class Invalid(Refusal):
+    status = 422
+    code = "VALIDATION_ERROR"
+
+
+class Unavailable(Refusal):
+    status = 503
+    code = "UNAVAILABLE"
+
+
+@contextmanager
+def refusing_bad_format() -> Iterator[None]:
+    try:
+        yield
+    except FormatError as error:
+        refusal = TooLarge if isinstance(error, SizeError) else Invalid
+        raise refusal(str(error), path=printable(error.path) or None, line=error.line) from error
+
+
+def checked_text(text: str, what: str, most: int, required: bool = False) -> str:
+    """`text` without the space around it, if both databases can store it."""
+    text = text.strip()
+    if required and not text:
+        raise Invalid(f"Give a {what}.")
+    if len(text) > most:
+        raise Invalid(f"The {what} is longer than {most:,} characters.")
+    if "\x00" in text:
+        raise Invalid(f"The {what} holds a NUL byte.")
+    return text
+
+
+def checked_reason(reason: str, required: bool = True) -> str:
+    return checked_text(reason, "reason", 2000, required)

@@ -1,0 +1,71 @@
+"""The transaction that every action runs in, and the events that it records."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F
+
+from apps.core.actor import Actor
+from apps.core.models import Event, Ledger
+
+_pending: ContextVar[list[Event] | None] = ContextVar("pending_events", default=None)
+
+
+@contextmanager
+def recorded() -> Iterator[None]:
+    """A transaction whose events are written last in it. Blocks nest; a failed one records nothing.
+
+    The counter's row stays locked until the commit, so numbers become visible in order, and taking it
+    last keeps that lock short and outside every cycle of locks.
+    """
+    outer = _pending.get()
+    events: list[Event] = []
+    restore = _pending.set(events)
+    try:
+        with transaction.atomic():
+            yield
+            if outer is None and events:
+                _append(events)
+    finally:
+        _pending.reset(restore)
+    if outer is not None:
+        outer.extend(events)
+
+
+def record(
+    actor: Actor,
+    kind: str,
+    subject: str,
+    *,
+    collection_id: int | None = None,
+    skill_id: UUID | None = None,
+    **data: Any,
+) -> None:
+    events = _pending.get()
+    if events is None:
+        raise RuntimeError("an event must be recorded inside recorded()")
+    events.append(
+        Event(
+            kind=kind,
+            subject=subject,
+            actor_name=actor.name,
+            via=actor.via,
+            user_id=actor.user_id,
+            token_id=actor.token_id,
+            collection_id=collection_id,
+            skill_id=skill_id,
+            data=data,
+        )
+    )
+
+
+def _append(events: list[Event]) -> None:
+    Ledger.objects.update(last_event=F("last_event") + len(events))
+    last = Ledger.objects.values_list("last_event", flat=True).get()
+    for number, event in enumerate(events, last - len(events) + 1):
+        event.number = number
+    Event.objects.bulk_create(events)

@@ -1,0 +1,17 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from apps.core.errors import Refusal
+from apps.core.startup import prepare_database
+
+
+class OperatorCommand(BaseCommand):
+    """A command that calls actions. It works before the first start, and prints a refusal as an error."""
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        prepare_database()
+        try:
+            return super().execute(*args, **options)
+        except Refusal as refusal:
+            raise CommandError(refusal.message) from refusal

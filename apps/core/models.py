@@ -1,0 +1,84 @@
+import secrets
+import uuid
+
+from django.db import models
+from django.utils import timezone
+
+
+def new_epoch() -> str:
+    return secrets.token_hex(8)
+
+
+class Ledger(models.Model):
+    """One row. Anything derived from the database holds for as long as `epoch` and `last_event` stand."""
+
+    epoch = models.CharField(max_length=32, default=new_epoch)
+    last_event = models.BigIntegerField(default=0)
+    key_fingerprint = models.CharField(max_length=64, blank=True)
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_ledger")]
+
+
+class SiteSettings(models.Model):
+    users_create_collections = models.BooleanField(default=True)
+
+    class Meta:
+        verbose_name_plural = "site settings"
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_site_settings")]
+
+
+class Event(models.Model):
+    """Who did what. Rows are only ever added, and hold plain ids so that they outlive what they name."""
+
+    number = models.BigIntegerField(primary_key=True)
+    kind = models.CharField(max_length=64)
+    subject = models.CharField(max_length=200)
+    actor_name = models.CharField(max_length=150)
+    via = models.CharField(max_length=16)
+    user_id = models.BigIntegerField(null=True)
+    token_id = models.UUIDField(null=True)
+    collection_id = models.BigIntegerField(null=True, db_index=True)
+    skill_id = models.UUIDField(null=True, db_index=True)
+    data = models.JSONField(default=dict)
+    created_at = models.DateTimeField(default=timezone.now)
+
+
+class Job(models.Model):
+    """Work for a worker. The row is the truth; a Celery message only wakes it."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    kind = models.CharField(max_length=64)
+    payload = models.JSONField(default=dict)
+    user_id = models.BigIntegerField(null=True)
+    collection_id = models.BigIntegerField(null=True)
+    state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
+    attempts = models.PositiveIntegerField(default=0)
+    # While queued, when it may start. While running, when its lease lapses.
+    due_at = models.DateTimeField(default=timezone.now)
+    done = models.PositiveIntegerField(default=0)
+    total = models.PositiveIntegerField(null=True)
+    result = models.JSONField(null=True)
+    error = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["state", "due_at"])]
+
+
+class IdempotentRequest(models.Model):
+    """A write that was sent with an `Idempotency-Key`, and its reply once there is one."""
+
+    key = models.CharField(primary_key=True, max_length=64)
+    fingerprint = models.CharField(max_length=64)
+    status = models.PositiveSmallIntegerField(null=True)
+    reply = models.JSONField(null=True)
+    started_at = models.DateTimeField(default=timezone.now, db_index=True)

@@ -1,0 +1,39 @@
+"""What must hold before a process serves or a command writes."""
+
+import fcntl
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from apps.core.actions import accept_secret_key, key_fingerprint
+from apps.core.actor import OPERATOR
+from apps.core.models import Ledger
+
+
+def prepare_database() -> None:
+    """Migrate, and refuse a database that was made with another secret key."""
+    # A command and the server may be started on a new data folder at the same moment.
+    with open(settings.DATA_DIR / "migrate.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            connection.ensure_connection()
+        except DatabaseError as error:
+            raise ImproperlyConfigured(f"cannot open the database (SKILLNOTE_DATABASE_URL): {error}") from error
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()) or not Ledger.objects.exists():
+            call_command("migrate", interactive=False, verbosity=0)
+        check_secret_key()
+
+
+def check_secret_key() -> None:
+    expected = Ledger.objects.get().key_fingerprint
+    if not expected:
+        accept_secret_key(actor=OPERATOR)
+    elif expected != key_fingerprint():
+        raise ImproperlyConfigured(
+            "the secret key does not match this database. Set SKILLNOTE_SECRET_KEY to the key that it was made "
+            "with, or run `skillnote manage accept_secret_key` to change over, which signs everyone out."
+        )

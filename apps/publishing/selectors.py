@@ -1,0 +1,189 @@
+"""What an actor may receive (`deliverable`) and what they may look into (`inspectable`)."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
+from django.db.models.functions import Length
+
+from apps.access.models import Collection, Role
+from apps.access.selectors import Selection, collection_names, collections_for, require_role, role_on
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Conflict, NotFound
+from apps.publishing.models import Link, Publication, Version, Withdrawal
+from apps.publishing.standing import WITH_STANDING, Standing, State
+from apps.versioning.models import Skill, SkillName
+
+_NOT_SERVED = {
+    State.WITHDRAWN: "is withdrawn",
+    State.ARCHIVED: "is archived",
+    State.UNPUBLISHED: "is waiting for its first approval",
+}
+
+
+def _served_in(collections: QuerySet[Collection] | Sequence[int]) -> QuerySet[Publication]:
+    linked = Link.objects.filter(collection__in=collections).values("skill_id")
+    return Publication.objects.filter(
+        Q(skill__home__in=collections) | Q(skill_id__in=linked),
+        withdrawn_at=None,
+        archived_at=None,
+        version__revision__withdrawal=None,
+    )
+
+
+def deliverable(actor: Actor, selection: Selection | None = None) -> QuerySet[Publication]:
+    """The only source for agent routes: approved, live, not withdrawn, and granted to `actor`.
+
+    A `selection` narrows it, and must come from `select_collections` for the same actor.
+    """
+    actor.require(Scope.READ)
+    collections = collections_for(actor) if selection is None else list(selection.names_by_id)
+    return _served_in(collections).select_related("skill", "version__revision").order_by("skill__name")
+
+
+def get_deliverable(actor: Actor, name: str) -> Publication:
+    """By the skill's name or an old one."""
+    publication = deliverable(actor).filter(skill__names__name=name.lower()).first()
+    if publication is None:
+        why = _NOT_SERVED.get(get_standing(actor, name).state, "is not being served")
+        raise NotFound(f"The skill {name} {why}.", "SKILL_NOT_FOUND")
+    return publication
+
+
+def inspectable(actor: Actor) -> QuerySet[Skill]:
+    """The skills, in any state, whose home `actor` may edit."""
+    actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
+    return _named_skills().filter(home__in=collections_for(actor, Role.EDITOR))
+
+
+def library(actor: Actor, words: str = "", collection: Collection | None = None) -> QuerySet[Skill]:
+    """The deliverable and the inspectable together, for people to browse. Archived skills must be searched for."""
+    actor.require(Scope.REVIEW)  # It matches on text that may be withdrawn.
+    skills = _named_skills().filter(
+        Q(pk__in=deliverable(actor).values("skill_id")) | Q(home__in=collections_for(actor, Role.EDITOR))
+    )
+    if collection:
+        skills = skills.filter(Q(home=collection) | Q(pk__in=collection.links.values("skill_id")))
+    for word in words.split()[:10]:
+        skills = skills.filter(Q(name__icontains=word) | Q(publication__version__revision__description__icontains=word))
+    return skills if words.strip() else skills.filter(publication__archived_at=None)
+
+
+def _named_skills() -> QuerySet[Skill]:
+    """A skill that holds no name was never approved, or was let go by an admin; only its history is left."""
+    named = Exists(SkillName.objects.filter(skill=OuterRef("pk")))
+    return Skill.objects.filter(named).select_related(*WITH_STANDING).order_by("name")
+
+
+def get_standing(actor: Actor, name: str) -> Standing:
+    skill = Skill.objects.select_related(*WITH_STANDING).filter(names__name=name.lower()).first()
+    standing = Standing(skill, role_on(actor, skill.home)) if skill else None
+    if standing and (standing.holds(Role.EDITOR) or _is_served_to(actor, standing.skill)):
+        return standing
+    raise NotFound(f"There is no skill named {name} that you can see.", "SKILL_NOT_FOUND")
+
+
+def _is_served_to(actor: Actor, skill: Skill) -> bool:
+    return _served_in(collections_for(actor)).filter(skill=skill).exists()
+
+
+def lock_standing(actor: Actor, skill_id: UUID) -> Standing:
+    """Queue behind other writers of the skill, then read it afresh. Every write to a skill starts here."""
+    # NO KEY, or the foreign-key checks of a writer that holds the event counter could wait for this lock.
+    Skill.objects.select_for_update(no_key=True).values_list("pk").get(pk=skill_id)
+    skill = Skill.objects.select_related(*WITH_STANDING).get(pk=skill_id)
+    return Standing(skill, role_on(actor, skill.home))
+
+
+def require_on_home(actor: Actor, standing: Standing, role: Role, *any_of: Scope) -> None:
+    actor.require(*any_of)
+    if not standing.holds(role):
+        require_role(actor, standing.skill.home, role)
+
+
+def lock_for_reviewer(actor: Actor, name: str) -> Standing:
+    standing = lock_standing(actor, get_standing(actor, name).skill.pk)
+    require_on_home(actor, standing, Role.REVIEWER, Scope.REVIEW)
+    return standing
+
+
+def refuse_withdrawn(digest: str) -> None:
+    if Withdrawal.objects.filter(revision_id=digest).exists():
+        raise Conflict("This exact content was withdrawn. Change it, or have it reinstated.", "REVISION_WITHDRAWN")
+
+
+def history(actor: Actor, standing: Standing) -> QuerySet[Version]:
+    """Newest first. Readers of the home get what was not withdrawn; readers of a link, only what is live."""
+    actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
+    versions = standing.skill.versions.select_related("revision__withdrawal", "author").order_by("-number")
+    if standing.holds(Role.EDITOR):
+        return versions
+    versions = versions.filter(revision__withdrawal=None)
+    if standing.role is None:
+        return versions.filter(number=standing.number)
+    # What the skill said before it moved here belongs to the collection that it came from.
+    admitted = versions.values_list("number", "admitted_to")
+    return versions.filter(number__in=[number for number, ids in admitted if standing.skill.home_id in ids])
+
+
+def get_version(actor: Actor, standing: Standing, name: int | str) -> Version:
+    is_number = str(name).isascii() and str(name).isdecimal() and len(str(name)) < 10
+    version = history(actor, standing).filter(number=int(name)).first() if is_number else None
+    if version is None:
+        raise NotFound(f"{standing.skill.name} has no version {name}.", "VERSION_NOT_FOUND")
+    return version
+
+
+def shows_version_text(actor: Actor, standing: Standing, version: Version) -> bool:
+    if standing.state is State.ARCHIVED or not actor.has(Scope.READ):
+        return actor.has(Scope.REVIEW)
+    return standing.shows_text(actor, version.revision)
+
+
+def collections_shown(actor: Actor, skills: Sequence[Skill]) -> dict[UUID, list[str]]:
+    """For each skill, its home and then its links, less those that `actor` may not know of."""
+    names = collection_names(actor)
+    links = Link.objects.filter(collection__in=collections_for(actor))
+    if len(skills) <= 100:
+        links = links.filter(skill__in=skills)
+    linked = defaultdict(list)
+    for skill_id, name in links.order_by("collection__name").values_list("skill_id", "collection__name"):
+        linked[skill_id].append(name)
+    return {skill.pk: ([names[skill.home_id]] if skill.home_id in names else []) + linked[skill.pk] for skill in skills}
+
+
+def skill_counts(actor: Actor) -> Counter[int]:
+    """How many skills each collection delivers to `actor`, by collection id."""
+    served = deliverable(actor).order_by()
+    links = Link.objects.filter(skill_id__in=served.values("skill_id"))
+    groups: Iterable[Iterable[tuple[int, int]]] = (
+        served.values_list("skill__home_id").annotate(Count("pk")),
+        links.values_list("collection_id").annotate(Count("pk")),
+    )
+    return sum((Counter(dict(group)) for group in groups), Counter())
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Agents list every skill's description in their context, and drop descriptions past a budget."""
+
+    used: int
+    limit: int
+
+    @property
+    def warning(self) -> str | None:
+        if self.used <= self.limit:
+            return None
+        return (
+            f"The descriptions add up to {self.used:,} characters, over the budget of {self.limit:,} "
+            "(SKILLNOTE_DESCRIPTION_BUDGET). Agents may drop some of them; split the collection."
+        )
+
+
+def description_budget(actor: Actor, collection: Collection) -> Budget:
+    served = _served_in(collections_for(actor).filter(pk=collection.pk))
+    used = served.aggregate(used=Sum(Length("version__revision__description")))["used"]
+    return Budget(used or 0, settings.DESCRIPTION_BUDGET)

@@ -1,0 +1,80 @@
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from apps.access.models import Collection, Role
+from apps.core.actor import Actor, Scope
+from apps.core.events import record
+from apps.publishing.models import Publication, Version
+from apps.versioning.models import Revision, Skill
+
+WITH_STANDING = ("home", "publication__version__revision__withdrawal")
+
+
+class State(StrEnum):
+    LIVE = "live"
+    WITHDRAWN = "withdrawn"
+    ARCHIVED = "archived"
+    UNPUBLISHED = "unpublished"
+
+
+def is_withdrawn(revision: Revision) -> bool:
+    return hasattr(revision, "withdrawal")
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a skill stands, and the role on its home of whoever asked. Build it from WITH_STANDING."""
+
+    skill: Skill
+    role: Role | None = None
+
+    @property
+    def publication(self) -> Publication | None:
+        return getattr(self.skill, "publication", None)
+
+    @property
+    def latest(self) -> Version | None:
+        return self.publication.version if self.publication else None
+
+    @property
+    def number(self) -> int:
+        return self.latest.number if self.latest else 0
+
+    @property
+    def revision(self) -> Revision | None:
+        return self.latest.revision if self.latest else None
+
+    @property
+    def state(self) -> State:
+        if self.publication is None:
+            return State.UNPUBLISHED
+        if self.publication.archived_at:
+            return State.ARCHIVED
+        if self.publication.withdrawn_at or is_withdrawn(self.publication.version.revision):
+            return State.WITHDRAWN
+        return State.LIVE
+
+    @property
+    def withdrawn_reason(self) -> str | None:
+        if self.publication and self.publication.withdrawn_at:
+            return self.publication.withdrawn_reason
+        return self.revision.withdrawal.reason if self.revision and is_withdrawn(self.revision) else None
+
+    def holds(self, role: Role) -> bool:
+        return (self.role or 0) >= role
+
+    def collections(self) -> list[Collection]:
+        """The home, then the links, whoever may see them."""
+        return [self.skill.home, *Collection.objects.filter(links__skill=self.skill).order_by("name")]
+
+    def shows_text(self, actor: Actor, *revisions: Revision | None) -> bool:
+        """Text that was taken back is for people who review. It never goes to an agent's token."""
+        if actor.has(Scope.REVIEW):
+            return True
+        if self.publication and self.publication.withdrawn_at:
+            return False
+        return not any(revision and is_withdrawn(revision) for revision in revisions)
+
+    def record(self, actor: Actor, kind: str, **data: Any) -> None:
+        record(actor, kind, self.skill.name, collection_id=self.skill.home_id, skill_id=self.skill.pk, **data)

@@ -1,0 +1,107 @@
+"""File content in the database, in chunks. Nothing here checks rights: a blob is reached through a revision."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import timedelta
+from functools import cache, partial
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from apps.versioning.models import Blob, Chunk
+from skillnote.format.tree import CHUNK_BYTES, File
+
+_BATCH_ROWS = 500
+_BATCH_BYTES = 4 * CHUNK_BYTES
+# Long enough for any upload to reach the transaction that refers to its blobs.
+UNUSED_FOR = timedelta(days=1)
+
+
+def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (items[start : start + _BATCH_ROWS] for start in range(0, len(items), _BATCH_ROWS))
+
+
+def store_blobs(files: Iterable[File], touch: bool = False) -> None:
+    """Write the content that is not stored yet. With `touch`, what is stored is also safe from the sweep."""
+    by_hash = {file.sha256: file for file in files}
+    # One order for every writer, so that two of them cannot wait for each other.
+    for hashes in _batches(sorted(by_hash)):
+        stored = Blob.objects.filter(pk__in=hashes)
+        if touch:
+            stored.update(touched_at=timezone.now())
+        present = set(stored.values_list("pk", flat=True))
+        missing = [by_hash[sha256] for sha256 in hashes if sha256 not in present]
+        _write_chunks(missing)
+        Blob.objects.bulk_create([Blob(file.sha256, file.size) for file in missing], ignore_conflicts=True)
+
+
+def _write_chunks(files: list[File]) -> None:
+    waiting: list[Chunk] = []
+    waiting_bytes = 0
+    for file in files:
+        for index, data in enumerate(_even_chunks(file)):
+            waiting.append(Chunk(sha256=file.sha256, index=index, data=data))
+            waiting_bytes += len(data)
+            if waiting_bytes >= _BATCH_BYTES:
+                _insert(waiting)
+                waiting, waiting_bytes = [], 0
+    _insert(waiting)
+
+
+def _insert(chunks: list[Chunk]) -> None:
+    Chunk.objects.bulk_create(
+        chunks, update_conflicts=True, unique_fields=["sha256", "index"], update_fields=["touched_at"]
+    )
+
+
+def _even_chunks(file: File) -> Iterator[bytes]:
+    """Writers of the same blob share its rows, so all of them must cut it at the same places."""
+    pending = bytearray()
+    for data in file.chunks():
+        pending += data
+        while len(pending) >= CHUNK_BYTES:
+            yield bytes(pending[:CHUNK_BYTES])
+            del pending[:CHUNK_BYTES]
+    if pending:
+        yield bytes(pending)
+
+
+def read_small_blobs(hashes: Iterable[str]) -> dict[str, bytes]:
+    contents = dict.fromkeys(hashes, b"")
+    for batch in _batches(list(contents)):
+        for sha256, data in Chunk.objects.filter(sha256__in=batch).order_by("index").values_list("sha256", "data"):
+            contents[sha256] += bytes(data)
+    return contents
+
+
+def stored_files(rows: Sequence[tuple[str, bool, str, int]]) -> list[File]:
+    """Files for rows of path, executable bit, hash and size. A small tree is read in one query, when needed."""
+    is_small = sum(size for *_, size in rows) <= _BATCH_BYTES
+    read_all = cache(lambda: read_small_blobs(sha256 for _, _, sha256, _ in rows))
+
+    def from_memory(sha256: str, size: int) -> Iterator[bytes]:
+        content = read_all()[sha256]
+        if len(content) != size:
+            raise Chunk.DoesNotExist(f"blob {sha256} is incomplete")
+        yield content
+
+    read: Callable[[str, int], Iterator[bytes]] = from_memory if is_small else _from_database
+    return [
+        File(path, size, executable, partial(read, sha256, size), sha256) for path, executable, sha256, size in rows
+    ]
+
+
+def _from_database(sha256: str, size: int) -> Iterator[bytes]:
+    for index in range(-(-size // CHUNK_BYTES)):
+        yield bytes(Chunk.objects.values_list("data", flat=True).get(sha256=sha256, index=index))
+
+
+def sweep_blobs() -> None:
+    """Delete content that was stored for a write that never came, or for a draft that has moved on."""
+    long_ago = timezone.now() - UNUSED_FOR
+    unused = Blob.objects.filter(touched_at__lt=long_ago)
+    for relation in Blob._meta.related_objects:
+        users = relation.field.model._default_manager.filter(**{relation.field.name: OuterRef("pk")})
+        unused = unused.filter(~Exists(users))
+    for hashes in _batches(list(unused.values_list("pk", flat=True))):
+        unused.filter(pk__in=hashes).delete()
+    Chunk.objects.filter(~Exists(Blob.objects.filter(pk=OuterRef("sha256"))), touched_at__lt=long_ago).delete()

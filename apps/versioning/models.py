@@ -1,0 +1,69 @@
+import uuid
+
+from django.db import models
+from django.utils import timezone
+
+from apps.access.models import Collection
+
+
+class Skill(models.Model):
+    """An identity. Its content is in revisions, and which of them is live is for `publishing` to say."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.CharField(max_length=64, db_index=True)
+    home = models.ForeignKey(Collection, on_delete=models.PROTECT, related_name="skills")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class SkillName(models.Model):
+    """Every name that a skill holds, the present one included. Its key is what makes names unique."""
+
+    name = models.CharField(primary_key=True, max_length=64)
+    skill = models.ForeignKey(Skill, on_delete=models.CASCADE, related_name="names")
+
+
+class Blob(models.Model):
+    """Content by its hash. The row is written after its chunks, so a blob that exists is whole."""
+
+    sha256 = models.CharField(primary_key=True, max_length=64)
+    size = models.BigIntegerField()
+    touched_at = models.DateTimeField(default=timezone.now)
+
+
+class Chunk(models.Model):
+    sha256 = models.CharField(max_length=64)
+    index = models.PositiveIntegerField()
+    touched_at = models.DateTimeField(default=timezone.now)
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["sha256", "index"], name="chunk_once")]
+
+
+class Revision(models.Model):
+    """An immutable file tree. The columns after the digest are derived from it, for lists."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    name = models.CharField(max_length=64)
+    description = models.TextField()
+    extra_frontmatter = models.TextField(blank=True)
+    skill_md = models.ForeignKey(Blob, on_delete=models.PROTECT)
+    file_count = models.PositiveIntegerField()
+    size = models.BigIntegerField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.digest[:12]
+
+
+class RevisionFile(models.Model):
+    revision = models.ForeignKey(Revision, on_delete=models.CASCADE, related_name="files", db_index=False)
+    path = models.TextField()
+    executable = models.BooleanField()
+    blob = models.ForeignKey(Blob, on_delete=models.PROTECT)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["revision", "path"], name="path_once_per_revision")]

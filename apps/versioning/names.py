@@ -1,0 +1,43 @@
+"""Skill names: unique across the site, and kept by a skill after it is renamed."""
+
+from django.db import IntegrityError, transaction
+
+from apps.access.models import Collection
+from apps.core.errors import Conflict
+from apps.versioning.models import Skill, SkillName
+
+
+def name_taken(name: str, why: str = "") -> Conflict:
+    return Conflict(f"The name {name} is taken{why}.", "SKILL_SLUG_EXISTS")
+
+
+def holder_of(name: str) -> Skill | None:
+    """Whoever holds `name`, seen or not. Tell a caller who cannot see it only that the name is taken."""
+    held = SkillName.objects.select_related("skill__home").filter(name=name).first()
+    return held.skill if held else None
+
+
+def create_skill(name: str, home: Collection) -> Skill | None:
+    """A new skill, or None if another request has just taken the name."""
+    try:
+        with transaction.atomic():
+            skill = Skill.objects.create(name=name, home=home)
+            SkillName.objects.create(name=name, skill=skill)
+    except IntegrityError:
+        return None
+    return skill
+
+
+def take_name(skill: Skill, name: str) -> None:
+    """Make `name` the skill's own. The one that it had goes on leading to it."""
+    try:
+        SkillName.objects.get_or_create(name=name, skill=skill)
+    except IntegrityError as error:
+        raise name_taken(name) from error
+    if skill.name != name:
+        skill.name = name
+        skill.save(update_fields=["name"])
+
+
+def release_names(skill: Skill) -> None:
+    skill.names.all().delete()

@@ -1,0 +1,90 @@
+"""The server's settings as they come from `SKILLNOTE_*` variables and the data folder."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+
+from skillnote.format.errors import LimitError
+from skillnote.format.limits import Limits
+
+WEB_THREADS = 10
+
+
+def text(name: str) -> str:
+    return os.environ.get(f"SKILLNOTE_{name}", "").strip()
+
+
+def whole_number(name: str, default: int, most: int) -> int:
+    value = text(name)
+    if value and not (value.isdecimal() and int(value) <= most):
+        raise ImproperlyConfigured(f"SKILLNOTE_{name} must be a whole number from 0 to {most}, not {value!r}")
+    return int(value) if value else default
+
+
+def limits() -> Limits:
+    try:
+        return Limits.from_environment(os.environ)
+    except LimitError as error:
+        raise ImproperlyConfigured(str(error)) from error
+
+
+def data_dir() -> Path:
+    folder = Path(text("DATA_DIR") or platformdirs.user_data_dir("skillnote", appauthor=False))
+    folder = folder.expanduser().resolve()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / "queue").mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"cannot use {folder} (SKILLNOTE_DATA_DIR): {error.strerror}") from error
+    return folder
+
+
+def secret_key(folder: Path) -> str:
+    if given := text("SECRET_KEY"):
+        return given
+    stored = folder / "secret_key"
+    if not stored.exists():
+        # Linking a finished file lets processes that start together agree on one whole key.
+        with tempfile.NamedTemporaryFile("w", dir=folder) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(48))
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, stored)
+    return stored.read_text().strip()
+
+
+def public_url() -> str:
+    url = text("URL").rstrip("/")
+    parts = urlsplit(url)
+    if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.path):
+        raise ImproperlyConfigured("SKILLNOTE_URL must look like https://skills.example.com, with no path")
+    return url
+
+
+def database(folder: Path) -> dict[str, Any]:
+    config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(folder / "skillnote.sqlite3")}
+    if url := text("DATABASE_URL"):
+        try:
+            config = dict(dj_database_url.parse(url))
+        except ValueError as error:
+            raise ImproperlyConfigured("SKILLNOTE_DATABASE_URL is not a database URL") from error
+    if config["ENGINE"].endswith("sqlite3"):
+        # IMMEDIATE takes the write lock at the start, so that writers queue instead of failing midway.
+        pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
+        config["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": pragmas}
+        config["CONN_MAX_AGE"] = None
+    elif config["ENGINE"].endswith("postgresql"):
+        pool = {"min_size": 1, "max_size": WEB_THREADS + 2, "timeout": 5}
+        config["OPTIONS"] = {"pool": pool, "connect_timeout": 5, **config.get("OPTIONS", {})}
+        config["CONN_HEALTH_CHECKS"] = True
+    else:
+        raise ImproperlyConfigured("SKILLNOTE_DATABASE_URL must start with postgresql:// or sqlite://")
+    return config
