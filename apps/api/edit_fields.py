@@ -1,0 +1,65 @@
+"""The fields that describe an edit, shared by skills, changes and drafts."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+from rest_framework import serializers
+
+from apps.api.parsing import OPTIONAL, Body, Flag, Text
+from apps.authoring.edits import Edit, FileEdit
+from apps.core.errors import refusing_bad_format
+from skillnote.format.tree import File
+
+
+class FileBody(Body):
+    content = Text(**OPTIONAL)
+    content_base64 = Text(**OPTIONAL)
+    executable = Flag(**OPTIONAL)
+
+    def validate(self, attrs: dict[str, Any]) -> FileEdit:
+        text, encoded = attrs["content"], attrs["content_base64"]
+        if (text is not None and encoded is not None) or (text, encoded, attrs["executable"]) == (None,) * 3:
+            raise serializers.ValidationError("Give content or content_base64, or executable alone.")
+        try:
+            content = base64.b64decode(encoded, validate=True) if encoded is not None else None
+        except ValueError as error:
+            raise serializers.ValidationError("content_base64 is not Base64.") from error
+        content = text.encode() if text is not None else content
+        return FileEdit(None if content is None else File.from_bytes("", content), attrs["executable"])
+
+
+class Files(serializers.DictField):
+    def __init__(self, **options: Any) -> None:
+        help_text = "By path. Null removes a file; files that are not named stay as they are."
+        super().__init__(child=FileBody(allow_null=True), help_text=help_text, **options)
+
+    def to_internal_value(self, data: Any) -> Any:
+        with refusing_bad_format():
+            settings.LIMITS.check("skill_files", len(data) if isinstance(data, dict) else 0, "too many files")
+        return super().to_internal_value(data)
+
+
+class EditBody(Body):
+    name = Text(**OPTIONAL, max_length=200)
+    description = Text(**OPTIONAL)
+    content_md = Text(**OPTIONAL, help_text="The text of SKILL.md after its frontmatter.")
+    extra_frontmatter = Text(**OPTIONAL, help_text="YAML for every key but name and description.")
+    files = Files(**OPTIONAL)
+    note = Text(**OPTIONAL, help_text="For the reviewers.")
+
+    def validate_name(self, name: str | None) -> str | None:
+        if name is not None and not name.strip():
+            raise serializers.ValidationError("This field may not be blank.")
+        return name
+
+
+def edit_from(fields: Mapping[str, Any]) -> Edit:
+    return Edit(
+        files=fields["files"] or {},
+        name=fields["name"],
+        description=fields["description"],
+        body=fields["content_md"],
+        extra_frontmatter=fields["extra_frontmatter"],
+    )

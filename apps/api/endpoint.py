@@ -1,0 +1,107 @@
+"""What every API view shares: its actor, its body, paging, idempotency and its entry in the OpenAPI document."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict, TypeVar
+
+from django.conf import settings
+from django.db.models import Model, QuerySet
+from django.http import HttpResponseBase
+from drf_spectacular.plumbing import resolve_type_hint
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+from rest_framework.views import APIView
+
+from apps.api import replay
+from apps.api.parsing import Body
+from apps.core.actor import Actor
+from apps.core.errors import Invalid
+from apps.core.models import IdempotentRequest
+
+Row = TypeVar("Row", bound=Model)
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+PAGING = {"limit": "At most this many; 0 or absent gives all.", "offset": "Skip this many."}
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+
+
+class Failure(TypedDict):
+    error: Problem
+
+
+def documented(
+    replies: Mapping[int, Any], body: type[Body] | None = None, query: Mapping[str, str] | None = None
+) -> Callable[[Method], Method]:
+    """`replies` maps a status to its type: a TypedDict or a list of one, `bytes`, or None for no content."""
+    responses: dict[Any, Any] = {"default": resolve_type_hint(Failure)}
+    for status, shape in replies.items():
+        if shape is bytes:
+            responses[status, "application/octet-stream"] = OpenApiTypes.BINARY
+        else:
+            responses[status] = shape and resolve_type_hint(shape)
+    parameters = [OpenApiParameter(name, description=text) for name, text in (query or {}).items()]
+    return extend_schema(request=body, responses=responses, parameters=parameters)
+
+
+class Endpoint(APIView):
+    _remembered: IdempotentRequest | None = None
+
+    @property
+    def actor(self) -> Actor:
+        assert isinstance(self.request.auth, Actor)
+        return self.request.auth
+
+    def body(self, shape: type[Body]) -> dict[str, Any]:
+        if not isinstance(self.request.data, Mapping):
+            raise Invalid("The body must be a JSON object.")
+        fields = shape(data=self.request.data)
+        fields.is_valid(raise_exception=True)
+        return dict(fields.validated_data)
+
+    def listed(self, name: str) -> list[str]:
+        """A query parameter that is a comma list, or is repeated."""
+        values = ",".join(self.request.query_params.getlist(name)).split(",")
+        return [value.strip() for value in values if value.strip()]
+
+    def absolute(self, path: str) -> str:
+        return f"{settings.PUBLIC_URL}{path}" if settings.PUBLIC_URL else self.request.build_absolute_uri(path)
+
+    def page(self, rows: QuerySet[Row], present: Callable[[list[Row]], Sequence[Any]]) -> Response:
+        limit, offset = self._whole("limit"), self._whole("offset")
+        shown = list(rows[offset : offset + limit] if limit else rows[offset:])
+        total = rows.count() if limit or offset else len(shown)
+        starts = {"first": 0}
+        if limit and offset:
+            starts["prev"] = max(offset - limit, 0)
+        if limit and offset + limit < total:
+            starts["next"] = offset + limit
+        here = self.absolute(self.request.get_full_path())
+        links = (f'<{replace_query_param(here, "offset", start)}>; rel="{rel}"' for rel, start in starts.items())
+        return Response(present(shown), headers={"X-Total-Count": str(total), "Link": ", ".join(links)})
+
+    def _whole(self, name: str) -> int:
+        text = self.request.query_params.get(name) or "0"
+        if not (text.isascii() and text.isdecimal() and len(text) < 10):
+            raise Invalid(f"{name} must be a whole number from 0 to 999999999.")
+        return int(text)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if request.method not in ("GET", "HEAD", "OPTIONS") and request.headers.get("Idempotency-Key"):
+            self._remembered = replay.begin(self.actor, request)
+
+    def handle_exception(self, exc: Exception) -> Response:
+        return exc.response if isinstance(exc, replay.AlreadyAnswered) else super().handle_exception(exc)
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._remembered:
+            replay.finish(self._remembered, response)
+        finished: HttpResponseBase = super().finalize_response(request, response, *args, **kwargs)
+        finished.setdefault("Cache-Control", "private, no-store")
+        return finished

@@ -1,0 +1,51 @@
+import re
+from collections.abc import Callable
+from urllib.parse import unquote
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponseBase
+
+from apps.api.errors import error_response
+from apps.core.errors import Refusal, refusing_bad_format
+
+Handler = Callable[[HttpRequest], HttpResponseBase]
+
+PATH_TOKEN = "skillnote.path_token"
+_TOKEN_PREFIX = re.compile(r"/t/([^/]+)(?=/v1/|/health$)")
+_UPLOAD_PATH = "/v1/push"
+
+
+def token_in_path(get_response: Handler) -> Handler:
+    """Take `/t/TOKEN` off the path before anything can route, log or repeat it."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        if match := _TOKEN_PREFIX.match(request.path_info):
+            request.META[PATH_TOKEN] = match[1]
+            request.path = request.path_info = request.META["PATH_INFO"] = request.path_info[match.end() :]
+        return get_response(request)
+
+    return middleware
+
+
+def refuse_malformed_requests(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        try:
+            _check(request)
+        except Refusal as refusal:
+            return error_response(refusal)
+        return get_response(request)
+
+    return middleware
+
+
+def _check(request: HttpRequest) -> None:
+    if "\x00" in request.path_info or "\x00" in unquote(request.META.get("QUERY_STRING", "")):
+        raise Refusal("The address holds a NUL byte.")
+    length = str(request.META.get("CONTENT_LENGTH") or "")
+    # Django would read such a body as empty, and an empty edit succeeds.
+    if not length and "HTTP_TRANSFER_ENCODING" in request.META:
+        raise Refusal("Send the body with a Content-Length.", "LENGTH_REQUIRED", status=411)
+    is_upload = request.path_info == _UPLOAD_PATH and request.content_type == "multipart/form-data"
+    with refusing_bad_format():
+        limit = "import_bytes" if is_upload else "request_bytes"
+        settings.LIMITS.check(limit, int(length) if length.isdecimal() else 0, "The request is too large")

@@ -1,0 +1,107 @@
+"""Request bodies: JSON that is safe to walk and to store, and fields that take only their own type."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import IO, Any
+
+from rest_framework import serializers
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.parsers import BaseParser
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+
+from apps.core.errors import Invalid
+
+MOST_DEPTH = 16
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_TOO_DEEP = f"The JSON is nested more than {MOST_DEPTH} levels deep."
+
+
+def parse_json(source: bytes | str) -> Any:
+    try:
+        data = json.loads(source)
+    except RecursionError as error:
+        raise Invalid(_TOO_DEEP) from error
+    except ValueError as error:
+        raise Invalid(f"The body is not valid JSON: {error}") from error
+    _check(data, "body", 1)
+    return data
+
+
+def _check(value: Any, field: str, depth: int) -> None:
+    if depth > MOST_DEPTH:
+        raise Invalid(_TOO_DEEP)
+    if isinstance(value, str) and (match := _UNSTORABLE.search(value)):
+        raise Invalid(f"{field[:300]} holds {'a NUL byte' if match[0] == chr(0) else 'half a Unicode character'}.")
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _check(key, f"A key in {field}", depth)
+            _check(inner, key, depth + 1)
+    elif isinstance(value, list):
+        for inner in value:
+            _check(inner, field, depth + 1)
+
+
+class BoundedJsonParser(BaseParser):
+    media_type = "application/json"
+
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> Any:
+        return parse_json(stream.read())
+
+
+class AlwaysJson(DefaultContentNegotiation):
+    """A client that asks for a ZIP must still be told, in JSON, why it cannot have one."""
+
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        return next(iter(renderers)), "application/json"
+
+
+class Body(serializers.Serializer[Any]):
+    """The fields of a request. Unknown ones are ignored."""
+
+
+class Text(serializers.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"trim_whitespace": False, "allow_blank": True, **options})
+
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):
+            raise serializers.ValidationError("Expected a string.")
+        return data
+
+
+class Whole(serializers.IntegerField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(min_value=0, max_value=2**31 - 1, **options)
+
+    def to_internal_value(self, data: Any) -> int:
+        if type(data) is not int:
+            raise serializers.ValidationError("Expected a whole number.")
+        return data
+
+
+class Flag(serializers.BooleanField):
+    def to_internal_value(self, data: Any) -> bool:
+        if not isinstance(data, bool):
+            raise serializers.ValidationError("Expected true or false.")
+        return data
+
+
+class Texts(serializers.ListField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(child=Text(allow_blank=False, max_length=200), max_length=100, **options)
+
+    def to_internal_value(self, data: Any) -> list[Any]:
+        # The length is checked before the items, of which there may be millions.
+        if isinstance(data, list) and len(data) > 100:
+            self.fail("max_length", max_length=100)
+        return super().to_internal_value(data)
+
+
+# Absent and null both mean "leave it as it is".
+OPTIONAL: dict[str, Any] = {"default": None, "allow_null": True}

@@ -1,0 +1,1 @@
+"""Replies as typed dictionaries, which also describe them in the OpenAPI document."""

@@ -1,0 +1,208 @@
+from collections.abc import Mapping
+from typing import Any, NotRequired, TypedDict
+
+from apps.access.selectors import collection_names
+from apps.api.shapes.times import iso
+from apps.core.actor import Actor, Scope
+from apps.publishing.models import Publication, Version
+from apps.publishing.selectors import collections_shown, deliverable, shows_version_text
+from apps.publishing.standing import Standing, State, is_withdrawn
+from apps.versioning.models import Revision, Skill
+from apps.versioning.revisions import bodies_of, files_of
+
+
+class Item(TypedDict):
+    id: str
+    name: str
+    slug: str
+    description: str
+    collections: list[str]
+    currentVersion: int
+    digest: str
+    extra_frontmatter: str | None
+    content_md: NotRequired[str]
+    # These describe releases and imports. No skill has either, but clients of this API read the fields.
+    latestVersion: str | None
+    status: str | None
+    channel: str | None
+    origin: dict[str, Any] | None
+
+
+class FileEntry(TypedDict):
+    path: str
+    size: int
+    sha256: str
+    executable: bool
+
+
+class SkillText(TypedDict):
+    """All null where the caller may not read the text."""
+
+    description: str | None
+    content_md: str | None
+    extra_frontmatter: str | None
+    files: list[FileEntry] | None
+
+
+class Detail(SkillText):
+    id: str
+    name: str
+    slug: str
+    collections: list[str]
+    current_version: int
+    total_versions: int
+    digest: str
+    state: str
+    origin: dict[str, Any] | None
+    claude_ai_sync_enabled: bool
+    created_at: str
+    updated_at: str
+
+
+class WrittenDetail(Detail):
+    outcome: str
+    messages: list[str]
+
+
+class Snapshot(TypedDict):
+    version: int
+    title: str
+    description: str | None
+    content_md: str | None
+    collections: list[str]
+    is_latest: bool
+    created_at: str
+    digest: str
+    withdrawn: bool
+    rolled_back_to: int | None
+    author: str | None
+    approvers: list[str] | None
+    note: str | None
+    policy: dict[str, Any] | None
+
+
+class Status(TypedDict):
+    id: str
+    name: str
+    state: str
+    version: int
+    digest: str | None
+    withdrawn_reason: str | None
+
+
+WITHOUT_TEXT = SkillText(description=None, content_md=None, extra_frontmatter=None, files=None)
+
+
+def items(actor: Actor, publications: list[Publication], with_content: bool) -> list[Item]:
+    collections = collections_shown(actor, [publication.skill for publication in publications])
+    bodies = bodies_of(publication.version.revision for publication in publications) if with_content else {}
+    listed = []
+    for publication in publications:
+        skill, revision = publication.skill, publication.version.revision
+        item = Item(
+            id=str(skill.pk),
+            name=skill.name,
+            slug=skill.name,
+            description=revision.description,
+            collections=collections[skill.pk],
+            currentVersion=publication.version.number,
+            digest=revision.digest,
+            extra_frontmatter=revision.extra_frontmatter or None,
+            latestVersion=None,
+            status=None,
+            channel=None,
+            origin=None,
+        )
+        if with_content:
+            item["content_md"] = bodies[revision.digest]
+        listed.append(item)
+    return listed
+
+
+def _text(revision: Revision) -> SkillText:
+    return SkillText(
+        description=revision.description,
+        content_md=bodies_of([revision])[revision.digest],
+        extra_frontmatter=revision.extra_frontmatter or None,
+        files=[
+            FileEntry(path=file.path, size=file.size, sha256=file.sha256, executable=file.executable)
+            for file in files_of(revision)
+        ],
+    )
+
+
+def text_of_detail(actor: Actor, shown: Mapping[str, Any]) -> SkillText:
+    """The text for a reply that names a skill and a digest, if that is what `actor` would be served now."""
+    if not actor.has(Scope.READ):
+        return WITHOUT_TEXT
+    served = deliverable(actor).filter(skill_id=shown["id"], version__revision_id=shown["digest"]).first()
+    return _text(served.version.revision) if served else WITHOUT_TEXT
+
+
+def served_detail(actor: Actor, publication: Publication) -> Detail:
+    return _detail(actor, publication.skill, publication.version, State.LIVE, _text(publication.version.revision))
+
+
+def written_detail(actor: Actor, standing: Standing, outcome: str, messages: list[str]) -> WrittenDetail:
+    assert standing.latest is not None
+    text = text_of_detail(actor, {"id": standing.skill.pk, "digest": standing.latest.revision_id})
+    return {
+        **_detail(actor, standing.skill, standing.latest, standing.state, text),
+        "outcome": outcome,
+        "messages": messages,
+    }
+
+
+def _detail(actor: Actor, skill: Skill, version: Version, state: State, text: SkillText) -> Detail:
+    return {
+        "id": str(skill.pk),
+        "name": skill.name,
+        "slug": skill.name,
+        **text,
+        "collections": collections_shown(actor, [skill])[skill.pk],
+        "current_version": version.number,
+        "total_versions": version.number,
+        "digest": version.revision_id,
+        "state": state,
+        "origin": None,
+        "claude_ai_sync_enabled": True,
+        "created_at": iso(skill.created_at),
+        "updated_at": iso(version.created_at),
+    }
+
+
+def snapshots(actor: Actor, standing: Standing, versions: list[Version]) -> list[Snapshot]:
+    names = collection_names(actor)
+    bodies = bodies_of(version.revision for version in versions if shows_version_text(actor, standing, version))
+    # A link shares what is delivered, and not who made it or how.
+    is_at_home = standing.role is not None
+    return [
+        Snapshot(
+            version=version.number,
+            title=version.revision.name,
+            description=version.revision.description if version.revision_id in bodies else None,
+            content_md=bodies.get(version.revision_id),
+            collections=[names[pk] for pk in version.admitted_to if pk in names],
+            is_latest=version.number == standing.number,
+            created_at=iso(version.created_at),
+            digest=version.revision_id,
+            withdrawn=is_withdrawn(version.revision),
+            rolled_back_to=version.rolled_back_to if is_at_home else None,
+            author=version.author.username if is_at_home and version.author else None,
+            approvers=version.approvers if is_at_home else None,
+            note=version.note if is_at_home and version.revision_id in bodies else None,
+            policy=version.policy if is_at_home else None,
+        )
+        for version in versions
+    ]
+
+
+def status(standing: Standing) -> Status:
+    return Status(
+        id=str(standing.skill.pk),
+        name=standing.skill.name,
+        state=standing.state,
+        version=standing.number,
+        digest=standing.revision.digest if standing.revision else None,
+        withdrawn_reason=standing.withdrawn_reason,
+    )

@@ -1,0 +1,211 @@
+from typing import TypedDict
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.access import actions
+from apps.access.actions.consent import needs_consent
+from apps.access.models import Collection, Grant, Role
+from apps.access.policy import policy_of
+from apps.access.selectors import get_collection, members, readable_collections, require_role, role_on
+from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.parsing import OPTIONAL, Body, Flag, Text, Whole
+from apps.api.shapes.skills import Status, status
+from apps.api.shapes.times import iso
+from apps.authoring.actions import delete_collection
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Invalid
+from apps.publishing.selectors import description_budget, inspectable, skill_counts
+from apps.publishing.standing import Standing
+
+
+class SettingsBody(Body):
+    name = Text(**OPTIONAL, help_text="A new name. The old one goes on working.")
+    description = Text(**OPTIONAL)
+    visibility = Text(**OPTIONAL, help_text="private or internal.")
+    is_default = Flag(**OPTIONAL, help_text='Whether "*" covers it for everyone who can read it.')
+    required_approvals = Whole(**OPTIONAL)
+    allow_self_approval = Flag(**OPTIONAL)
+    require_eval = Flag(**OPTIONAL)
+
+
+class NewCollectionBody(SettingsBody):
+    name = Text()
+
+
+class RoleBody(Body):
+    role = Text(help_text="reader, editor, reviewer or owner.")
+
+
+class CollectionItem(TypedDict):
+    name: str
+    count: int
+    description: str
+    visibility: str
+    published_to_claude_ai: bool
+
+
+class CollectionDetail(TypedDict):
+    name: str
+    description: str
+    visibility: str
+    is_default: bool
+    required_approvals: int
+    allow_self_approval: bool
+    require_eval: bool
+    needs_consent: bool
+    role: str | None
+    description_chars: int
+    description_budget: int
+    warnings: list[str]
+    published_to_claude_ai: bool
+    created_at: str
+    updated_at: str
+
+
+class Member(TypedDict):
+    user: str | None
+    group: str | None
+    role: str
+
+
+def _items(actor: Actor, collections: list[Collection]) -> list[CollectionItem]:
+    counts = skill_counts(actor)
+    return [
+        CollectionItem(
+            name=collection.name,
+            count=counts[collection.pk],
+            description=collection.description,
+            visibility=collection.visibility,
+            published_to_claude_ai=False,
+        )
+        for collection in collections
+    ]
+
+
+def _detail(actor: Actor, collection: Collection) -> CollectionDetail:
+    policy, role, budget = policy_of(collection), role_on(actor, collection), description_budget(actor, collection)
+    return CollectionDetail(
+        name=collection.name,
+        description=collection.description,
+        visibility=collection.visibility,
+        is_default=collection.is_default,
+        required_approvals=policy.required_approvals,
+        allow_self_approval=policy.allow_self_approval,
+        require_eval=policy.require_eval,
+        needs_consent=needs_consent(collection),
+        role=role.label if role else None,
+        description_chars=budget.used,
+        description_budget=budget.limit,
+        warnings=[budget.warning] if budget.warning else [],
+        published_to_claude_ai=False,
+        created_at=iso(collection.created_at),
+        updated_at=iso(collection.updated_at),
+    )
+
+
+def _member(grant: Grant) -> Member:
+    return Member(
+        user=grant.user.username if grant.user else None,
+        group=grant.group.name if grant.group else None,
+        role=Role(grant.role).label,
+    )
+
+
+class Collections(Endpoint):
+    @documented(
+        {200: list[CollectionItem]},
+        query={"q": "Part of a name.", "published": "Whether it is published to claude.ai.", **PAGING},
+    )
+    def get(self, request: Request) -> Response:
+        """List the collections that you can read, by name."""
+        found = readable_collections(self.actor, request.query_params.get("q", ""))
+        published = request.query_params.get("published", "false").lower()
+        if published not in ("true", "1", "false", "0"):
+            raise Invalid("published must be true or false.")
+        return self.page(found.none() if published in ("true", "1") else found, lambda rows: _items(self.actor, rows))
+
+    @documented({201: CollectionDetail}, NewCollectionBody)
+    def post(self, request: Request) -> Response:
+        """Create a collection, of which you become the owner."""
+        fields = self.body(NewCollectionBody)
+        name = fields.pop("name")
+        created = actions.create_collection(actor=self.actor, name=name, chosen=actions.CollectionSettings(**fields))
+        return Response(_detail(self.actor, created), status=201)
+
+
+class OneCollection(Endpoint):
+    @documented({200: CollectionDetail})
+    def get(self, request: Request, name: str) -> Response:
+        """Get a collection, by its name or an old one."""
+        collection = get_collection(self.actor, name)
+        self.actor.require(Scope.READ)
+        return Response(_detail(self.actor, collection))
+
+    @documented({200: CollectionDetail}, SettingsBody)
+    def put(self, request: Request, name: str) -> Response:
+        """Change the fields that are sent. All but the description need the admin scope."""
+        fields = self.body(SettingsBody)
+        new_name = fields.pop("name")
+        updated = actions.update_collection(
+            actor=self.actor,
+            name=name,
+            chosen=actions.CollectionSettings(**fields),
+            new_name=None if new_name == name else new_name,
+        )
+        return Response(_detail(self.actor, updated))
+
+    patch = put
+
+    @documented({204: None})
+    def delete(self, request: Request, name: str) -> Response:
+        """Delete a collection that serves nothing. Its names stay reserved."""
+        delete_collection(actor=self.actor, name=name)
+        return Response(status=204)
+
+
+class Consent(Endpoint):
+    @documented({200: CollectionDetail})
+    def post(self, request: Request, name: str) -> Response:
+        """As a site admin, let a collection be shared under a policy below the site's default."""
+        return Response(_detail(self.actor, actions.consent_to_policy(actor=self.actor, name=name)))
+
+
+class CollectionSkills(Endpoint):
+    @documented({200: list[Status]}, query=PAGING)
+    def get(self, request: Request, name: str) -> Response:
+        """For editors: list the skills whose home this is, whether or not they are served."""
+        collection = get_collection(self.actor, name)
+        require_role(self.actor, collection, Role.EDITOR)
+        skills = inspectable(self.actor).filter(home=collection)
+        return self.page(skills, lambda rows: [status(Standing(skill)) for skill in rows])
+
+
+class Members(Endpoint):
+    @documented({200: list[Member]}, query=PAGING)
+    def get(self, request: Request, name: str) -> Response:
+        """For owners: list the users and groups that hold a role."""
+        return self.page(members(self.actor, name), lambda rows: [_member(grant) for grant in rows])
+
+
+class UserGrant(Endpoint):
+    is_group = False
+
+    @documented({200: Member}, RoleBody)
+    def put(self, request: Request, name: str, member: str) -> Response:
+        """Set a member's role."""
+        role = self.body(RoleBody)["role"]
+        grant = actions.set_grant(
+            actor=self.actor, collection_name=name, member=member, role=role, is_group=self.is_group
+        )
+        return Response(_member(grant))
+
+    @documented({204: None})
+    def delete(self, request: Request, name: str, member: str) -> Response:
+        """Take a member's role away."""
+        actions.remove_grant(actor=self.actor, collection_name=name, member=member, is_group=self.is_group)
+        return Response(status=204)
+
+
+class GroupGrant(UserGrant):
+    is_group = True

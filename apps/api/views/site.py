@@ -1,0 +1,171 @@
+import json
+from dataclasses import asdict
+from functools import cache
+from typing import Any, TypedDict
+from uuid import UUID
+
+from django.conf import settings
+from django.db import DatabaseError, InterfaceError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.http import require_safe
+from drf_spectacular.generators import SchemaGenerator
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.access.actions import free_collection_name
+from apps.access.selectors import audit_log, collection_names, get_collection
+from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.parsing import Body, Flag
+from apps.api.shapes.times import iso
+from apps.core import actions, selectors
+from apps.core.models import Event, Job, SiteSettings
+from apps.publishing.actions import free_skill_name
+
+
+class SiteBody(Body):
+    users_create_collections = Flag()
+
+
+class SiteDetail(TypedDict):
+    version: str
+    default_approvals: int
+    users_create_collections: bool
+    limits: dict[str, int]
+
+
+class EventItem(TypedDict):
+    kind: str
+    subject: str
+    actor: str
+    via: str
+    collection: str | None
+    data: dict[str, Any]
+    created_at: str
+
+
+class Progress(TypedDict):
+    done: int
+    total: int | None
+
+
+class JobDetail(TypedDict):
+    id: str
+    kind: str
+    state: str
+    progress: Progress
+    attempts: int
+    result: dict[str, Any] | None
+    error: str | None
+    created_at: str
+    finished_at: str | None
+
+
+@require_safe
+def health(request: HttpRequest) -> JsonResponse:
+    try:
+        selectors.position()
+    except (DatabaseError, InterfaceError):
+        return JsonResponse({"status": "degraded", "db": "unavailable"}, status=503)
+    return JsonResponse({"status": "ok", "db": "ok"})
+
+
+@require_safe
+def openapi(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(_openapi_document(), content_type="application/json")
+
+
+@cache
+def _openapi_document() -> str:
+    return json.dumps(SchemaGenerator().get_schema(public=True), default=str)
+
+
+def _site(stored: SiteSettings) -> SiteDetail:
+    return SiteDetail(
+        version=settings.VERSION,
+        default_approvals=settings.DEFAULT_APPROVALS,
+        users_create_collections=stored.users_create_collections,
+        limits=asdict(settings.LIMITS),
+    )
+
+
+def _job(job: Job) -> JobDetail:
+    return JobDetail(
+        id=str(job.pk),
+        kind=job.kind,
+        state=job.state,
+        progress=Progress(done=job.done, total=job.total),
+        attempts=job.attempts,
+        result=job.result,
+        error=job.error or None,
+        created_at=iso(job.created_at),
+        finished_at=iso(job.finished_at),
+    )
+
+
+class Site(Endpoint):
+    @documented({200: SiteDetail})
+    def get(self, request: Request) -> Response:
+        """Get the site's version, settings and limits."""
+        return Response(_site(selectors.site_settings(self.actor)))
+
+    @documented({200: SiteDetail}, SiteBody)
+    def patch(self, request: Request) -> Response:
+        """Change the site's settings."""
+        return Response(_site(actions.update_site_settings(actor=self.actor, **self.body(SiteBody))))
+
+
+class ReservedSkillName(Endpoint):
+    @documented({204: None})
+    def delete(self, request: Request, name: str) -> Response:
+        """Free an old name, or that of an archived skill, for others to take."""
+        free_skill_name(actor=self.actor, name=name)
+        return Response(status=204)
+
+
+class ReservedCollectionName(Endpoint):
+    @documented({204: None})
+    def delete(self, request: Request, name: str) -> Response:
+        """Free an old name, or that of a deleted collection, for others to take."""
+        free_collection_name(actor=self.actor, name=name)
+        return Response(status=204)
+
+
+class Audit(Endpoint):
+    @documented({200: list[EventItem]}, query={"collection": "A name.", "kind": "A comma list of kinds.", **PAGING})
+    def get(self, request: Request) -> Response:
+        """List who did what, newest first: everything for a site admin, and their collections for an owner."""
+        events = audit_log(self.actor)
+        if name := request.query_params.get("collection"):
+            events = events.filter(collection_id=get_collection(self.actor, name).pk)
+        if kinds := self.listed("kind"):
+            events = events.filter(kind__in=kinds)
+        return self.page(events, self._items)
+
+    def _items(self, events: list[Event]) -> list[EventItem]:
+        names = collection_names(self.actor)
+        return [
+            EventItem(
+                kind=event.kind,
+                subject=event.subject,
+                actor=event.actor_name,
+                via=event.via,
+                collection=names.get(event.collection_id or 0),
+                data=event.data,
+                created_at=iso(event.created_at),
+            )
+            for event in events
+        ]
+
+
+class OneJob(Endpoint):
+    @documented({200: JobDetail})
+    def get(self, request: Request, id: UUID) -> Response:
+        """Get the state of a job that you started."""
+        return Response(_job(selectors.get_job(self.actor, id)))
+
+
+class CancelJob(Endpoint):
+    @documented({200: JobDetail})
+    def post(self, request: Request, id: UUID) -> Response:
+        """Cancel a job that has not ended."""
+        return Response(_job(actions.cancel_job(actor=self.actor, job_id=id)))

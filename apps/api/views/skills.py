@@ -1,0 +1,128 @@
+from dataclasses import replace
+
+from django.http import HttpResponseBase
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.access.selectors import select_collections
+from apps.api.downloads import archive_response, file_response
+from apps.api.edit_fields import EditBody, edit_from
+from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.parsing import OPTIONAL, Body, Text, Texts, Whole
+from apps.api.replies import WRITE_REPLIES, reply_to_write
+from apps.api.shapes.changes import Waiting
+from apps.api.shapes.skills import Detail, Item, WrittenDetail, items, served_detail
+from apps.authoring import actions
+from apps.core.errors import Invalid
+from apps.publishing.selectors import deliverable, get_deliverable
+from apps.versioning.revisions import file_of, files_of
+from skillnote.format.paths import repair_name
+
+COLLECTIONS_QUERY = {"collections": 'A comma list. Absent, or "*": those granted to you, and the defaults.'}
+
+
+class NewSkillBody(EditBody):
+    slug = Text(**OPTIONAL, max_length=200, help_text="A skill has one name. If both are given, this is it.")
+    collections = Texts(help_text="The first is the home. Those that do not exist are created.")
+
+
+class SkillEditBody(EditBody):
+    collections = Texts(**OPTIONAL, help_text="All of them, the home first.")
+    base_version = Whole(**OPTIONAL, help_text="Refuse with 409 unless this is still the latest version.")
+
+
+class MoveBody(Body):
+    collection = Text(allow_blank=False)
+    note = Text(default="")
+
+
+class Skills(Endpoint):
+    @documented({200: list[Item]}, query={**COLLECTIONS_QUERY, "include": "`content` adds content_md.", **PAGING})
+    def get(self, request: Request) -> Response:
+        """List the live skills, by name."""
+        served = deliverable(self.actor, select_collections(self.actor, self.listed("collections")))
+        return self.page(served, lambda rows: items(self.actor, rows, "content" in self.listed("include")))
+
+    @documented({201: WrittenDetail, 202: Waiting}, NewSkillBody)
+    def post(self, request: Request) -> Response:
+        """Propose a new skill."""
+        fields = self.body(NewSkillBody)
+        name, slug = fields["name"], fields["slug"]
+        if slug and repair_name(name or "") != slug:
+            name = slug
+        if name is None and not fields["files"]:
+            raise Invalid("name: This field is required.")
+        content = replace(edit_from(fields), name=name).apply()
+        written = actions.propose_skill(
+            actor=self.actor, content=content, collections=fields["collections"], note=fields["note"] or ""
+        )
+        return reply_to_write(self.actor, written, 201)
+
+
+class Skill(Endpoint):
+    @documented({200: Detail})
+    def get(self, request: Request, slug: str) -> Response:
+        """Get a live skill, by its name or an old one."""
+        return Response(served_detail(self.actor, get_deliverable(self.actor, slug)))
+
+    @documented(WRITE_REPLIES, SkillEditBody)
+    def patch(self, request: Request, slug: str) -> Response:
+        """Propose an edit. Only the fields that are sent are applied; a new name renames the skill."""
+        fields = self.body(SkillEditBody)
+        written = actions.propose_edit(
+            actor=self.actor,
+            name=slug,
+            edit=edit_from(fields),
+            base_version=fields["base_version"],
+            collections=fields["collections"],
+            note=fields["note"] or "",
+        )
+        return reply_to_write(self.actor, written)
+
+    @documented({204: None, 202: Waiting})
+    def delete(self, request: Request, slug: str) -> Response:
+        """Archive a skill, or without the right to, propose that."""
+        return reply_to_write(self.actor, actions.archive_skill(actor=self.actor, name=slug), 204)
+
+
+class SkillFile(Endpoint):
+    @documented({200: bytes})
+    def get(self, request: Request, slug: str, path: str) -> HttpResponseBase:
+        """Get the raw bytes of a live file."""
+        return file_response(file_of(get_deliverable(self.actor, slug).version.revision, path))
+
+
+class SkillDownload(Endpoint):
+    @documented({200: bytes})
+    def get(self, request: Request, slug: str) -> HttpResponseBase:
+        """Get the whole live folder as a ZIP, whose bytes are the same for as long as its digest is."""
+        version = get_deliverable(self.actor, slug).version
+        name = version.revision.name
+        response = archive_response(files_of(version.revision), f"{name}-current.zip")
+        response["X-Skill-Name"] = name
+        response["X-Skill-Version"] = f"current-{version.number}"
+        response["X-Skill-Digest"] = version.revision_id
+        return response
+
+
+class SkillMove(Endpoint):
+    @documented(WRITE_REPLIES, MoveBody)
+    def post(self, request: Request, slug: str) -> Response:
+        """Give a skill another home."""
+        fields = self.body(MoveBody)
+        written = actions.move_skill(
+            actor=self.actor, name=slug, collection_name=fields["collection"], note=fields["note"]
+        )
+        return reply_to_write(self.actor, written)
+
+
+class SkillLink(Endpoint):
+    @documented(WRITE_REPLIES)
+    def put(self, request: Request, slug: str, name: str) -> Response:
+        """Let another collection's readers receive a skill."""
+        return reply_to_write(self.actor, actions.link_skill(actor=self.actor, name=slug, collection_name=name))
+
+    @documented({204: None, 202: Waiting})
+    def delete(self, request: Request, slug: str, name: str) -> Response:
+        """Remove a link."""
+        return reply_to_write(self.actor, actions.unlink_skill(actor=self.actor, name=slug, collection_name=name), 204)

@@ -1,0 +1,20 @@
+from django.http import HttpResponse, HttpResponseNotModified
+from django.utils.http import parse_etags
+from rest_framework.request import Request
+
+from apps.api.endpoint import Endpoint, documented
+from apps.api.views.skills import COLLECTIONS_QUERY
+from apps.publishing.manifest import ManifestBody, manifest
+
+
+class Sync(Endpoint):
+    @documented({200: ManifestBody, 304: None}, query=COLLECTIONS_QUERY)
+    def get(self, request: Request) -> HttpResponse:
+        """Get what an agent should have on disk. Send the ETag back as If-None-Match."""
+        current = manifest(self.actor, self.listed("collections"))
+        headers = {"ETag": current.etag, "Cache-Control": "private, no-cache"}
+        # A proxy that compresses the body marks the tag as weak.
+        held = {tag.removeprefix("W/") for tag in parse_etags(request.headers.get("If-None-Match", ""))}
+        if current.etag in held:
+            return HttpResponseNotModified(headers=headers)
+        return HttpResponse(current.body, content_type="application/json", headers=headers)

@@ -1,0 +1,21 @@
+from allauth.account.decorators import secure_admin_login
+from allauth.account.models import EmailAddress
+from django.contrib import admin
+from django.contrib.auth.models import Group
+from django.urls import include, path
+
+admin.site.site_header = admin.site.site_title = "SkillNote admin"
+admin.site.login = secure_admin_login(admin.site.login)  # type: ignore[method-assign]
+# Django's groups mean nothing here, and allauth's form would write round the actions.
+admin.site.unregister([Group, EmailAddress])
+
+urlpatterns = [
+    path("", include("apps.api.urls")),
+    path("", include("apps.web.urls")),
+    path("admin/", admin.site.urls),
+]
+
+handler400 = "apps.web.views.errors.bad_request"
+handler403 = "apps.web.views.errors.forbidden"
+handler404 = "apps.web.views.errors.not_found"
+handler500 = "apps.web.views.errors.server_error"
