@@ -1,0 +1,55 @@
+import re
+from typing import Any
+
+from django import forms
+
+from apps.core.errors import Invalid
+from apps.versioning.lines import changed_spans, split_lines
+from apps.versioning.merge import CONFLICT_MARK
+
+
+class WelcomeForm(forms.Form):
+    username = forms.CharField(max_length=150)
+    password = forms.CharField(strip=False, max_length=1024)
+    again = forms.CharField(strip=False)
+
+    def clean(self) -> dict[str, Any] | None:
+        if self.cleaned_data.get("password") != self.cleaned_data.get("again"):
+            raise forms.ValidationError("The two passwords differ.")
+        return self.cleaned_data
+
+
+class EditorForm(forms.Form):
+    text = forms.CharField(strip=False, required=False)
+    note = forms.CharField(required=False)
+    base_version = forms.IntegerField(required=False, min_value=0, max_value=10**8)
+    digest = forms.CharField(required=False)
+    collection = forms.CharField(required=False)
+
+
+class DecisionForm(forms.Form):
+    digest = forms.CharField(required=False)
+    reason = forms.CharField(required=False)
+
+
+def cleaned(form: forms.Form) -> dict[str, Any]:
+    if not form.is_valid():
+        field, errors = next(iter(form.errors.items()))
+        raise Invalid(str(errors[0]) if field == "__all__" else f"{field.capitalize()}: {errors[0]}")
+    return form.cleaned_data
+
+
+def as_saved(typed: str, original: str) -> bytes:
+    """A browser sends every line break as CRLF. Untouched lines get their own back, and new ones the file's."""
+    if CONFLICT_MARK in typed and CONFLICT_MARK not in original:
+        raise Invalid("The text still has conflict markers in it. Keep the lines that you want, and remove the rest.")
+    old = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", original)
+    new = split_lines(typed.replace("\r\n", "\n"))
+    newline = "\r\n" if old and old[0].endswith("\r\n") else "\n"
+    saved: list[str] = []
+    position = 0
+    for span in changed_spans([re.sub(r"\r\n?", "\n", line) for line in old], new):
+        saved += old[position : span.start]
+        saved += (line.replace("\n", newline) for line in new[span.new_start : span.new_end])
+        position = span.end
+    return "".join(saved + old[position:]).encode()

@@ -1,0 +1,88 @@
+"""What every page shares."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.core.paginator import Page, Paginator
+from django.db import InterfaceError, OperationalError
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRefresh
+
+from apps.accounts.credentials import actor_for_user
+from apps.accounts.models import User
+from apps.authoring.outcomes import Outcome, Written
+from apps.core.errors import Refusal, Unavailable
+from apps.publishing.standing import State
+from apps.web.views.errors import error_page
+
+View = Callable[..., HttpResponse]
+
+PAGE_SIZE = 50
+_MOST_WARNINGS = 5
+
+
+def page(*methods: str) -> Callable[[View], View]:
+    """A view for signed-in people. It gets their actor after the request, and a refusal becomes an error page."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
+            try:
+                if isinstance(request.user, User):
+                    return view(request, actor_for_user(request.user), **arguments)
+            except Refusal as refusal:
+                return error_page(request, refusal)
+            except (OperationalError, InterfaceError):
+                return error_page(request, Unavailable("The database is unavailable. Try again in a moment."))
+            if wants_fragment(request):
+                return HttpResponseClientRefresh()
+            return redirect_to_login(request.get_full_path())
+
+        return never_cache(require_http_methods([*methods, *(["HEAD"] if "GET" in methods else [])])(guarded))
+
+    return decorate
+
+
+def wants_fragment(request: HttpRequest) -> bool:
+    htmx = getattr(request, "htmx", None)
+    return bool(htmx and not htmx.boosted and not htmx.history_restore_request)
+
+
+def render_list(request: HttpRequest, name: str, context: dict[str, Any]) -> HttpResponse:
+    """One address serves a page and the part of it that htmx replaces."""
+    response = render(
+        request, f"web/parts/{name}_rows.html" if wants_fragment(request) else f"web/{name}.html", context
+    )
+    response["Vary"] = "HX-Request"
+    return response
+
+
+def page_of(request: HttpRequest, rows: QuerySet[Any]) -> Page[Any]:
+    return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+
+
+def go_to_outcome(request: HttpRequest, written: Written) -> HttpResponseRedirect:
+    """Say truthfully what became of a write, and go to where it can be seen."""
+    standing, name = written.standing, written.standing.skill.name
+    if written.change and written.is_waiting:
+        if written.outcome is Outcome.BLOCKED:
+            messages.error(request, "The scan blocked this change. Edit it, or ask an owner to waive the findings.")
+        else:
+            messages.info(request, "The change is waiting for review. No agent receives it until it is approved.")
+        return redirect("change", written.change.pk)
+    if written.outcome is Outcome.UNCHANGED:
+        messages.info(request, f"Nothing changed: {name} already has this content.")
+    elif standing.state is State.LIVE:
+        messages.success(request, f"Version {standing.number} of {name} is live.")
+    else:
+        messages.info(request, f"Done. {name} is {standing.state}, so no agent receives it.")
+    for warning in written.messages[:_MOST_WARNINGS]:
+        messages.warning(request, warning)
+    return redirect("skill", name) if standing.role else redirect("library")

@@ -1,0 +1,37 @@
+from django.core.exceptions import DisallowedHost
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
+
+from apps.core.errors import Forbidden, NotFound, Refusal
+
+_TITLES = {403: "Not allowed", 404: "Not found", 500: "Something went wrong", 503: "Unavailable"}
+
+
+def error_page(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    """It reads nothing from the database, which may be what has failed."""
+    if request.path.startswith("/v1/"):
+        return JsonResponse(refusal.as_json(), status=refusal.status)
+    context = {"title": _TITLES.get(refusal.status, "That did not work"), "refusal": refusal}
+    return HttpResponse(render_to_string("web/error.html", context), status=refusal.status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, DisallowedHost):
+        return error_page(request, Refusal("This server does not know itself by that name. Set SKILLNOTE_URL."))
+    return error_page(request, Refusal("The request is malformed."))
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return error_page(request, Forbidden("You may not do that."))
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return error_page(request, Forbidden(f"The form could not be verified. Reload it and try again. ({reason})"))
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return error_page(request, NotFound("There is nothing at this address."))
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return error_page(request, Refusal("The server failed; its log has the cause.", "INTERNAL_ERROR", status=500))

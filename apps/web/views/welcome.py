@@ -1,0 +1,28 @@
+from django.contrib.auth import login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+
+from apps.accounts.actions import create_first_admin
+from apps.accounts.selectors import check_welcome_code
+from apps.core.errors import NotFound, Refusal
+from apps.web.forms import WelcomeForm, cleaned
+from apps.web.views.errors import error_page
+
+
+@never_cache
+@require_http_methods(["GET", "POST"])
+def welcome(request: HttpRequest, code: str) -> HttpResponse:
+    try:
+        check_welcome_code(code)
+        if request.method == "GET":
+            return render(request, "web/welcome.html")
+        fields = cleaned(WelcomeForm(request.POST))
+        login(request, create_first_admin(code=code, username=fields["username"], password=fields["password"]))
+    except NotFound as refusal:
+        return error_page(request, refusal)
+    except Refusal as refusal:
+        context = {"refusal": refusal, "username": request.POST.get("username", "")}
+        return render(request, "web/welcome.html", context, status=refusal.status)
+    return redirect("library")
