@@ -1,0 +1,39 @@
+# Needs only Python 3.11 or later. uv is installed under .tools, and the project under .venv.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+SYNC := env -u VIRTUAL_ENV -u UV_PROJECT_ENVIRONMENT $(UV) sync --quiet --frozen --python "$(PYTHON)"
+
+.PHONY: run test test-system lint bench install install-dev
+
+run: install
+	@exec $(BIN)/skillnote serve $(ARGS)
+
+test: install-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+# Real processes and a real browser. It needs Chromium on the PATH.
+test-system: install-dev
+	$(BIN)/pytest tests/system $(ARGS)
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	data=$$(mktemp -d) && trap 'rm -rf "$$data"' EXIT && export SKILLNOTE_DATA_DIR="$$data" && \
+		$(BIN)/mypy && $(BIN)/skillnote manage makemigrations --check --dry-run
+
+bench: install
+	$(BIN)/python -m bench $(ARGS)
+
+install: $(UV)
+	@$(SYNC) --no-dev --inexact
+
+install-dev: $(UV)
+	@$(SYNC)
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "SkillNote needs Python 3.11 or later: make PYTHON=python3.11")'
+	@echo "Setting up; this happens once."
+	@$(PYTHON) -m venv .tools
+	@.tools/bin/pip install --quiet --disable-pip-version-check 'uv>=0.13,<0.14'

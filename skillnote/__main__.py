@@ -1,0 +1,5 @@
+import sys
+
+from skillnote.cli import main
+
+sys.exit(main())

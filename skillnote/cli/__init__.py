@@ -1,0 +1,89 @@
+"""The `skillnote` command. Each subcommand imports what it needs when it runs, so that `sync` starts quickly."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from skillnote.client.commands import add_client_commands, run
+from skillnote.client.console import CommandError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments[:1] == ["manage"]:
+        return run(argparse.Namespace(command=_manage, arguments=arguments[1:]))
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if not hasattr(options, "command"):
+        parser.print_help(sys.stderr)
+        return 2
+    return run(options)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("skillnote", description="A registry that reviews the skills your agents follow.")
+    parser.add_argument("--version", action="store_const", dest="command", const=_version, default=argparse.SUPPRESS)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    lint = commands.add_parser("lint", help="check skills, offline", description="Check skills, offline.")
+    lint.add_argument("paths", nargs="+", metavar="PATH", help="a skill, a tree of skills, a .md file or a ZIP")
+    lint.add_argument("--agent", action="append", default=[], help="report all that this agent would refuse")
+    lint.add_argument("--strict", action="store_true", help="exit 1 on warnings too")
+    lint.add_argument("--json", action="store_true", help="print the results as JSON")
+    lint.set_defaults(command=_lint)
+
+    add_client_commands(commands)
+
+    serve = commands.add_parser("serve", help="run the server", description="Migrate, then run web, worker and beat.")
+    serve.add_argument("--host", default="127.0.0.1")
+    serve.add_argument("--port", type=int, default=8082)
+    serve.add_argument("--workers", type=int, default=1, metavar="N", help="web processes (default: 1)")
+    serve.set_defaults(command=_serve)
+
+    commands.add_parser("manage", help="run a management command, such as create_user")
+    return parser
+
+
+def _version(options: argparse.Namespace) -> int:
+    from importlib.metadata import version
+
+    print(f"skillnote {version('skillnote')}")
+    return 0
+
+
+def _lint(options: argparse.Namespace) -> int:
+    from skillnote.cli.lint import lint_command
+
+    return lint_command(options)
+
+
+def _serve(options: argparse.Namespace) -> int:
+    _set_up_django()
+    from skillnote.cli.serve import serve
+
+    return serve(options.host, options.port, options.workers)
+
+
+def _manage(options: argparse.Namespace) -> int:
+    _set_up_django()
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+
+    try:
+        execute_from_command_line(["skillnote manage", *options.arguments])
+    except ImproperlyConfigured as error:
+        raise CommandError(str(error)) from error
+    return 0
+
+
+def _set_up_django() -> None:
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+
+    # Not setdefault: the shell may name the settings of some other Django project.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "skillnote.settings"
+    try:
+        django.setup()
+    except ImproperlyConfigured as error:
+        raise CommandError(str(error)) from error

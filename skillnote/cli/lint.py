@@ -1,0 +1,53 @@
+import argparse
+import os
+from dataclasses import asdict, dataclass, field
+
+from skillnote.client.console import CommandError, print_json, say, tally
+from skillnote.format.errors import FormatError
+from skillnote.format.find import Found, find_skills
+from skillnote.format.limits import Limits
+from skillnote.format.lint import lint
+from skillnote.format.scan import scan
+from skillnote.format.skill import load_found
+from skillnote.format.targets import TARGETS
+
+_OUTCOMES = ("ok", "warned", "blocked", "refused")
+
+
+@dataclass
+class Linted:
+    path: str
+    name: str | None = None
+    description: str | None = None
+    digest: str | None = None
+    outcome: str = "refused"
+    messages: list[str] = field(default_factory=list)
+
+
+def lint_command(options: argparse.Namespace) -> int:
+    if unknown := set(options.agent) - set(TARGETS):
+        raise CommandError(f"no rules for the agent {min(unknown)}; there are some for {', '.join(TARGETS)}")
+    limits = Limits.from_environment(os.environ)
+    with find_skills(options.paths, limits) as everything:
+        results = [_lint_one(found, limits, options.agent) for found in everything]
+    if options.json:
+        print_json({"results": [asdict(result) for result in results]})
+    else:
+        for result in results:
+            if result.messages:
+                say(f"{result.outcome:<9} {result.path}", *result.messages)
+        say(tally((result.outcome for result in results), _OUTCOMES))
+    failing = _OUTCOMES[1:] if options.strict else _OUTCOMES[2:]
+    return int(any(result.outcome in failing for result in results))
+
+
+def _lint_one(found: Found, limits: Limits, agents: list[str]) -> Linted:
+    try:
+        skill = load_found(found, limits)
+        digest, report = skill.digest, scan(skill)
+        messages = [str(item) for item in (*report.findings, *skill.messages, *lint(skill, agents))]
+    except FormatError as error:
+        return Linted(found.path, messages=[str(error)])
+    outcome = "blocked" if report.blocks else "warned" if messages else "ok"
+    messages += (f"{path}: not text, so not scanned" for path in report.unread)
+    return Linted(found.path, skill.name, skill.description, digest, outcome, messages)

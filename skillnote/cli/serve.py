@@ -1,0 +1,71 @@
+"""`skillnote serve`: the web server, a Celery worker and beat, started and stopped together."""
+
+import os
+import socket
+import sys
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connections
+from django.urls import reverse
+
+from apps.accounts.selectors import site_has_admin, welcome_code
+from apps.core.startup import prepare_database
+from skillnote.cli.supervisor import Child, supervise
+from skillnote.client.console import CommandError
+
+_ALL_ADDRESSES = ("0.0.0.0", "::")
+
+
+def serve(host: str, port: int, workers: int) -> int:
+    if workers < 1 or not 0 <= port <= 65535:
+        raise CommandError("--workers must be 1 or more, and --port from 0 to 65535")
+    listener = _listen(host, port)
+    try:
+        prepare_database()
+    except ImproperlyConfigured as error:
+        raise CommandError(str(error)) from error
+    shown_host = "localhost" if host in _ALL_ADDRESSES else f"[{host}]" if ":" in host else host
+    url = settings.PUBLIC_URL or f"http://{shown_host}:{listener.getsockname()[1]}"
+    print(f"SkillNote is at {url}\nIts data is in {settings.DATA_DIR}", flush=True)
+    if not site_has_admin():
+        link = url + reverse("welcome", args=[welcome_code()])
+        print(f"\nOpen this link to create the first admin. It works once:\n\n  {link}\n", flush=True)
+    _release_database()
+
+    # With no public address, a server that listens everywhere cannot know the names that it is reached by.
+    any_name = host in _ALL_ADDRESSES and not settings.PUBLIC_URL
+    environment = {
+        **os.environ,
+        "SKILLNOTE_DATA_DIR": str(settings.DATA_DIR),
+        "SKILLNOTE_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, "*" if any_name else shown_host]),
+    }
+    return supervise(_children(listener.fileno(), workers), environment, settings.DATA_DIR)
+
+
+def _children(listener: int, workers: int) -> list[Child]:
+    # -P keeps a folder named `apps` in the working directory from shadowing ours.
+    python = [sys.executable, "-P", "-m"]
+    celery = [*python, "celery", "--quiet", "--app", "skillnote.celery"]
+    web = [Child("web server", [*python, "skillnote.cli.web", str(listener)], (listener,)) for _ in range(workers)]
+    return [
+        *web,
+        Child("worker", [*celery, "worker", "--pool", "threads", "--concurrency", "2", "--without-gossip"]),
+        Child("beat", [*celery, "beat", "--scheduler", "celery.beat:Scheduler"]),
+    ]
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Held here, so that a port in use is a plain error, and requests wait while a web process restarts."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise CommandError(f"cannot listen on {host}:{port}: {error.strerror or error}") from error
+
+
+def _release_database() -> None:
+    for connection in connections.all():
+        connection.close()
+        if close_pool := getattr(connection, "close_pool", None):
+            close_pool()

@@ -1,0 +1,175 @@
+"""`skillnote push`: find skills here, and send them in batches for the server to parse and propose."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from typing import IO, Any
+
+from skillnote.client.console import CommandError, Progress, print_json, say, tally, warn
+from skillnote.client.server import Server
+from skillnote.format.errors import FormatError, printable
+from skillnote.format.find import Found, find_skills
+from skillnote.format.limits import MIB
+from skillnote.format.pack import pack
+from skillnote.format.paths import repair_name
+
+OUTCOMES = ("live", "proposed", "unchanged", "blocked", "refused")
+_FAILURES = ("blocked", "refused")
+_BATCH_SKILLS = 40
+_BATCH_BYTES = 16 * MIB
+_FEW = 20
+
+Result = dict[str, Any]
+
+
+def push_command(options: argparse.Namespace) -> int:
+    server = Server.from_environment()
+    limits = server.limits()
+    with find_skills(options.paths, limits) as everything:
+        limits.check("import_skills", len(everything), "too many skills at once")
+        results = _Push(server, options).run(everything)
+    if options.json:
+        print_json({"results": results})
+    else:
+        _report(results, options.verbose or len(results) <= _FEW, server)
+    return int(any(result["outcome"] in _FAILURES for result in results))
+
+
+class _Push:
+    def __init__(self, server: Server, options: argparse.Namespace) -> None:
+        self._server = server
+        self._fields = {
+            "collection": printable(options.collection),
+            "note": options.note,
+            "create_collection": json.dumps(options.create),
+        }
+        self._earlier: dict[str, dict[str, str]] = {}
+
+    def run(self, everything: list[Found]) -> list[Result]:
+        results: list[Result] = []
+        progress = Progress("Pushed", len(everything))
+        for batch in _batches(everything):
+            try:
+                results += self._send(batch)
+            except CommandError as error:
+                if not self._earlier:
+                    raise self._explained(error) from error
+                # Some of it is in. Say so for each skill; pushing again picks up where this stopped.
+                warn(str(error))
+                return results + [_refused(found, f"not confirmed: {error}") for found in everything[len(results) :]]
+            progress.advance(len(batch))
+        return results
+
+    def _explained(self, error: CommandError) -> CommandError:
+        if error.code == "COLLECTION_NOT_FOUND":
+            return CommandError(f"{error} Add --create to make it.", error.code)
+        return error
+
+    def _send(self, batch: list[Found]) -> list[Result]:
+        results = {index: _refused(found, str(found.error)) for index, found in enumerate(batch) if found.error}
+        with tempfile.TemporaryFile() as body:
+            form = _Form(body)
+            for index, found in enumerate(batch):
+                try:
+                    if index not in results:
+                        form.add_skill(found)
+                except FormatError as error:
+                    results[index] = _refused(found, str(error))
+            sent = [index for index in range(len(batch)) if index not in results]
+            if sent:
+                form.finish({**self._fields, "earlier": json.dumps(self._earlier)})
+                answers = self._answers(self._server.upload("/v1/push", body, form.content_type), len(sent))
+                results.update((index, self._taken(batch[index], answer)) for index, answer in zip(sent, answers))
+        return [results[index] for index in range(len(batch))]
+
+    def _answers(self, reply: Any, expected: int) -> list[Result]:
+        answers = reply.get("results") if isinstance(reply, dict) else None
+        if not isinstance(answers, list) or len(answers) != expected:
+            raise self._server.not_a_registry()
+        return answers
+
+    def _taken(self, found: Found, answer: Result) -> Result:
+        if answer["outcome"] != "refused":
+            self._earlier.setdefault(answer["name"], {"path": printable(found.path), "digest": answer["digest"]})
+        # Clutter and symlinks were dealt with here, so only we can tell of them.
+        messages = list(dict.fromkeys([*map(str, found.messages), *answer["messages"]]))
+        return {**answer, "path": found.path, "messages": messages}
+
+
+def _refused(found: Found, message: str) -> Result:
+    return {
+        "path": found.path,
+        "name": None,
+        "outcome": "refused",
+        "messages": [message],
+        "digest": None,
+        "change": None,
+    }
+
+
+def _batches(everything: list[Found]) -> Iterator[list[Found]]:
+    batch: list[Found] = []
+    size = 0
+    for found in everything:
+        found_size = sum(file.size for file in found.files)
+        if batch and (len(batch) == _BATCH_SKILLS or size + found_size > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(found)
+        size += found_size
+    if batch:
+        yield batch
+
+
+class _Form:
+    """A multipart body, written to a file so that a large skill is never held whole."""
+
+    def __init__(self, body: IO[bytes]) -> None:
+        self._body = body
+        self._boundary = uuid.uuid4().hex
+        self.content_type = f"multipart/form-data; boundary={self._boundary}"
+
+    def add_skill(self, found: Found) -> None:
+        """The server falls back on the folder's or file's name, so that travels too, as a name would be spelt."""
+        with tempfile.TemporaryFile() as archive:
+            pack(found.files, archive, folder=_plain(found.folder))
+            archive.seek(0)
+            self._open_part(f'name="files"; filename="{_plain(found.file_stem) or "-"}.zip"')
+            shutil.copyfileobj(archive, self._body)
+        self._body.write(b"\r\n")
+        self._add_field("paths", printable(found.path))
+
+    def finish(self, fields: dict[str, str]) -> None:
+        for name, value in fields.items():
+            self._add_field(name, value)
+        self._body.write(f"--{self._boundary}--\r\n".encode())
+
+    def _add_field(self, name: str, value: str) -> None:
+        self._open_part(f'name="{name}"')
+        self._body.write(value.encode(errors="replace") + b"\r\n")
+
+    def _open_part(self, disposition: str) -> None:
+        self._body.write(f"--{self._boundary}\r\nContent-Disposition: form-data; {disposition}\r\n\r\n".encode())
+
+
+def _plain(name: str) -> str:
+    return repair_name(name)[:200]
+
+
+def _report(results: list[Result], in_full: bool, server: Server) -> None:
+    for result in results:
+        if in_full or result["outcome"] in _FAILURES:
+            waiting = result["change"] and result["outcome"] != "live"
+            link = [result["change"]["url"]] if waiting else []
+            say(f"{result['outcome']:<9} {result['name'] or '-'}  ({result['path']})", *result["messages"], *link)
+    warned = sum(bool(result["messages"]) for result in results if result["outcome"] not in _FAILURES)
+    if warned and not in_full:
+        say(f"{warned:,} more have messages, which --verbose shows.")
+    if any(result["outcome"] == "proposed" for result in results):
+        say(f"What was proposed waits for review at {server.origin}/review/")
+    say(tally((result["outcome"] for result in results), OUTCOMES))

@@ -1,0 +1,166 @@
+"""`skillnote review`, `withdraw` and `reinstate`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from skillnote.client.console import CommandError, Progress, print_json, say, tally
+from skillnote.client.server import Refused, Server
+from skillnote.format.errors import located, revealed
+
+_BATCH = 100
+_WAITING = "open,blocked"
+
+Change = dict[str, Any]
+
+
+def list_command(options: argparse.Namespace) -> int:
+    changes = _listed(Server.from_environment(), options, options.state)
+    if options.json:
+        print_json({"changes": changes})
+        return 0
+    width = max((len(change["skill"]) for change in changes), default=0)
+    for change in changes:
+        state = "rebase" if change["needs_rebase"] else change["state"]
+        about = f"{change['summary']} in {change['collection'] or 'another collection'}, by {change['author']}"
+        say(f"{change['id'][:8]}  {state:<8}  {change['skill']:<{width}}  {change['digest'][:12]}  {about}")
+    say(f"{len(changes):,} change{'' if len(changes) == 1 else 's'}.")
+    return 0
+
+
+def show_command(options: argparse.Namespace) -> int:
+    server = Server.from_environment()
+    shown = []
+    for chosen in _chosen(server, options):
+        # The diff comes first: if the change is edited in between, the digest will not match the one listed.
+        files = server.get(f"/v1/changes/{chosen['id']}/diff")
+        change = {**server.get(f"/v1/changes/{chosen['id']}"), "files": files}
+        if change["digest"] != chosen["digest"]:
+            raise CommandError(f"the change to {change['skill']} was edited just now; run this again")
+        shown.append(change)
+    if options.json:
+        print_json({"changes": shown})
+    else:
+        for change in shown:
+            _print_change(change)
+    return 0
+
+
+def approve_command(options: argparse.Namespace) -> int:
+    if options.all == bool(options.changes):
+        raise CommandError("name the changes to approve, or give --all")
+    server = Server.from_environment()
+    changes = _listed(server, options, _WAITING) if options.all else _chosen(server, options)
+    if options.digest and not (len(changes) == 1 and changes[0]["digest"].startswith(options.digest)):
+        raise CommandError("--digest must match the one change that is named; it may have been edited since")
+    results = []
+    progress = Progress("Reviewed", len(changes))
+    for start in range(0, len(changes) or 1, _BATCH):
+        batch = changes[start : start + _BATCH]
+        asked = [{"id": change["id"], "digest": change["digest"]} for change in batch]
+        answers = server.post("/v1/changes/approve", {"changes": asked})["results"]
+        for change, answer in zip(batch, answers):
+            messages = [answer["error"]["message"]] if answer["error"] else []
+            results.append(
+                _result(change, "waiting" if answer["outcome"] == "proposed" else answer["outcome"], messages)
+            )
+        progress.advance(len(batch))
+    return _report(results, ("live", "waiting", "refused"), options)
+
+
+def reject_command(options: argparse.Namespace) -> int:
+    return _for_each(options, "reject", lambda change: {"reason": options.reason})
+
+
+def rebase_command(options: argparse.Namespace) -> int:
+    return _for_each(options, "rebase", lambda change: {})
+
+
+def waive_command(options: argparse.Namespace) -> int:
+    return _for_each(options, "waivers", lambda change: {"digest": change["digest"], "reason": options.reason})
+
+
+def standing_command(options: argparse.Namespace) -> int:
+    path = f"/v1/skills/{quote(options.skill, safe='', errors='replace')}/{options.verb}"
+    status = Server.from_environment().post(path, {"reason": options.reason, "version": options.number})
+    if options.json:
+        print_json(status)
+    else:
+        done = "withdrawn" if options.verb == "withdraw" else "reinstated"
+        only = f"Version {options.number} is {done}. " if options.number else ""
+        say(f"{only}{status['name']} is {status['state']}, at version {status['version']}.")
+    return 0
+
+
+def _listed(server: Server, options: argparse.Namespace, state: str) -> list[Change]:
+    changes = server.get("/v1/changes", state=state, collection=options.collection)
+    if not isinstance(changes, list):
+        raise server.not_a_registry()
+    return changes
+
+
+def _chosen(server: Server, options: argparse.Namespace) -> list[Change]:
+    waiting = _listed(server, options, _WAITING)
+    chosen = {}
+    for word in options.changes:
+        matches = [change for change in waiting if change["skill"] == word]
+        matches = matches or [change for change in waiting if len(word) >= 4 and change["id"].startswith(word)]
+        if not matches:
+            raise CommandError(f"no waiting change that you can see matches {word}")
+        if len(matches) > 1:
+            raise CommandError(f"{word} matches several changes: {', '.join(match['id'][:8] for match in matches)}")
+        chosen[matches[0]["id"]] = matches[0]
+    return list(chosen.values())
+
+
+def _for_each(options: argparse.Namespace, route: str, body: Callable[[Change], dict[str, Any]]) -> int:
+    server = Server.from_environment()
+    results = []
+    for change in _chosen(server, options):
+        try:
+            after = server.post(f"/v1/changes/{change['id']}/{route}", body(change))
+            results.append(_result(after, after["state"], []))
+        except Refused as refusal:
+            results.append(_result(change, "refused", [str(refusal)]))
+    return _report(results, sorted({result["outcome"] for result in results}), options)
+
+
+def _result(change: Change, outcome: str, messages: list[str]) -> dict[str, Any]:
+    return {**{key: change[key] for key in ("id", "skill", "digest")}, "outcome": outcome, "messages": messages}
+
+
+def _report(results: list[dict[str, Any]], outcomes: Sequence[str], options: argparse.Namespace) -> int:
+    if options.json:
+        print_json({"results": results})
+    else:
+        for result in results:
+            if result["outcome"] == "refused" or len(results) <= 20:
+                say(f"{result['outcome']:<9} {result['skill']}  {result['digest'][:12]}", *result["messages"])
+        say(tally((result["outcome"] for result in results), outcomes))
+    return int(any(result["outcome"] == "refused" for result in results))
+
+
+def _print_change(change: Change) -> None:
+    say(f"change    {change['id']}  ({change['state']}{', needs a rebase' if change['needs_rebase'] else ''})")
+    say(f"skill     {change['skill']}: {change['summary']}, by {change['author']}")
+    say(f"digest    {change['digest']}")
+    say(f"approvals {len(change['approvers'])} of {change['policy']['required_approvals']}", *change["approvers"])
+    if change["note"]:
+        say("note", *change["note"].splitlines())
+    for finding in change["findings"]:
+        waived = f" (waived: {finding['waiver_reason']})" if finding["waived"] else ""
+        say(f"{finding['severity']:<9} {located(finding['message'], finding['path'], finding['line'])}{waived}")
+    for message in (*change["messages"], *(f"{path}: not text, so not scanned" for path in change["unread"])):
+        say(f"warning   {message}")
+    for file in change["files"]:
+        mode = {(False, True): ", made executable", (True, False): ", no longer executable"}
+        say("")
+        say(f"=== {file['path']} ({file['status']}{mode.get((file['was_executable'], file['executable']), '')})")
+        if file["diff"] is None:
+            say("binary or too large to show")
+        for line in (file["diff"] or "").split("\n")[:-1]:
+            say(revealed(line.removesuffix("\r")).expandtabs(4))
+    say("")
