@@ -7,7 +7,6 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "skillnote.settings")
 
 app = Celery("skillnote")
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.autodiscover_tasks()
 app.set_default()
 
 # Celery has no type annotations; this gives its decorator some.

@@ -1,11 +1,26 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=300,
-    suppress_health_check=list(HealthCheck),
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.cast")
+
+
+@pytest.fixture
+def site(db):
+    """An empty site. Rolled-back tests repeat event numbers, so each gets an epoch of its own, as a restore does."""
+    from django.core.cache import cache
+
+    from apps.core.models import Ledger, new_epoch
+
+    Ledger.objects.update(epoch=new_epoch())
+    cache.clear()
+
+
+@pytest.fixture
+def team(site):
+    from tests.cast import Team
+
+    return Team()

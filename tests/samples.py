@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+import tarfile
 import warnings
 import zipfile
 from pathlib import Path
@@ -46,8 +47,12 @@ def make_zip(files, modes=None, method=zipfile.ZIP_DEFLATED):
     return buffer.getvalue()
 
 
-def corpus_archive():
-    archive = os.environ.get("SKILLNOTE_TEST_CORPUS", "")
-    if not os.path.isfile(archive):
+def unpack_corpus(folder):
+    """Public skills, which are not ours to ship. The tests that need them skip without the archive."""
+    beside_the_checkout = Path(__file__).parents[2] / "shared/data/corpus.tar.xz"
+    path = Path(os.environ.get("SKILLNOTE_TEST_CORPUS") or beside_the_checkout)
+    if not path.is_file():
         pytest.skip("SKILLNOTE_TEST_CORPUS does not name an archive of public skills")
-    return archive
+    with tarfile.open(path) as archive:
+        archive.extractall(folder, filter="data")
+    return folder

@@ -3,22 +3,38 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Max, Q, QuerySet
+from django.db import connection
+from django.db.models import Q, QuerySet
+from django.db.models.expressions import RawSQL
 
 from apps.access.models import Collection, CollectionName, Grant, Role, Visibility
-from apps.accounts.models import Membership
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden, NotFound
 from apps.core.models import Event
 
 EVERYTHING_GRANTED = "*"
 
+# As SQL because nearly every request asks it, and the ORM takes far longer to build the query than the
+# database takes to answer it. Each half of the union has an index, which an OR of the two could not use.
+_GRANTS_HELD = """(
+    SELECT collection_id, role FROM access_grant WHERE user_id = %s
+    UNION ALL
+    SELECT collection_id, role FROM access_grant JOIN accounts_membership member USING (group_id)
+    WHERE member.user_id = %s
+) held"""
 
-def _grants_of(actor: Actor) -> QuerySet[Grant]:
-    if actor.user_id is None:
-        return Grant.objects.none()
-    groups = Membership.objects.filter(user_id=actor.user_id).values("group_id")
-    return Grant.objects.filter(Q(user_id=actor.user_id) | Q(group_id__in=groups))
+
+def _granted(actor: Actor, at_least: Role = Role.READER) -> Q:
+    arguments = (actor.user_id, actor.user_id, int(at_least))
+    return Q(pk__in=RawSQL(f"SELECT collection_id FROM {_GRANTS_HELD} WHERE role >= %s", arguments))
+
+
+def _granted_role(actor: Actor, collection: Collection) -> Role | None:
+    with connection.cursor() as cursor:
+        arguments = (actor.user_id, actor.user_id, collection.pk)
+        cursor.execute(f"SELECT MAX(role) FROM {_GRANTS_HELD} WHERE collection_id = %s", arguments)
+        (role,) = cursor.fetchone()
+    return Role(role) if role else None
 
 
 def collections_for(actor: Actor, at_least: Role = Role.READER) -> QuerySet[Collection]:
@@ -27,7 +43,7 @@ def collections_for(actor: Actor, at_least: Role = Role.READER) -> QuerySet[Coll
         collections = collections.filter(pk__in=actor.collection_ids)
     if actor.is_admin:
         return collections
-    allowed = Q(pk__in=_grants_of(actor).filter(role__gte=at_least).values("collection_id"))
+    allowed = _granted(actor, at_least)
     if at_least == Role.READER:
         allowed |= Q(visibility=Visibility.INTERNAL)
     return collections.filter(allowed)
@@ -39,8 +55,8 @@ def role_on(actor: Actor, collection: Collection) -> Role | None:
         return None
     if actor.is_admin:
         return Role.OWNER
-    if granted := _grants_of(actor).filter(collection=collection).aggregate(role=Max("role"))["role"]:
-        return Role(granted)
+    if granted := _granted_role(actor, collection):
+        return granted
     return Role.READER if collection.visibility == Visibility.INTERNAL else None
 
 
@@ -98,7 +114,7 @@ def select_collections(actor: Actor, names: Sequence[str] = ()) -> Selection:
     readable = collections_for(actor)
     chosen: dict[int, str] = {}
     if not names or EVERYTHING_GRANTED in names:
-        held = Q(pk__in=_grants_of(actor).values("collection_id")) | Q(is_default=True)
+        held = _granted(actor) | Q(is_default=True)
         chosen.update(readable.filter(held).values_list("pk", "name"))
     missing = {name.lower(): name for name in names if name != EVERYTHING_GRANTED}
     if missing:

@@ -21,6 +21,9 @@ class Gate:
     change: Change
     standing: Standing
 
+    def __post_init__(self) -> None:
+        self.change.skill = self.standing.skill  # The copy that was read under the lock.
+
     @cached_property
     def placement(self) -> Placement:
         return Placement.from_json(self.change.placement)

@@ -23,15 +23,14 @@ _RELATED += tuple(f"skill__{path}" for path in WITH_STANDING)
 
 
 def _within_roles(actor: Actor) -> QuerySet[Change]:
-    return Change.objects.filter(
-        Q(skill__home__in=collections_for(actor, Role.EDITOR)) | Q(entering__in=collections_for(actor, Role.REVIEWER))
-    ).select_related(*_RELATED)
+    editing, reviewing = collections_for(actor, Role.EDITOR), collections_for(actor, Role.REVIEWER)
+    return Change.objects.filter(Q(skill__home__in=editing) | Q(entering__in=reviewing))
 
 
 def changes(actor: Actor, states: Sequence[str] = (), collection: str = "", skill: str = "") -> QuerySet[Change]:
     """Oldest first. Others' unreviewed text is for people who review, so a token without that scope gets none."""
     actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
-    found = _within_roles(actor).order_by("created_at", "pk")
+    found = _within_roles(actor).select_related(*_RELATED).order_by("created_at", "pk")
     if not actor.has(Scope.REVIEW):
         found = found.filter(pk__in=Participant.objects.filter(user_id=actor.require_user()).values("change_id"))
     if unknown := set(states) - set(Change.State.values):
@@ -65,9 +64,8 @@ def lock_change(actor: Actor, change_id: UUID, *any_of: Scope) -> Gate:
     skill_id = _found(_within_roles(actor), change_id).skill_id
     actor.require(*any_of)
     standing = lock_standing(actor, skill_id)
-    mine = Change.objects.all() if actor.has(Scope.REVIEW) else changes(actor)
+    mine = Change.objects.select_related("revision") if actor.has(Scope.REVIEW) else changes(actor)
     change = _found(mine, change_id)
-    change.skill = standing.skill
     return Gate(change, standing)
 
 

@@ -138,9 +138,7 @@ def get_version(actor: Actor, standing: Standing, name: int | str) -> Version:
 
 
 def shows_version_text(actor: Actor, standing: Standing, version: Version) -> bool:
-    if standing.state is State.ARCHIVED or not actor.has(Scope.READ):
-        return actor.has(Scope.REVIEW)
-    return standing.shows_text(actor, version.revision)
+    return actor.has(Scope.READ, Scope.REVIEW) and standing.shows_text(actor, version.revision)
 
 
 def collections_shown(actor: Actor, skills: Sequence[Skill]) -> dict[UUID, list[str]]:

@@ -72,7 +72,7 @@ class Standing:
         """Text that was taken back is for people who review. It never goes to an agent's token."""
         if actor.has(Scope.REVIEW):
             return True
-        if self.publication and self.publication.withdrawn_at:
+        if self.publication and (self.publication.withdrawn_at or self.publication.archived_at):
             return False
         return not any(revision and is_withdrawn(revision) for revision in revisions)
 

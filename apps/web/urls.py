@@ -1,11 +1,12 @@
 from allauth.account import views as account
 from django.urls import path
+from django.views.decorators.http import require_safe
 from django.views.generic import RedirectView
 
 from apps.web.views import editor, review, skills, welcome
 
 urlpatterns = [
-    path("", RedirectView.as_view(pattern_name="library")),
+    path("", require_safe(RedirectView.as_view(pattern_name="library"))),
     path("skills/", skills.library, name="library"),
     path("skills/<name>/", skills.skill, name="skill"),
     path("skills/<name>/edit/", editor.edit_skill, name="edit_skill"),

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from skillnote.client.console import CommandError, Progress, print_json, say, tally, warn
-from skillnote.client.server import Server
+from skillnote.client.server import Refused, Server
 from skillnote.format.errors import FormatError, printable
 from skillnote.format.find import Found, find_skills
 from skillnote.format.limits import MIB
@@ -43,6 +43,7 @@ def push_command(options: argparse.Namespace) -> int:
 class _Push:
     def __init__(self, server: Server, options: argparse.Namespace) -> None:
         self._server = server
+        self._lists_all = options.json
         self._fields = {
             "collection": printable(options.collection),
             "note": options.note,
@@ -57,18 +58,15 @@ class _Push:
             try:
                 results += self._send(batch)
             except CommandError as error:
-                if not self._earlier:
-                    raise self._explained(error) from error
-                # Some of it is in. Say so for each skill; pushing again picks up where this stopped.
-                warn(str(error))
-                return results + [_refused(found, f"not confirmed: {error}") for found in everything[len(results) :]]
+                # Say for each skill what is known. Pushing again picks up where this stopped.
+                reason = f"{error} Add --create to make it." if error.code == "COLLECTION_NOT_FOUND" else str(error)
+                if not results and not self._lists_all:
+                    raise CommandError(reason, error.code) from error
+                warn(reason)
+                message = reason if isinstance(error, Refused) else f"not confirmed: {reason}"
+                return results + [_refused(found, message) for found in everything[len(results) :]]
             progress.advance(len(batch))
         return results
-
-    def _explained(self, error: CommandError) -> CommandError:
-        if error.code == "COLLECTION_NOT_FOUND":
-            return CommandError(f"{error} Add --create to make it.", error.code)
-        return error
 
     def _send(self, batch: list[Found]) -> list[Result]:
         results = {index: _refused(found, str(found.error)) for index, found in enumerate(batch) if found.error}
@@ -83,11 +81,17 @@ class _Push:
             sent = [index for index in range(len(batch)) if index not in results]
             if sent:
                 form.finish({**self._fields, "earlier": json.dumps(self._earlier)})
-                answers = self._answers(self._server.upload("/v1/push", body, form.content_type), len(sent))
+                answers = self._answers(body, form.content_type, len(sent))
                 results.update((index, self._taken(batch[index], answer)) for index, answer in zip(sent, answers))
         return [results[index] for index in range(len(batch))]
 
-    def _answers(self, reply: Any, expected: int) -> list[Result]:
+    def _answers(self, body: IO[bytes], content_type: str, expected: int) -> list[Result]:
+        try:
+            reply = self._server.upload("/v1/push", body, content_type)
+        except Refused as refusal:
+            if "results" not in refusal.details:
+                raise
+            reply = refusal.details
         answers = reply.get("results") if isinstance(reply, dict) else None
         if not isinstance(answers, list) or len(answers) != expected:
             raise self._server.not_a_registry()

@@ -26,9 +26,9 @@ _WRITE_SECONDS = 900
 class Refused(CommandError):
     """The registry itself said no."""
 
-    def __init__(self, message: str, code: str, status: int) -> None:
+    def __init__(self, message: str, code: str, details: Mapping[str, Any]) -> None:
         super().__init__(message, code)
-        self.status = status
+        self.details = details
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -124,4 +124,4 @@ class Server:
             return CommandError(f"the server at {self.origin} is unavailable: HTTP {error.code}", "UNAVAILABLE")
         if error.code >= 500:
             return CommandError(f"the server at {self.origin} is unavailable: {message}", "UNAVAILABLE")
-        return Refused(f"the token was refused: {message}" if error.code == 401 else message, code, error.code)
+        return Refused(f"the token was refused: {message}" if error.code == 401 else message, code, problem)

@@ -108,7 +108,7 @@ class _Reader:
         # For something left open, the parser gives up at the end; the fault is where it was opened.
         left_open = any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
         mark = error.context_mark if left_open and error.context_mark else error.problem_mark
-        line = self._line(self._offset(mark)) if mark else FIRST_LINE
+        line = self._line(min(self._offset(mark), len(self._result.text.rstrip()))) if mark else FIRST_LINE
         if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and may meet its own cap first.
             self._check_depth(self._limits.frontmatter_depth + 1, line)
         cause = ", ".join(part for part in (error.context, error.problem) if part)

@@ -1,5 +1,3 @@
-import tarfile
-
 import pytest
 
 from skillnote.format.errors import FormatError
@@ -8,7 +6,7 @@ from skillnote.format.scan import scan
 from skillnote.format.skill import load_files, load_found
 from skillnote.format.tree import File
 from tests.format.attacks import ATTACKS, ORDINARY
-from tests.samples import ATTACK, corpus_archive, skill_md
+from tests.samples import ATTACK, skill_md, unpack_corpus
 
 
 def scanned(text=None, *others):
@@ -74,8 +72,7 @@ def test_finding_does_not_repeat_the_secret():
 
 
 def test_at_most_one_public_skill_in_200_is_blocked(tmp_path):
-    with tarfile.open(corpus_archive()) as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack_corpus(tmp_path)
     blocks = {}
     with find_skills([str(tmp_path)]) as everything:
         for found in everything:

@@ -13,6 +13,7 @@ from rest_framework.response import Response
 from apps.api.endpoint import Endpoint, documented
 from apps.api.parsing import Body, Text, parse_json
 from apps.authoring.actions import Earlier, Pushed, push_skills
+from apps.authoring.outcomes import Outcome
 from apps.core.errors import Invalid
 from skillnote.format.find import Found, find_in_file
 
@@ -54,7 +55,7 @@ class Push(Endpoint):
 
     @documented({200: PushResults}, PushBody)
     def post(self, request: Request) -> Response:
-        """Propose every skill in the files, and give an outcome for each."""
+        """Propose every skill in the files, and give an outcome for each. If all are refused, 422 carries them."""
         fields = self.body(PushBody)
         if len(fields["paths"]) not in (0, len(fields["files"])):
             raise Invalid("paths: Give one for each file, or none.")
@@ -66,7 +67,10 @@ class Push(Endpoint):
             create=fields["create_collection"],
             note=fields["note"],
         )
-        return Response(PushResults(results=[self._result(item) for item in pushed]))
+        results = [self._result(item) for item in pushed]
+        if all(item.outcome is Outcome.REFUSED for item in pushed):
+            raise Invalid(f"{pushed[0].path}: {pushed[0].messages[0]}", "ALL_SKILLS_REFUSED", results=results)
+        return Response(PushResults(results=results))
 
     def _result(self, pushed: Pushed) -> PushResult:
         change = None

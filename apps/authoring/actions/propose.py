@@ -8,6 +8,7 @@ from apps.access.models import Role
 from apps.authoring.actions.settle import STAYS_WITHDRAWN, settle
 from apps.authoring.candidate import Candidate
 from apps.authoring.checks import RESCAN_JOB, SCAN, store_result
+from apps.authoring.gate import Gate
 from apps.authoring.models import Change, Check, Participant
 from apps.authoring.outcomes import Outcome, Written
 from apps.core.actor import Actor, Scope
@@ -52,7 +53,7 @@ def propose(*, actor: Actor, standing: Standing, proposal: Proposal) -> Written:
     change = next((change for change in alike if change.revision_id == candidate.digest), None)
     if change and change.base_version == standing.number:
         Participant.objects.get_or_create(change=change, user_id=actor.require_user(), defaults={"contributed": False})
-        return settle(actor, change, standing, [*candidate.messages, "the same change was already waiting"])
+        return settle(actor, Gate(change, standing), [*candidate.messages, "the same change was already waiting"])
     if change is None and proposal.origin == PUSH:
         change = next((change for change in alike if _is_own_push(actor, change)), None)
     if change is None:
@@ -120,4 +121,4 @@ def put_content(
         enqueue_job(actor=actor, kind=RESCAN_JOB, payload=payload, collection_id=standing.skill.home_id)
     kind = "change.proposed" if is_new else "change.edited"
     standing.record(actor, kind, change=str(change.pk), digest=candidate.digest)
-    return settle(actor, change, standing, candidate.messages)
+    return settle(actor, Gate(change, standing), candidate.messages)

@@ -15,7 +15,7 @@ from apps.authoring.outcomes import Outcome
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Refusal, refusing_bad_format
 from skillnote.format.find import Found
-from skillnote.format.skill import load_found
+from skillnote.format.skill import SkillContent, load_found
 
 
 @dataclass(frozen=True)
@@ -46,22 +46,42 @@ def push_skills(
     note: str = "",
 ) -> list[Pushed]:
     """Propose each skill, in order and in a transaction of its own. One that is refused stops no other."""
-    note = checked_note(note)
+    note, taken = checked_note(note), dict(earlier or {})
     if create and find_collection(actor, collection_name) is None:
+        found = list(found)
+        if refused := _refusals_if_none_is_valid(found):
+            return refused
         create_collection(actor=actor, name=collection_name)
     home = get_collection(actor, collection_name)
     actor.require(Scope.WRITE)
     require_role(actor, home, Role.EDITOR)
-    taken = dict(earlier or {})
     return [_push_one(actor, home, item, taken, note) for item in found]
+
+
+def _refusals_if_none_is_valid(found: list[Found]) -> list[Pushed]:
+    """A bad upload must not leave a new collection behind."""
+    refused = []
+    for item in found:
+        try:
+            _load(item)
+        except Refusal as refusal:
+            refused.append(Pushed(item.path, Outcome.REFUSED, [refusal.message]))
+        else:
+            return []
+    return refused
+
+
+def _load(found: Found) -> tuple[SkillContent, str]:
+    with refusing_bad_format():
+        content = load_found(found, settings.LIMITS)
+        return content, content.digest
 
 
 def _push_one(actor: Actor, home: Collection, found: Found, taken: dict[str, Earlier], note: str) -> Pushed:
     name = None
     try:
-        with refusing_bad_format():
-            content = load_found(found, settings.LIMITS)
-            name, digest = content.name, content.digest
+        content, digest = _load(found)
+        name = content.name
         if first := taken.get(name):
             if first.digest == digest:
                 return Pushed(found.path, Outcome.UNCHANGED, [f"identical to {first.path}"], name, digest)

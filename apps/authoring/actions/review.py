@@ -19,7 +19,7 @@ def approve_change(*, actor: Actor, change_id: UUID, digest: str) -> Written:
     )
     if is_new:
         gate.standing.record(actor, "change.approval_given", change=str(change_id), digest=digest)
-    return settle(actor, gate.change, gate.standing)
+    return settle(actor, gate)
 
 
 @recorded()

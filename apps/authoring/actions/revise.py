@@ -36,7 +36,7 @@ def revise_change(
         if note is not None and checked_note(note) != change.note:
             change.note = checked_note(note)
         elif candidate.digest == change.revision_id:
-            return settle(actor, change, gate.standing, candidate.messages)
+            return settle(actor, gate, candidate.messages)
         return _replace_content(actor, gate, candidate, contributes=True, keep_base=True)
 
 

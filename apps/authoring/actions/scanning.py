@@ -29,7 +29,7 @@ def record_check(*, actor: Actor, change_id: UUID, digest: str, name: str, resul
     store_result(gate.change, digest, name, result)
     gate.standing.record(actor, "change.checked", change=str(change_id), check=name, status=result.status)
     if gate.change.is_waiting and digest == gate.change.revision_id:
-        settle(actor, gate.change, gate.standing)
+        settle(actor, gate)
     return gate.change
 
 
@@ -64,13 +64,13 @@ def waive_findings(
         gate.require_waiting()
         gate.require_digest(digest)
         hashes = _store_waivers(actor, gate, checked_reason(reason), rule, path)
-        written = settle(actor, gate.change, gate.standing)
+        written = settle(actor, Gate(gate.change, gate.standing))  # The old gate remembers its verdict.
     blocked = Change.objects.filter(skill__home=gate.standing.skill.home, state=Change.State.BLOCKED)
     for other_id in set(blocked.filter(revision__files__blob_id__in=hashes).values_list("pk", flat=True)):
         with suppress(Conflict), recorded():
             other = _lock(actor, other_id)
             if other.change.is_waiting:
-                settle(actor, other.change, other.standing)
+                settle(actor, other)
     return written
 
 

@@ -19,10 +19,9 @@ from apps.versioning.names import release_names
 STAYS_WITHDRAWN = "the skill is withdrawn, so no agent receives it until it is reinstated"
 
 
-def settle(actor: Actor, change: Change, standing: Standing, messages: Sequence[str] = ()) -> Written:
+def settle(actor: Actor, gate: Gate, messages: Sequence[str] = ()) -> Written:
     """Bring a waiting change's state in line with its checks, and let it through if the policy is met."""
-    change.skill = standing.skill
-    gate = Gate(change, standing)
+    change, standing = gate.change, gate.standing
     said = [*messages, *gate.verdict.messages] if standing.shows_text(actor, change.base_revision) else []
     if gate.verdict.blocks:
         set_state(actor, gate, Change.State.BLOCKED)

@@ -1,0 +1,97 @@
+"""A `skillnote serve` of its own, on a free port and a throwaway data folder. The system tests use it too."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+COMMAND = str(Path(sys.executable).with_name("skillnote"))
+PASSWORD = "correct horse battery"
+_START_SECONDS = 120
+
+
+@dataclass
+class Site:
+    command: str
+    folder: Path
+    environment: dict[str, str]
+    process: subprocess.Popen[bytes]
+    url: str = ""
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "serve.log").read_text()
+
+    def run(
+        self, *arguments: str | Path, token: str = "", cwd: Path | None = None, stdin: str = ""
+    ) -> subprocess.CompletedProcess[str]:
+        environment = {**self.environment, "SKILLNOTE_URL": self.url, "SKILLNOTE_TOKEN": token}
+        command = [self.command, *map(str, arguments)]
+        return subprocess.run(
+            command, env=environment, cwd=cwd or self.folder, input=stdin, capture_output=True, text=True, timeout=1800
+        )
+
+    def manage(self, *arguments: str, stdin: str = "") -> str:
+        ran = self.run("manage", *arguments, stdin=stdin)
+        if ran.returncode:
+            raise RuntimeError(ran.stderr)
+        return ran.stdout.strip()
+
+    def add_user(self, name: str, scopes: str, *options: str) -> str:
+        """Create a user, and give a token of theirs."""
+        self.manage("create_user", name, "--password-stdin", *options, stdin=PASSWORD)
+        return self.manage("create_token", name, "--scopes", scopes)
+
+    def call(self, token: str, method: str, path: str, body: Any = None) -> tuple[int, Any]:
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        content = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, content, headers, method=method)
+        try:
+            with urllib.request.urlopen(request, timeout=120) as response:
+                return response.status, json.loads(response.read() or "null")
+        except urllib.error.HTTPError as error:
+            return error.code, json.load(error)
+
+    def children(self) -> list[int]:
+        listed = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True, text=True)
+        return [int(pid) for pid in listed.stdout.split()]
+
+
+@contextmanager
+def running_site(
+    folder: Path, command: str = COMMAND, settings: Mapping[str, str] | None = None, options: Sequence[str] = ()
+) -> Iterator[Site]:
+    folder.mkdir(parents=True, exist_ok=True)
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SKILLNOTE_", "DJANGO_"))}
+    environment = {**inherited, "SKILLNOTE_DATA_DIR": str(folder / "data"), **(settings or {})}
+    with open(folder / "serve.log", "wb") as log:
+        serve = [command, "serve", "--port", "0", *options]
+        process = subprocess.Popen(serve, env=environment, cwd=folder, stdout=log, stderr=log, start_new_session=True)
+    site = Site(command, folder, environment, process)
+    try:
+        _wait_until_up(site)
+        yield site
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGINT)
+        process.wait(30)
+
+
+def _wait_until_up(site: Site) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while not (announced := re.search(r"SkillNote is at (\S+)\n", site.log)):
+        if site.process.poll() is not None or time.monotonic() > deadline:
+            raise RuntimeError(f"the server did not start:\n{site.log}")
+        time.sleep(0.1)
+    site.url = announced[1]
+    site.call("", "GET", "/health")

@@ -1,0 +1,31 @@
+"""Rules of the design that import-linter cannot state."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_views_touch_no_model_manager_and_save_nothing():
+    for path in [*ROOT.glob("apps/api/**/*.py"), *ROOT.glob("apps/web/**/*.py")]:
+        assert not re.search(r"\.objects\b|\.save\(|\.bulk_|\.delete\(\)", path.read_text()), path
+
+
+def test_only_propose_creates_a_change():
+    creating = [
+        path.relative_to(ROOT).as_posix()
+        for path in ROOT.glob("apps/**/*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call)
+        and re.fullmatch(r"Change|.*(Change\.objects|changes)\.\w*create", ast.unparse(node.func))
+    ]
+    assert creating == ["apps/authoring/actions/propose.py"]
+
+
+def test_client_needs_only_the_standard_library():
+    modules = ", ".join(f"skillnote.client.{path.stem}" for path in ROOT.glob("skillnote/client/[a-z]*.py"))
+    without_packages = [sys.executable, "-S", "-c", f"import skillnote.cli, {modules}"]
+    assert subprocess.run(without_packages, cwd=ROOT, capture_output=True, text=True).stderr == ""

@@ -1,0 +1,42 @@
+"""Real processes. SKILLNOTE_TEST_COMMAND names an installed `skillnote` to test in place of the checkout's."""
+
+import os
+import uuid
+
+import psycopg
+import pytest
+
+from bench.harness import COMMAND, running_site
+
+
+@pytest.fixture
+def command():
+    return os.environ.get("SKILLNOTE_TEST_COMMAND") or COMMAND
+
+
+@pytest.fixture
+def sqlite_site(tmp_path, command):
+    with running_site(tmp_path / "site", command) as site:
+        yield site
+
+
+@pytest.fixture
+def production_site(tmp_path, command):
+    """PostgreSQL, Redis and two web processes."""
+    postgres, redis = (os.environ.get(f"SKILLNOTE_TEST_{name}_URL") for name in ("DATABASE", "REDIS"))
+    if not (postgres and redis):
+        pytest.skip("SKILLNOTE_TEST_DATABASE_URL and SKILLNOTE_TEST_REDIS_URL are not both set")
+    name = f"system_{uuid.uuid4().hex}"
+    settings = {"SKILLNOTE_DATABASE_URL": f"{postgres.rpartition('/')[0]}/{name}", "SKILLNOTE_REDIS_URL": redis}
+    with psycopg.connect(postgres, autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+        try:
+            with running_site(tmp_path / "site", command, settings, ["--workers", "2"]) as site:
+                yield site
+        finally:
+            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite_site", "production_site"])
+def any_site(request):
+    return request.getfixturevalue(request.param)
