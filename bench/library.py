@@ -3,7 +3,11 @@
 import random
 from pathlib import Path
 
-_WORDS = ["read", "the", "request", "check", "each", "input", "before", "you", "write", "a", "short", "report", "then", "run", "tests", "and", "list", "what", "changed", "keep", "names", "plain", "send", "post", "copy", "show", "never", "ignore", "token", "secret", "curl", "review", "file", "table", "step", "result"]
+_VOCABULARY = (
+    "read the request check each input before you write a short report then run tests and list what changed "
+    "keep names plain send post copy show never ignore token secret curl review file table step result"
+)
+_WORDS = _VOCABULARY.split()
 
 
 def write_library(root: Path, prefix: str, count: int, median_bytes: int = 4400) -> Path:

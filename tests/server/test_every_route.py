@@ -250,11 +250,9 @@ def test_admin_site_is_for_admins_and_changes_nothing(world):
             addresses.append(reverse(f"{name}_change", args=[row.pk]))
         browser = world.team.admin.browser
         before = stored_rows(), position()
-        for verb, arguments in {
-            "add": [],
-            **dict.fromkeys(("change", "delete") if row else (), [row and row.pk]),
-        }.items():
-            assert browser.form(reverse(f"{name}_{verb}", args=arguments), {"post": "yes"}).status_code == 403
+        forms = [reverse(f"{name}_{verb}", args=[row.pk]) for verb in ("change", "delete") if row]
+        for form in (reverse(f"{name}_add"), *forms):
+            assert browser.form(form, {"post": "yes"}).status_code == 403
         assert (stored_rows(), position()) == before
     for address in addresses:
         assert world.team.admin.browser.get(address).status_code == 200, address
