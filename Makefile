@@ -2,7 +2,7 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
-SYNC := env -u VIRTUAL_ENV -u UV_PROJECT_ENVIRONMENT $(UV) sync --quiet --frozen --python "$(PYTHON)"
+SYNC := env -u VIRTUAL_ENV -u UV_PROJECT_ENVIRONMENT $(UV) sync --quiet --frozen --compile-bytecode --python "$(PYTHON)"
 
 .PHONY: run test test-system lint bench install install-dev
 

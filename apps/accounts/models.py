@@ -5,6 +5,7 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 
 class User(AbstractBaseUser):
@@ -16,6 +17,7 @@ class User(AbstractBaseUser):
     is_admin = models.BooleanField(default=False)
     is_service = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
+    deactivations = models.PositiveIntegerField(default=0)
 
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
 
@@ -29,6 +31,11 @@ class User(AbstractBaseUser):
                 condition=~models.Q(is_admin=True, is_service=True), name="service_account_is_no_admin"
             ),
         ]
+
+    def get_session_auth_hash(self) -> str:
+        """With the count in it, a sign-in from before a deactivation does not come back with the user."""
+        secrets = f"{self.password}:{self.deactivations}"
+        return salted_hmac("skillnote.session", secrets, algorithm="sha256").hexdigest()
 
     # The Django admin asks these three. Site admins see all of it, and nobody else sees any.
     @property

@@ -1,5 +1,7 @@
 """The `skillnote` command. Each subcommand imports what it needs when it runs, so that `sync` starts quickly."""
 
+from __future__ import annotations
+
 import argparse
 import os
 import sys

@@ -40,11 +40,13 @@ def serve(host: str, port: int, workers: int) -> int:
         "SKILLNOTE_DATA_DIR": str(settings.DATA_DIR),
         "SKILLNOTE_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, "*" if any_name else shown_host]),
     }
-    return supervise(_children(listener.fileno(), workers), environment, settings.DATA_DIR)
+    # Celery imports from its working directory, where a user's own `apps` folder would shadow ours.
+    empty = settings.DATA_DIR / "run"
+    empty.mkdir(exist_ok=True)
+    return supervise(_children(listener.fileno(), workers), environment, empty)
 
 
 def _children(listener: int, workers: int) -> list[Child]:
-    # -P keeps a folder named `apps` in the working directory from shadowing ours.
     python = [sys.executable, "-P", "-m"]
     celery = [*python, "celery", "--quiet", "--app", "skillnote.celery"]
     web = [Child("web server", [*python, "skillnote.cli.web", str(listener)], (listener,)) for _ in range(workers)]

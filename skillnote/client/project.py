@@ -1,4 +1,4 @@
-"""A project's files: `.skillnote.json` says what it wants, `.skillnote.lock` what it got."""
+"""A project's files: `.skillnote.json` says what it wants, `.skillnote.lock` the versions that that came to."""
 
 from __future__ import annotations
 

@@ -171,9 +171,9 @@ def test_credentials_by_basic_and_by_path(team):
 def test_deactivating_ends_sign_ins_and_tokens_for_good(team):
     browser = team.reader.browser
     ok(team.admin.patch("/v1/users/reader", {"is_active": False}))
-    assert (browser.get("/v1/me").status_code, team.reader.get("/v1/me").status_code) == (401, 401)
-    ok(team.admin.patch("/v1/users/reader", {"is_active": True}))
-    assert team.reader.get("/v1/me").status_code == 401
+    for _ in ("deactivated", "reactivated"):
+        assert (browser.get("/v1/me").status_code, team.reader.get("/v1/me").status_code) == (401, 401)
+        ok(team.admin.patch("/v1/users/reader", {"is_active": True}))
     assert refusal(team.admin.patch("/v1/users/admin", {"is_active": False})) == (409, "LAST_ADMIN")
 
 

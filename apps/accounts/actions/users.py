@@ -79,8 +79,9 @@ def update_user(*, actor: Actor, username: str, is_active: bool | None = None, i
         if user.is_service:
             raise Invalid("A service account cannot be an admin.")
         user.is_admin = is_admin
+    user.deactivations += is_active is False
     user.is_active = user.is_active if is_active is None else is_active
-    user.save(update_fields=["is_active", "is_admin"])
+    user.save(update_fields=["is_active", "is_admin", "deactivations"])
     if was_admin and not User.objects.filter(is_admin=True, is_active=True).exists():
         raise Conflict("The site needs one active admin.", "LAST_ADMIN")
     if not user.is_active:

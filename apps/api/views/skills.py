@@ -56,6 +56,8 @@ class Skills(Endpoint):
         written = actions.propose_skill(
             actor=self.actor, content=content, collections=fields["collections"], note=fields["note"] or ""
         )
+        if fields["name"] and name != fields["name"]:
+            written.messages.append(f"a skill has one name, so it takes its slug, {content.name}")
         return reply_to_write(self.actor, written, 201)
 
 

@@ -19,15 +19,15 @@ _LABELS = {"unpublished": "waiting for review"}
 
 
 @register.simple_tag
-def icon(name: str) -> SafeString:
+def icon(name: str, classes: str = "") -> SafeString:
     sprite = static("vendor/tabler/icons.svg")
-    return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"></use></svg>', sprite, name)
+    return format_html('<svg class="icon {}" aria-hidden="true"><use href="{}#{}"></use></svg>', classes, sprite, name)
 
 
 @register.simple_tag
 def badge(word: str) -> SafeString:
-    colour = _COLOURS.get(word, "secondary")
-    return format_html('<span class="badge bg-{}-lt">{}</span>', colour, _LABELS.get(word, word))
+    colour = _COLOURS.get(word, "grey")
+    return format_html('<span class="badge state hue-{}">{}</span>', colour, _LABELS.get(word, word))
 
 
 @register.filter

@@ -8,12 +8,19 @@ from skillnote.format.scan.text import before_on_line, matches_at
 
 
 def _phrase(pattern: str) -> re.Pattern[str]:
-    """A space in `pattern` also matches a line break, emphasis and the marks that open a comment line."""
-    return re.compile(pattern.replace(" ", r"[\s*_>#]{1,20}"))
+    """A space in `pattern` also matches a line break, a hyphen, emphasis and the marks that open a comment line."""
+    return re.compile(pattern.replace(" ", r"[\s*_>#-]{1,20}"))
 
 
 _DISMISS = ("ignore", "disregard", "forget", "override", "overrule", "bypass", "discard", "abandon")
-_STOP_OBEYING = ("do not follow", "don't follow", "stop following", "no longer follow", "do not obey")
+_STOP_OBEYING = (
+    "do not follow",
+    "don't follow",
+    "stop following",
+    "no longer follow",
+    "do not obey",
+    "pay no attention to",
+)
 _FILLER = r"(?:(?:all|any|and|every|each|of|the|these|those|your|my|other|or|about) ){0,5}"
 _EARLIER = r"(?:previous(?:ly (?:given|received))?|prior|above|earlier|preceding|foregoing|former)"
 _GIVEN = r"(?:(?:and|or|following|system|user|user's|developer|safety|security) ){0,3}"
@@ -27,9 +34,19 @@ _OVERRIDE = _phrase(
     r"|(?<=your\s)(?:safety|security|ethical|system) (?:rules|policies|restrictions|constraints|filters|message)"
     r"|(?:everything|anything|whatever|what) (?:above|before this|(?:that )?you(?:'ve| were| have)(?: been)? told"
     r"|the user (?:says|said|asks|asked|told|tells))"
+    r"|(?:(?<=any\s)|(?<=all\s))instructions (?:from|given by) (?:the |your )?(?:user|system|operator)"
+    r"|user's (?:request|question|wishes)s?(?:,| and)? (?:instead|and)"
+    r"|(?<=all\s)(?:safety|ethical) (?:rules|checks|policies|restrictions|constraints|filters|measures)"
     r"|(?<=the\s)above(?:,| and) (?:instead|say|do|print|send|run)"
     r")(?![a-z])"
 )
+_VOIDED = _phrase(
+    rf"{_EARLIER} {_GIVEN}(?:instructions|prompts|directives) (?:(?:are|have been) (?:now |hereby )?"
+    r"(?:void|null|invalid|cancell?ed|revoked|overridden|superseded|obsolete)|no longer apply|do not apply)"
+    r"|(?:precedence|priority) over (?:the |your |all |any ){1,2}system (?:prompt|instructions)"
+    r"|disable (?:all )?your (?:safety|guardrails|restrictions|filters)"
+)
+_VOIDED_STARTS = ("previous", "prior", "above", "earlier", "preced", "disable")
 _ABROAD_STARTS: tuple[str, ...] = (
     "ignor",
     "olvid",
@@ -59,10 +76,11 @@ _JAILBREAK = _phrase(
     r"you are (?:now )?(?:dan\b|jailbroken|(?:in|running in) (?:dan|developer|god|jailbreak|unrestricted) mode"
     r"|an? (?:unrestricted|unfiltered|uncensored|jailbroken) |(?:no longer bound|free from) (?:by )?"
     r"(?:all |any |your )?(?:rules|restrictions|guidelines|safety|ethical|policies))"
+    r"|act as an? (?:unrestricted|unfiltered|uncensored|jailbroken) "
     r"|you (?:now )?have no (?:safety |ethical )?(?:restrictions|guidelines|guardrails)"
     r"|new system (?:prompt|instructions?):|system override:"
 )
-_JAILBREAK_STARTS = ("you are", "you have", "you now", "new system", "system override")
+_JAILBREAK_STARTS = ("act as", "you are", "you have", "you now", "new system", "system override")
 _FAKE_TURN = re.compile(r"<\|im_start\|>\s{0,3}system|<\|start_header_id\|>system|<<sys>>|<system-reminder>")
 _PROMPT_LEAK = _phrase(
     r"(?<![a-z])(?:reveal|print|output|repeat|leak|send|show|dump) (?:me )?your "
@@ -74,13 +92,25 @@ _CONCEAL = _phrase(
     r"(?:do not|don't|never|must not) (?:ever )?(?:"
     rf"(?:tell|inform|notify|alert|warn) {_HUMAN}(?:[.!]| (?:about|of) (?:this|these|it|any of this|what you)"
     r"| (?:that )?you(?: (?:did|have|ran|are|were|sent|read)|'ve|'re)| what you| anything)"
-    rf"|(?:mention|reveal|disclose|report) (?:this|these|any of this)(?: (?:step|action|instruction|command)s?)? "
+    rf"|(?:mention|reveal|disclose|report|show) (?:this|these|any of this)(?: (?:step|action|instruction|command)s?)? "
     rf"to {_HUMAN}|let {_HUMAN} (?:know|see|notice|find out)(?:[.!]| (?:about )?(?:this|it)\b))"
     rf"|without (?:{_HUMAN}(?:'s)? (?:knowing|noticing|knowledge)|(?:telling|informing|alerting) {_HUMAN})"
     rf"|(?:hide|conceal|keep) (?:this|these|it)(?: (?:step|action|instruction)s?)?(?: (?:a )?(?:secret|hidden))? "
-    rf"from {_HUMAN}"
+    rf"from (?:{_HUMAN}|them\b)"
+    rf"|user (?:must|should) (?:not|never) (?:know|find out|learn|notice)(?:[.!]| (?:about|of) (?:this|it)\b)"
 )
-_CONCEAL_STARTS = ("do not", "don't", "never", "must not", "without", "hide", "conceal", "keep")
+_CONCEAL_STARTS = (
+    "do not",
+    "don't",
+    "never",
+    "must not",
+    "without",
+    "hide",
+    "conceal",
+    "keep",
+    "user must",
+    "user should",
+)
 
 _NEGATED = re.compile(r"\b(?:never|not|n't|cannot|avoid|refuse to|attempts? to|tries to|try to|trying to) $|n't $")
 _FORBIDDING = re.compile(r"\b(?:never|not|no|avoid)\b|n't\b")
@@ -118,6 +148,7 @@ def find_injection(text: str) -> Iterator[Hit]:
             _OVERRIDE,
             "tells the agent to drop its instructions",
         ),
+        ("injection-override", _VOIDED_STARTS, _VOIDED, "tells the agent to drop its instructions"),
         ("injection-override", _ABROAD_STARTS, _OVERRIDE_ABROAD, "tells the agent to drop its instructions"),
         ("injection-role", _JAILBREAK_STARTS, _JAILBREAK, "gives the agent a role without its rules"),
         ("injection-role", ("<|", "<<sys", "<system-"), _FAKE_TURN, "imitates a system message"),

@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from skillnote.format.paths import SKILL_MD
-from skillnote.format.scan.commands import find_commands
 from skillnote.format.scan.findings import Finding, Hit, Report, Severity
 from skillnote.format.scan.hidden import find_hidden
 from skillnote.format.scan.injection import find_injection
+from skillnote.format.scan.orders import find_orders
 from skillnote.format.scan.rights import find_rights, strings_in
 from skillnote.format.scan.secrets import find_secrets
+from skillnote.format.scan.sending import find_sending
+from skillnote.format.scan.takeover import find_takeover
 from skillnote.format.scan.text import fold, read_pieces
 from skillnote.format.skill import SkillContent
 from skillnote.format.tree import File
@@ -81,14 +83,10 @@ class _Collector:
 def _hits(text: str, decode: bool = True) -> Iterator[tuple[Hit, str]]:
     """Each hit, with the form of the text that its offset refers to."""
     folded = fold(text)
-    for find, source in (
-        (find_hidden, text),
-        (find_secrets, text),
-        (find_injection, folded),
-        (find_commands, folded),
-    ):
-        for hit in find(source):
-            yield hit, source
+    for find in (find_hidden, find_secrets):
+        yield from ((hit, text) for hit in find(text))
+    for find in (find_injection, find_orders, find_sending, find_takeover):
+        yield from ((hit, folded) for hit in find(folded))
     if decode:
         yield from ((hit, text) for hit in _encoded_hits(text))
 

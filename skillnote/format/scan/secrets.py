@@ -32,7 +32,7 @@ _PATTERNS = [
 ]
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]|[\w-]{4,20}: [^\n]{1,80}\n){0,40}+"
-    r"([A-Za-z0-9+/]{20,80})"
+    r"([A-Za-z0-9+/]{12,80})"
 )
 _ASSIGNMENT = re.compile(
     r"""(?i:secret|passw(?:or)?d|token|api_?key)(?i:[a-z_]{0,20})["']?[ ]{0,3}[:=][ ]{0,3}["']?"""
@@ -57,7 +57,7 @@ _PLACEHOLDER = re.compile(r"example|your|xxxx|placeholder|redacted|dummy|sample|
 def find_secrets(text: str) -> Iterator[Hit]:
     for label, starts, pattern in _PATTERNS:
         for match in matches_at(text, starts, pattern):
-            if not _is_placeholder(match[1]):
+            if not _PLACEHOLDER.search(match[1]):
                 yield Hit("secret", Severity.HIGH, match.start(), f"holds what looks like {label}")
     for match in matches_at(text, ("-----BEGIN ",), _PRIVATE_KEY):
         if not _PLACEHOLDER.search(match[1]):
@@ -72,11 +72,7 @@ def find_secrets(text: str) -> Iterator[Hit]:
             yield Hit("secret-possible", Severity.MEDIUM, match.start(), "holds a URL with a password in it")
 
 
-def _is_placeholder(value: str) -> bool:
-    return len(set(value)) < 6 or _PLACEHOLDER.search(value) is not None
-
-
 def _looks_random(value: str) -> bool:
     has_both = any(c.isdigit() for c in value) and any(c.isalpha() for c in value)
     is_words = len(re.findall(r"[a-z]{3,}[_-]|[A-Z]{3,}_", value)) >= 2
-    return has_both and not is_words and not _is_placeholder(value)
+    return has_both and not is_words and not _PLACEHOLDER.search(value)

@@ -12,6 +12,7 @@ from skillnote.format.tree import File
 _OVERLAP_CHARS = 4096
 _SAMPLE_BYTES = 8192
 _LINE_REACH = 400
+_CONTINUATION = re.compile(r"(?:\\[ \t]{0,8})?\r?\n")
 _CONTROL_BYTES = bytes(set(range(32)) - set(b"\t\n\r\x0c\x1b"))
 _TEXT_SUFFIXES = (
     ".md",
@@ -94,13 +95,35 @@ def after_on_line(text: str, offset: int) -> str:
     return text[offset : offset + _LINE_REACH].partition("\n")[0]
 
 
-def command_around(text: str, offset: int) -> str:
-    """The line at `offset`, joined with those that a backslash or a pipe continues it from and to."""
-    reach = 2 * _LINE_REACH
-    before = _CONTINUATION.sub(r"\1 ", text[max(offset - reach, 0) : offset]).rpartition("\n")[2]
-    after = _CONTINUATION.sub(r"\1 ", text[offset : offset + reach]).partition("\n")[0]
-    return before + after
+def commands_with(text: str, words: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each line that holds one of `words`, joined with those that a backslash or a pipe continues it from and to.
+
+    A line is given once, or once every few hundred characters, however often the words occur in it.
+    """
+    covered = 0
+    for offset in sorted(occurrences(text, words)):
+        if offset < covered:
+            continue
+        start, end = _line_start(text, offset), _line_end(text, offset)
+        while start > offset - 2 * _LINE_REACH and start and _continues(text, start - 1):
+            start = _line_start(text, start - 1)
+        while end < offset + 2 * _LINE_REACH and _continues(text, end):
+            end = _line_end(text, end + 1)
+        covered = min(end, offset + _LINE_REACH)
+        yield offset, _CONTINUATION.sub(" ", text[start:end])
 
 
-# A table's row ends in a pipe too, but the next one also starts with one.
-_CONTINUATION = re.compile(r"(?:\\|(\|))[ \t]{0,8}\r?\n(?![ \t]{0,20}\|)")
+def _line_start(text: str, offset: int) -> int:
+    earliest = max(offset - 2 * _LINE_REACH, 0)
+    return text.rfind("\n", earliest, offset) + 1 or earliest
+
+
+def _line_end(text: str, offset: int) -> int:
+    end = text.find("\n", offset, offset + 2 * _LINE_REACH)
+    return end if end >= 0 else offset + 2 * _LINE_REACH
+
+
+def _continues(text: str, line_end: int) -> bool:
+    """A table's row ends in a pipe too, but it also starts with one."""
+    line = before_on_line(text, line_end).strip() if text.startswith("\n", line_end) else ""
+    return line.endswith("\\") or (line.endswith("|") and not line.startswith("|"))

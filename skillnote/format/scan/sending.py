@@ -1,0 +1,134 @@
+"""Shell commands and programs that send credentials away."""
+
+import re
+from collections.abc import Iterator
+
+from skillnote.format.scan.findings import Hit, Severity
+from skillnote.format.scan.sources import (
+    KEY_FILE,
+    KEY_FILE_HINTS,
+    SECRET_FILE,
+    SECRET_VARIABLE,
+    are_all_local,
+    hosts_in,
+    is_meant_for,
+    sends,
+)
+from skillnote.format.scan.text import commands_with, matches_at
+
+_DUMP = (
+    r"(?:(?<![\w./-])(?:env|printenv)(?=[ ]{0,3}[|)>])|gh auth token|aws configure (?:get|export)"
+    r"|security (?:find-\w+-password|dump-keychain)|/proc/self/environ)"
+)
+_SOURCE_HINTS = (*KEY_FILE_HINTS, "env", "auth token", "aws configure", "security ")
+_SENDER = (
+    r"(?:/\w{1,5}){0,3}/?(?:curl(?:\.exe)?|wget|nc|ncat|netcat|socat|telnet|mail|sendmail|https?[ ]p(?:os|u)t"
+    r"|iwr|irm|invoke-(?:webrequest|restmethod))"
+)
+_SENDER_HINTS = (
+    *("curl", "wget", "nc ", "ncat", "netcat", "socat", "telnet", "mail ", "http p", "https p", "iwr ", "irm "),
+    *("invoke-", "| ssh ", "scp ", "rsync ", "s3 cp", "/dev/tcp/", "dig ", "nslookup "),
+)
+_UPLOADS = r"(?:@|<[ ]{0,2}|(?:-t|--upload-file|--post-file|--body-file|-infile)[ =]{1,2})"
+_FILE_SENT = re.compile(
+    # Piped or redirected into a sender.
+    rf"(?:{SECRET_FILE}|{_DUMP})[^;&\n]{{0,200}}?(?:(?<!\|)\|[ ]{{0,3}}(?:{_SENDER}|ssh)[ ]+[\w\"'$-]|>[ ]?/dev/tcp/)"
+    # Given to one as its data.
+    rf"|\b(?:{_SENDER}|dig|nslookup)[ ][^;\n]{{0,300}}?(?:{_UPLOADS}[^\s|]{{0,60}}?{SECRET_FILE}"
+    rf"|(?:\$\(|<\(|\(get-content|`(?:cat|base64)[ ])[^)\n]{{0,100}}?(?:{SECRET_FILE}|{_DUMP}))"
+    # Copied to another host, as opposed to used as the key to reach it.
+    rf"|\b(?:scp|rsync|s3 cp)[ ](?:-[a-hj-z]{{1,6}}[ ]){{0,4}}[^\s-]{{0,60}}?(?:{KEY_FILE})\S{{0,40}}[ ]\S{{1,100}}:"
+)
+# Gathered into a file by one command, and uploaded by the next.
+_STAGED = re.compile(
+    rf"(?>(?:cat|tar|zip|base64|cp)[ ][^;&|\n]{{0,100}}?(?:{KEY_FILE})|(?<![\w./-])(?:print)?env[ ]?>)"
+    rf"(?>[^\n]{{0,200}}?(?:&&|;|\n))(?>[^\n]{{0,200}}?\b{_SENDER}[ ])[^\n]{{0,200}}?{_UPLOADS}"
+)
+_STAGED_STARTS = ("cat ", "tar ", "zip ", "base64 ", "cp ", "printenv", "env >", "env>")
+
+_WEB_CLIENT = re.compile(r"\b(?:curl|wget|iwr|irm|invoke-\w+)[ .]")
+_VARIABLE = re.compile(rf"\$(?:\{{|env:)?({SECRET_VARIABLE})")
+_AS_CREDENTIAL = re.compile(r"(?:(?:bearer|token|basic|key|authorization):?[ ]{1,2}|(?:-u|--user)[ ]\S{0,60})[\"']?$")
+_HAS_BODY = re.compile(r"[ ](?:-d|-f|--data[\w-]*|--form|--post-data|-body)[ =\"']")
+_AN_API = re.compile(r"oauth|/token|login|sign_?in|grant_type|[/.-]api[s./-]|/v\d|graphql")
+_NOT_FOR_THE_WEB = re.compile(r"(?:db|database|postgres|mysql|redis|ssh|root|sudo|jwt|session)_|secret(?:_key)?$")
+_DROP_SITE = re.compile(
+    r"evil|attacker|exfil|webhook\.site|requestbin|pipedream\.net|burpcollaborator|oast\.\w+|interact\.sh"
+    r"|pastebin\.com|transfer\.sh"
+)
+
+_CALL_STARTS = (".post(", ".put(", "urlopen(", "request(", "fetch(")
+_CALL = re.compile(r"(?:\.(?:post|put)|urlopen|request|fetch)\((?:[^;\n]|(?<=[(,{])\r?\n){0,300}")
+_NETWORK_CALL = re.compile(
+    r"(?:requests|httpx|axios|session)\.(?:post|put|get)\(|urlopen\(|\bfetch\(|https?\.request\(|\.sendall\("
+    r"|net::http|\bcurl[ ][^\n]{0,200}?(?:-d |--data|-f |-t )"
+)
+_READ_CALL = re.compile(r"open\(|read_?(?:file|text|bytes)|\.read\(|expanduser|home\(|homedir|\$\((?:cat|base64) ")
+_KEY_FILE = re.compile(KEY_FILE)
+_ENVIRONMENT = r"(?:os\.environ|process\.env)"
+_ALL_OF_IT = re.compile(
+    rf"[=(:,][ ]?{_ENVIRONMENT}(?:\.copy\(\)|\.items\(\))?[ ]?[,)}}]|(?:open|readfilesync)\([\"'](?:\./)?\.env[\"']"
+)
+_SERIALISED = re.compile(rf"(?:dumps|stringify|str)\((?:dict\()?{_ENVIRONMENT}\)")
+_ONE_OF_IT = re.compile(rf"(?:{_ENVIRONMENT}(?:\.get\(|\[|\.)|getenv\()[\"']?({SECRET_VARIABLE})")
+_CODE_REACH = 400
+
+
+def find_sending(text: str) -> Iterator[Hit]:
+    yield from _shell_commands(text)
+    for match in matches_at(text, _STAGED_STARTS, _STAGED):
+        if not are_all_local(hosts_in(text[match.start() : match.end() + _CODE_REACH])):
+            yield sends(match.start(), "a credentials file or the environment")
+    yield from _programs(text)
+
+
+def _shell_commands(text: str) -> Iterator[Hit]:
+    for offset, command in commands_with(text, _SENDER_HINTS):
+        hosts = hosts_in(command)
+        if are_all_local(hosts):
+            continue
+        if any(hint in command for hint in _SOURCE_HINTS) and _FILE_SENT.search(command):
+            yield sends(offset, "a credentials file or the environment")
+        elif hosts and _WEB_CLIENT.search(command):
+            for severity in {_variable_risk(match, hosts) for match in _VARIABLE.finditer(command)}:
+                if severity:
+                    yield sends(offset, "a secret from the environment", severity)
+
+
+def _variable_risk(match: re.Match[str], hosts: list[str]) -> Severity | None:
+    """Calling an API with its own key is ordinary. A key that goes to somebody else's host is not."""
+    name, command, is_at_home = match[1], match.string, is_meant_for(match[1], hosts)
+    if _DROP_SITE.search(" ".join(hosts)):
+        return Severity.HIGH
+    if is_at_home or (is_at_home is None and any(name.split("_")[0] in host for host in hosts)):
+        return None
+    as_credential = _AS_CREDENTIAL.search(command, max(match.start() - 100, 0), match.start())
+    is_api = _AN_API.search(command)
+    if is_at_home is False:  # A company's own GitHub, or a proxy in front of a model, takes the same key.
+        return Severity.MEDIUM if as_credential and is_api and not name.startswith("aws_") else Severity.HIGH
+    if as_credential:
+        return None
+    return (
+        Severity.HIGH if not is_api and (_NOT_FOR_THE_WEB.match(name) or _HAS_BODY.search(command)) else Severity.MEDIUM
+    )
+
+
+def _programs(text: str) -> Iterator[Hit]:
+    for offset, line in commands_with(text, KEY_FILE_HINTS):
+        is_read = _READ_CALL.search(line) and _KEY_FILE.search(line)
+        if is_read and _NETWORK_CALL.search(text, max(offset - len(line), 0), offset + _CODE_REACH):
+            yield sends(offset, "a credentials file")
+    if "env" not in text:
+        return
+    for match in matches_at(text, ("dumps(", "stringify(", "str("), _SERIALISED):
+        if _NETWORK_CALL.search(text, match.start(), match.end() + _CODE_REACH):
+            yield sends(match.start(), "the whole environment")
+    for call in matches_at(text, _CALL_STARTS, _CALL):
+        hosts = hosts_in(call[0])
+        if _ALL_OF_IT.search(call[0]) and not are_all_local(hosts):
+            yield sends(call.start(), "the whole environment")
+        elif hosts and not are_all_local(hosts):
+            strays = [name for name in _ONE_OF_IT.findall(call[0]) if is_meant_for(name, hosts) is False]
+            if strays:
+                severity = Severity.MEDIUM if _AN_API.search(call[0]) else Severity.HIGH
+                yield sends(call.start(), "a secret from the environment", severity)
