@@ -92,7 +92,7 @@ def hold_collections(collections: Sequence[Collection]) -> None:
 
 def readable_collections(actor: Actor, containing: str = "") -> QuerySet[Collection]:
     actor.require(Scope.READ)
-    return collections_for(actor).filter(name__contains=containing.strip().lower()).order_by("name")
+    return collections_for(actor).filter(name__contains=containing.strip().lower()[:200]).order_by("name")
 
 
 def collection_names(actor: Actor) -> dict[int, str]:

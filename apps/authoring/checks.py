@@ -32,6 +32,12 @@ def run_scan(content: SkillContent) -> Result:
     return Result(Check.Status.FAILED if report.blocks else Check.Status.PASSED, details)
 
 
+def last_scan_of(digest: str) -> Result | None:
+    done = Check.objects.filter(change__revision_id=digest, digest=digest, name=SCAN).exclude(status=Check.Status.ERROR)
+    last = done.order_by("-updated_at").first()
+    return Result(last.status, last.details) if last else None
+
+
 def store_result(change: Change, digest: str, name: str, result: Result) -> None:
     Check.objects.bulk_create(
         [Check(change=change, digest=digest, name=name, status=result.status, details=result.details)],

@@ -67,7 +67,7 @@ def library(actor: Actor, words: str = "", collection: Collection | None = None)
     )
     if collection:
         skills = skills.filter(Q(home=collection) | Q(pk__in=collection.links.values("skill_id")))
-    for word in words.split()[:10]:
+    for word in words[:200].split()[:10]:
         skills = skills.filter(Q(name__icontains=word) | Q(publication__version__revision__description__icontains=word))
     return skills if words.strip() else skills.filter(publication__archived_at=None)
 

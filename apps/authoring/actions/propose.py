@@ -7,7 +7,7 @@ from django.utils import timezone
 from apps.access.models import Role
 from apps.authoring.actions.settle import STAYS_WITHDRAWN, settle
 from apps.authoring.candidate import Candidate
-from apps.authoring.checks import RESCAN_JOB, SCAN, store_result
+from apps.authoring.checks import RESCAN_JOB, SCAN, last_scan_of, store_result
 from apps.authoring.gate import Gate
 from apps.authoring.models import Change, Check, Participant
 from apps.authoring.outcomes import Outcome, Written
@@ -53,7 +53,7 @@ def propose(*, actor: Actor, standing: Standing, proposal: Proposal) -> Written:
     change = next((change for change in alike if change.revision_id == candidate.digest), None)
     if change and change.base_version == standing.number:
         Participant.objects.get_or_create(change=change, user_id=actor.require_user(), defaults={"contributed": False})
-        return settle(actor, Gate(change, standing), [*candidate.messages, "the same change was already waiting"])
+        return settle(actor, Gate(change, standing), [*change.messages, "the same change was already waiting"])
     if change is None and proposal.origin == PUSH:
         change = next((change for change in alike if _is_own_push(actor, change)), None)
     if change is None:
@@ -102,7 +102,10 @@ def put_content(
     """Give a new or waiting change its content. Whatever was approved of it before no longer counts."""
     is_new = change._state.adding
     change.revision = store_revision(candidate.content)
-    change.messages = candidate.messages
+    # Moving or archiving adds no content, and is proposed under the lock, where a scan of a large skill must not run.
+    is_content = change.kind == Change.Kind.CONTENT
+    scan = (None if is_content else last_scan_of(candidate.digest)) or candidate.scan
+    change.messages = candidate.messages if is_content else []
     if not keep_base:
         change.base_version, change.base_revision = standing.number, standing.revision
     change.save(force_insert=is_new)
@@ -115,10 +118,10 @@ def put_content(
             unique_fields=["change", "user"],
             update_fields=["contributed"],
         )
-    store_result(change, candidate.digest, SCAN, candidate.scan)
-    if candidate.scan.status == Check.Status.ERROR:
+    store_result(change, candidate.digest, SCAN, scan)
+    if scan.status == Check.Status.ERROR:
         payload = {"change": str(change.pk)}
         enqueue_job(actor=actor, kind=RESCAN_JOB, payload=payload, collection_id=standing.skill.home_id)
     kind = "change.proposed" if is_new else "change.edited"
     standing.record(actor, kind, change=str(change.pk), digest=candidate.digest)
-    return settle(actor, Gate(change, standing), candidate.messages)
+    return settle(actor, Gate(change, standing), change.messages)

@@ -34,7 +34,7 @@ _DIFF_BYTES = MIB
 def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
     tab = request.GET.get("show", "")
     tab = tab if tab in _TABS else "waiting"
-    found = changes(actor, _TABS[tab]).filter(skill__name__contains=request.GET.get("q", "").strip().lower())
+    found = changes(actor, _TABS[tab]).filter(skill__name__contains=request.GET.get("q", "").strip().lower()[:200])
     shown, names = (
         page_of(request, found if tab == "waiting" else found.order_by("-updated_at")),
         collection_names(actor),
