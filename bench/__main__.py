@@ -5,6 +5,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench.harness import Site, running_site
@@ -19,24 +21,37 @@ _FILL_SKILLS = 2500
 def main() -> int:
     parser = argparse.ArgumentParser("make bench ARGS=", description="Time a push, its approval and a sync.")
     parser.add_argument("--skills", type=Path, help="a tree of skills to push (default: 600 made-up ones)")
-    parser.add_argument("--library", type=int, default=5000, help="skills to add for the growth check")
-    parser.add_argument("--database-url", default="", help="an empty PostgreSQL database (default: SQLite)")
+    parser.add_argument("--library", type=int, default=5000, help="skills to add for the growth check; 0 skips it")
+    parser.add_argument("--postgres", nargs=2, default=["", ""], metavar="URL", help="two empty databases")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        with running_site(folder / "site", settings={"SKILLNOTE_DATABASE_URL": options.database_url}) as site:
-            bench = Bench(site, folder)
-            bench.warm_up()
-            small = bench.probe("small")
-            bench.main_job(options.skills.resolve() if options.skills else write_library(folder / "skills", "s", 600))
-            bench.fill(options.library)
-            large = bench.probe("large")
+        with running_bench(folder / "large", options.postgres[0]) as large:
+            large.main_job(options.skills.resolve() if options.skills else write_library(folder / "skills", "s", 600))
+            if not options.library:
+                return 0
+            large.fill(options.library)
+            with running_bench(folder / "small", options.postgres[1]) as small:
+                # In turns, so that a machine whose speed drifts slows both alike.
+                rounds = [(small.probe(number), large.probe(number)) for number in range(_PROBES)]
     print(f"\n{'ms per skill':<16}{'new library':>14}{f'+{options.library:,} skills':>16}{'ratio':>8}")
-    for step in small:
-        print(f"{step:<16}{small[step]:>14.1f}{large[step]:>16.1f}{large[step] / small[step]:>8.2f}")
-    if grown := [step for step in small if large[step] / small[step] > MOST_GROWTH]:
+    grown = []
+    for step in rounds[0][0]:
+        new, full = (statistics.median(each[side][step] for each in rounds) for side in (0, 1))
+        print(f"{step:<16}{new:>14.1f}{full:>16.1f}{full / new:>8.2f}")
+        if full / new > MOST_GROWTH:
+            grown.append(step)
+    if grown:
         print(f"The cost of {', '.join(grown)} grew more than {MOST_GROWTH} times with the library.")
     return int(bool(grown))
+
+
+@contextmanager
+def running_bench(folder: Path, database_url: str) -> Iterator["Bench"]:
+    with running_site(folder / "site", settings={"SKILLNOTE_DATABASE_URL": database_url}) as site:
+        bench = Bench(site, folder)
+        bench.warm_up()
+        yield bench
 
 
 class Bench:
@@ -56,13 +71,11 @@ class Bench:
         for step, (seconds, outcomes) in steps.items():
             print(f"{step:<16}{seconds:>8.1f}  {', '.join(f'{count:,} {name}' for name, count in outcomes.items())}")
 
-    def probe(self, label: str) -> dict[str, float]:
-        """The median cost per skill of each step, over a few small collections."""
-        rounds = []
-        for number in range(_PROBES):
-            name = f"{label}-{number}"
-            rounds.append(self._round(name, write_library(self._folder / name, name, _PROBE_SKILLS)))
-        return {step: statistics.median(each[step][0] for each in rounds) * 1000 / _PROBE_SKILLS for step in rounds[0]}
+    def probe(self, number: int) -> dict[str, float]:
+        """Milliseconds per skill of each step, for one small collection."""
+        name = f"probe-{number}"
+        steps = self._round(name, write_library(self._folder / name, name, _PROBE_SKILLS))
+        return {step: seconds * 1000 / _PROBE_SKILLS for step, (seconds, _) in steps.items()}
 
     def fill(self, count: int) -> None:
         self._site.call(self._admin, "POST", "/v1/collections", {"name": "filler", "required_approvals": 0})

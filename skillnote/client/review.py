@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from skillnote.client.console import CommandError, Progress, print_json, say, tally
+from skillnote.client.console import CommandError, Progress, print_json, say, tally, warn
 from skillnote.client.server import Refused, Server
 from skillnote.format.errors import located, revealed
 
@@ -18,7 +18,10 @@ Change = dict[str, Any]
 
 
 def list_command(options: argparse.Namespace) -> int:
-    changes = _listed(Server.from_environment(), options, options.state)
+    server = Server.from_environment()
+    changes = _listed(server, options, options.state)
+    if "review" not in server.get("/v1/me")["scopes"]:
+        warn("this token lacks the review scope, so only your own changes are listed")
     if options.json:
         print_json({"changes": changes})
         return 0

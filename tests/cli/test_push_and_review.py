@@ -106,6 +106,7 @@ def test_token_that_cannot_approve_does_not_pass_for_an_empty_queue(team, skilln
     proposed(team.editor.create())
     ran = skillnote("review", "approve", "--all", caller=team.reviewer.token("read", "write"))
     assert (ran.code, "review scope" in ran.err) == (1, True)
+    assert "only your own changes" in skillnote("review").err
 
 
 def test_rebase_withdraw_and_reinstate(team, skillnote):
