@@ -70,13 +70,14 @@ def public_url() -> str:
 
 
 def database(folder: Path) -> dict[str, Any]:
-    config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(folder / "skillnote.sqlite3")}
+    config: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": "skillnote.sqlite3"}
     if url := text("DATABASE_URL"):
         try:
             config = dict(dj_database_url.parse(url))
         except ValueError as error:
             raise ImproperlyConfigured("SKILLNOTE_DATABASE_URL is not a database URL") from error
     if config["ENGINE"].endswith("sqlite3"):
+        config["NAME"] = str(folder / config["NAME"])  # Each process has another working directory.
         # IMMEDIATE takes the write lock at the start, so that writers queue instead of failing midway.
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
         config["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": pragmas}
