@@ -12,8 +12,9 @@ run: install
 test: install-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
 
-# Real processes and a real browser. It needs Chromium on the PATH.
+# Real processes, a real browser and real agent clients. It needs Chromium, git and npm on the PATH.
 test-system: install-dev
+	tests/tools/install
 	$(BIN)/pytest tests/system $(ARGS)
 
 lint: install-dev

@@ -1,7 +1,6 @@
 """The one ASGI app. Django runs inside it as WSGI, where a request costs half the CPU that it does under ASGI."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import suppress
@@ -9,21 +8,21 @@ from typing import Any
 
 from a2wsgi import WSGIMiddleware
 from django.core.wsgi import get_wsgi_application
-from django.db import DatabaseError, connections
+from django.db import connections
 
+from apps.core.buffers import save_buffers
 from skillnote.environment import WEB_THREADS
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
-_SAVE_EVERY_SECONDS = 30
+_SAVE_EVERY_SECONDS = 3
 _DRAIN_SECONDS = 10
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "skillnote.settings")
 _wsgi: Any = get_wsgi_application()
 _django: Any = WSGIMiddleware(_wsgi, workers=WEB_THREADS)
-logger = logging.getLogger(__name__)
 
 
 async def application(scope: Message, receive: Receive, send: Send) -> None:
@@ -65,11 +64,7 @@ async def _lifespan(receive: Receive, send: Send) -> None:
 
 
 def _save_buffers() -> None:
-    from apps.accounts.credentials import save_last_used_times
-
     try:
-        save_last_used_times()
-    except DatabaseError:
-        logger.exception("The times at which tokens were last used could not be saved")
+        save_buffers()
     finally:
         connections.close_all()

@@ -11,3 +11,14 @@ app.set_default()
 
 # Celery has no type annotations; this gives its decorator some.
 task: Callable[[Callable[..., None]], Callable[..., None]] = app.task
+
+
+def every(seconds: float) -> Callable[[Callable[[], None]], Callable[[], None]]:
+    """Declare, in an app's `tasks.py`, a task for beat. Its messages expire, so an outage leaves no backlog."""
+
+    def schedule(function: Callable[[], None]) -> Callable[[], None]:
+        name = f"{function.__module__}.{function.__name__}"
+        app.add_periodic_task(seconds, app.signature(name), name=name, expires=seconds)
+        return task(function)
+
+    return schedule

@@ -1,16 +1,15 @@
 from allauth.account.decorators import secure_admin_login
-from allauth.account.models import EmailAddress
 from django.contrib import admin
-from django.contrib.auth.models import Group
 from django.urls import include, path
 
 admin.site.site_header = admin.site.site_title = "SkillNote admin"
 admin.site.login = secure_admin_login(admin.site.login)  # type: ignore[method-assign]
-# Django's groups mean nothing here, and allauth's form would write round the actions.
-admin.site.unregister([Group, EmailAddress])
+# Django's groups mean nothing here, and allauth's forms would write round the actions.
+admin.site.unregister([model for model in admin.site._registry if not model.__module__.startswith("apps.")])
 
 urlpatterns = [
     path("", include("apps.api.urls")),
+    path("", include("apps.feeds.urls")),
     path("", include("apps.web.urls")),
     path("admin/", admin.site.urls),
 ]

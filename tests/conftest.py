@@ -5,7 +5,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("tests.cast")
+pytest.register_assert_rewrite("tests.cast", "tests.system.browser")
 
 
 @pytest.fixture

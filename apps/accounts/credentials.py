@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Token, User
 from apps.core.actor import Actor, Scope
+from apps.core.buffers import buffered
 from apps.core.errors import Unauthenticated
 
 _PREFIX = "skn_"
@@ -57,6 +58,7 @@ def authenticate_token(secret: str) -> tuple[User, Actor]:
     )
 
 
+@buffered
 def save_last_used_times() -> None:
     tokens = [Token(pk=pk, last_used_at=_last_used.pop(pk)) for pk in sorted(_last_used.copy())]
     Token.objects.bulk_update(tokens, ["last_used_at"], batch_size=200)

@@ -11,7 +11,7 @@ from apps.core.errors import Refusal, refusing_bad_format
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
 PATH_TOKEN = "skillnote.path_token"
-_TOKEN_PREFIX = re.compile(r"/t/([^/]+)(?=/v1/|/health$)")
+_TOKEN_PREFIX = re.compile(r"/t/([^/]+)(?=/v1/|/health$|/c/|/git/|/marketplace/|/\.well-known/)")
 _UPLOAD_PATH = "/v1/push"
 
 

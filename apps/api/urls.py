@@ -1,62 +1,18 @@
 from django.urls import path
 
-from apps.api.views import accounts, changes, collections, drafts, push, site, skills, sync, versions
+from apps.api.routes import accounts, devices, imports, insight, notifications, releases, review, site, skills
+from apps.api.views.site import health, openapi
 
-_ENDPOINTS = {
-    "skills": skills.Skills,
-    "skills/<slug>": skills.Skill,
-    "skills/<slug>/files/<path:path>": skills.SkillFile,
-    "skills/<slug>/current/download": skills.SkillDownload,
-    "skills/<slug>/move": skills.SkillMove,
-    "skills/<slug>/links/<name>": skills.SkillLink,
-    "skills/<slug>/content-versions": versions.ContentVersions,
-    "skills/<slug>/content-versions/<number>/restore": versions.Restore,
-    "skills/<slug>/content-versions/<number>/set-latest": versions.SetLatest,
-    "skills/<slug>/withdraw": versions.Withdraw,
-    "skills/<slug>/reinstate": versions.Reinstate,
-    "skills/<slug>/unarchive": versions.Unarchive,
-    "push": push.Push,
-    "sync": sync.Sync,
-    "changes": changes.Changes,
-    "changes/approve": changes.ApproveMany,
-    "changes/<uuid:id>": changes.OneChange,
-    "changes/<uuid:id>/diff": changes.ChangeDiff,
-    "changes/<uuid:id>/files/<path:path>": changes.ChangeFile,
-    "changes/<uuid:id>/approve": changes.Approve,
-    "changes/<uuid:id>/reject": changes.Reject,
-    "changes/<uuid:id>/close": changes.Close,
-    "changes/<uuid:id>/rebase": changes.Rebase,
-    "changes/<uuid:id>/waivers": changes.Waivers,
-    "changes/<uuid:id>/rescan": changes.Rescan,
-    "drafts": drafts.Drafts,
-    "drafts/<uuid:id>": drafts.OneDraft,
-    "drafts/<uuid:id>/propose": drafts.ProposeDraft,
-    "collections": collections.Collections,
-    "collections/<name>": collections.OneCollection,
-    "collections/<name>/consent": collections.Consent,
-    "collections/<name>/skills": collections.CollectionSkills,
-    "collections/<name>/members": collections.Members,
-    "collections/<name>/members/<member>": collections.UserGrant,
-    "collections/<name>/groups/<member>": collections.GroupGrant,
-    "me": accounts.WhoAmI,
-    "users": accounts.Users,
-    "users/<username>": accounts.OneUser,
-    "groups": accounts.Groups,
-    "groups/<name>": accounts.OneGroup,
-    "groups/<name>/members/<username>": accounts.GroupMember,
-    "tokens": accounts.Tokens,
-    "tokens/<uuid:id>": accounts.OneToken,
-    "site": site.Site,
-    "reserved/skills/<name>": site.ReservedSkillName,
-    "reserved/collections/<name>": site.ReservedCollectionName,
-    "audit": site.Audit,
-    "jobs/<uuid:id>": site.OneJob,
-    "jobs/<uuid:id>/cancel": site.CancelJob,
-}
+# Releases come last: `skills/<slug>/<version>/download` would also match a skill's other routes.
+_SUBJECTS = (skills, review, accounts, site, imports, devices, insight, notifications, releases)
 
 app_name = "api"
 urlpatterns = [
-    path("health", site.health),
-    path("v1/openapi.json", site.openapi, name="openapi"),
-    *(path(f"v1/{route}", view.as_view(), name=view.__name__) for route, view in _ENDPOINTS.items()),
+    path("health", health),
+    path("v1/openapi.json", openapi, name="openapi"),
+    *(
+        path(f"v1/{route}", view.as_view(), name=view.__name__)
+        for subject in _SUBJECTS
+        for route, view in subject.ENDPOINTS.items()
+    ),
 ]

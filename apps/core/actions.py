@@ -4,17 +4,21 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Conflict
+from apps.core.errors import Conflict, Invalid
 from apps.core.events import record, recorded
-from apps.core.models import Job, Ledger, SiteSettings
+from apps.core.models import SWITCHES, Job, Ledger, SiteSettings
 from apps.core.selectors import get_job
 
 
 @recorded()
-def update_site_settings(*, actor: Actor, users_create_collections: bool) -> SiteSettings:
+def update_site_settings(*, actor: Actor, **switches: bool) -> SiteSettings:
     actor.require_site_admin()
-    SiteSettings.objects.update(users_create_collections=users_create_collections)
-    record(actor, "site.updated", "settings", users_create_collections=users_create_collections)
+    if unknown := set(switches) - set(SWITCHES):
+        raise Invalid(f"{min(unknown)} is not a setting.")
+    stored = SiteSettings.objects.select_for_update().get()
+    if changed := {name: value for name, value in switches.items() if getattr(stored, name) != value}:
+        SiteSettings.objects.update(**changed)
+        record(actor, "site.updated", "settings", changed=changed)
     return SiteSettings.objects.get()
 
 

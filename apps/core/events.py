@@ -7,10 +7,11 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from apps.core.actor import Actor
 from apps.core.models import Event, Ledger
+from apps.core.signals import events_committed
 
 _pending: ContextVar[list[Event] | None] = ContextVar("pending_events", default=None)
 
@@ -69,3 +70,9 @@ def _append(events: list[Event]) -> None:
     for number, event in enumerate(events, last - len(events) + 1):
         event.number = number
     Event.objects.bulk_create(events)
+    transaction.on_commit(lambda: events_committed.send_robust(None, events=events))
+
+
+def events_after(number: int) -> QuerySet[Event]:
+    """For the server's own followers of the log. Numbers commit in order, so none can be missed."""
+    return Event.objects.filter(number__gt=number).order_by("number")

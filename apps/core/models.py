@@ -21,11 +21,23 @@ class Ledger(models.Model):
 
 
 class SiteSettings(models.Model):
-    users_create_collections = models.BooleanField(default=True)
+    """One row: the switches that an admin sets while the site runs."""
+
+    users_create_collections = models.BooleanField("anyone signed in may create collections", default=True)
+    open_sign_up = models.BooleanField("anyone may sign up, without an invitation", default=False)
+    require_second_factor = models.BooleanField("everyone must use an authenticator app", default=False)
+    deliver_to_agents = models.BooleanField("deliver skills to agents", default=True)
+    agents_author = models.BooleanField("agents may propose skills through MCP", default=True)
+    agents_rate = models.BooleanField("agents may rate skills", default=True)
+    keep_outcome_text = models.BooleanField("keep the text that agents send with a rating", default=False)
+    keep_missed_queries = models.BooleanField("keep searches that found nothing", default=False)
 
     class Meta:
         verbose_name_plural = "site settings"
         constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_site_settings")]
+
+
+SWITCHES = tuple(field.name for field in SiteSettings._meta.fields if isinstance(field, models.BooleanField))
 
 
 class Event(models.Model):

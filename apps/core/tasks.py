@@ -3,7 +3,7 @@ from uuid import UUID
 from django.core.management import call_command
 
 from apps.core import idempotency, jobs
-from skillnote.celery import task
+from skillnote.celery import every, task
 
 
 @task
@@ -11,12 +11,12 @@ def run_job(job_id: str) -> None:
     jobs.run_job(UUID(job_id))
 
 
-@task
+@every(10)
 def wake_due_jobs() -> None:
     jobs.wake_due_jobs()
 
 
-@task
+@every(3600)
 def forget_expired() -> None:
     idempotency.forget_old_requests()
     jobs.forget_old_jobs()

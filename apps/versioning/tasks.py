@@ -1,7 +1,7 @@
 from apps.versioning import blobs
-from skillnote.celery import task
+from skillnote.celery import every
 
 
-@task
+@every(3600)
 def sweep_blobs() -> None:
     blobs.sweep_blobs()

@@ -1,26 +1,20 @@
-"""Every route, called by every role with every scope. A new route fails here until routes.py states its rule."""
+"""Every route, called by every role with every scope. A new route fails here until rules/ states its rule."""
 
-import io
-import json
 import re
 
 import pytest
-from django.contrib import admin
 from django.db import transaction
-from django.urls import URLResolver, get_resolver, reverse
+from django.urls import URLResolver, get_resolver
 
-from apps.access.models import Collection
-from apps.accounts.selectors import welcome_code
 from apps.core.actor import Scope
 from apps.core.selectors import position
 from apps.publishing.models import Version
-from tests.cast import Caller, Person, content_of, ok, proposed, stored_rows
-from tests.samples import ATTACK, make_zip, skill_md
-from tests.server.routes import BROWSER, EDITORS, EVERYONE, GUESTS, OPEN, READERS, RULES, SIGN_IN_ROUTES
+from tests.cast import Caller, Person, content_of, ok, proposed
+from tests.server.rules import RULES, SUBJECTS, TESTED_ELSEWHERE
+from tests.server.rules.terms import BROWSER, EDITORS, GUESTS, OPEN, READERS
 
-SHARES = 6  # Building the world is slow, so the rules are dealt out to a few tests, not one each.
+FOR_PROGRAMS = ("v1/", "c/", "git/", "marketplace/")
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
-CREDENTIALS = (*Scope, "read+write", "+".join(Scope), BROWSER, "elsewhere")
 
 
 def registered(patterns=None, prefix=""):
@@ -31,81 +25,7 @@ def registered(patterns=None, prefix=""):
             yield prefix + str(pattern.pattern)
 
 
-OUR_ROUTES = [route for route in registered() if not route.startswith("admin/") and route not in SIGN_IN_ROUTES]
-
-
-class World:
-    """Skills and changes in every state, each with a word in it that shows where its text has gone."""
-
-    def __init__(self, team):
-        self.team, self.guest, author = team, Person("guest"), Person("author")
-        self.people = {name: getattr(team, name, self.guest) for name in EVERYONE}
-        team.grant(author, "editor")
-        team.add_collection("formerly", name="vacant")
-        ok(team.admin.post("/v1/groups", {"name": "staff"}), 201)
-        for name in ("showcase", "spare"):
-            ok(team.owner.post("/v1/collections", {"name": name}), 201)
-        team.grant(self.guest, "reader", "showcase")
-        for person in self.people.values():
-            team.grant(person, "owner", "spare")
-
-        team.publish("notes", "EARLIER\n")
-        stale = proposed(author.patch("/v1/skills/notes", {"description": "Use when UNREVIEWED."}))
-        ok(team.reviewer.approve(proposed(team.editor.edit("DELIVERED\n"))))
-        ok(team.owner.put("/v1/skills/notes/links/showcase"))
-        team.publish("leaky", "WITHDRAWN\n")
-        ok(team.reviewer.post("/v1/skills/leaky/withdraw", {"reason": "Leak."}))
-        team.publish("shelved")
-        ok(team.reviewer.delete("/v1/skills/shelved"), 204)
-        self.change = proposed(author.edit("UNREVIEWED\n"))
-        blocked = proposed(author.create("attack", f"UNREVIEWED {ATTACK}"))
-        draft = team.editor.post("/v1/drafts", {"skill": "notes", "files": {"a.md": {"content": "DRAFTED"}}})
-        self.values = {
-            **dict.fromkeys(("id", "change_id"), self.change["id"]),
-            **{"slug": "notes", "name": "team", "path": "SKILL.md", "number": "1", "username": "author"},
-            "digest": self.change["digest"],
-            "stale": stale["id"],
-            "blocked": blocked["id"],
-            "blocked_digest": blocked["digest"],
-            "draft": ok(draft, 201)["id"],
-            "job": ok(author.post(f"/v1/changes/{self.change['id']}/rescan"), 202)["job"]["id"],
-            "token": ok(author.get("/v1/tokens"))[0]["id"],
-            "code": welcome_code(),
-        }
-        self.approved = set(Version.objects.values_list("revision_id", flat=True))
-
-    def callers(self):
-        spare = Collection.objects.get(name="spare").pk
-        for name, person in self.people.items():
-            for credential in CREDENTIALS:
-                if credential == BROWSER:
-                    yield name, credential, person.browser
-                elif credential == "elsewhere":
-                    yield name, credential, person.token(*Scope, collection_ids=[spare])
-                else:
-                    yield name, credential, person.token(*credential.split("+"))
-
-    def fill(self, text):
-        return re.sub(r"\{(\w+)\}", lambda match: self.values.get(match[1], match[0]), text)
-
-    def call(self, caller, method, route, rule=None, **other):
-        values = {
-            **self.values,
-            **{key: self.fill(value) for key, value in (rule.values if rule else {}).items()},
-            **other,
-        }
-        path = "/" + re.sub(r"<(?:\w+:)?(\w+)>", lambda match: values.get(match[1], "any"), route)
-        body = json.loads(self.fill(json.dumps(rule.body))) if rule and rule.body else None
-        if method == "POST" and rule and rule.is_form:
-            if body and "files" in body:
-                body["files"] = io.BytesIO(make_zip({"SKILL.md": skill_md("fresh")}))
-            return caller.form(path, body)
-        return caller.request(method, f"{path}?include=content" if method == "GET" else path, body)
-
-
-@pytest.fixture
-def world(team):
-    return World(team)
+OUR_ROUTES = [route for route in registered() if not route.startswith("admin/") and route not in TESTED_ELSEWHERE]
 
 
 def is_allowed(rule, person, credential):
@@ -144,7 +64,7 @@ def assert_nothing_leaks(response, person, credential, where):
 
 def test_every_route_has_a_rule_and_every_rule_a_route():
     assert {key.partition(" ")[2] for key in RULES} == set(OUR_ROUTES)
-    assert set(registered()) >= SIGN_IN_ROUTES
+    assert set(registered()) >= TESTED_ELSEWHERE
 
 
 def test_no_route_takes_a_method_without_a_rule(world):
@@ -154,17 +74,19 @@ def test_no_route_takes_a_method_without_a_rule(world):
                 assert world.call(world.team.admin.browser, method, route).status_code == 405, f"{method} {route}"
 
 
-@pytest.mark.parametrize("share", range(SHARES))
-def test_routes_follow_their_rules(world, share):
+@pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.__name__.rpartition(".")[2])
+def test_routes_follow_their_rules(world, subject):
     callers = [("outsider", "none", Caller()), *world.callers()]
-    for key in list(RULES)[share::SHARES]:
+    for key in subject.RULES:
         assert_follows_its_rule(world, key, callers)
 
 
 def assert_follows_its_rule(world, key, callers):
     (method, _, route), rule = key.partition(" "), RULES[key]
-    is_page = not route.startswith("v1/")
+    is_page = not route.startswith(FOR_PROGRAMS)
     for person, credential, caller in callers:
+        if is_page and credential not in ("none", BROWSER) and (person, credential) != ("admin", "+".join(Scope)):
+            continue  # Pages take no token, as the strongest one shows.
         where = f"{key} by {person} with {credential}"
         before = position()
         with transaction.atomic():
@@ -204,7 +126,7 @@ def test_outsider_cannot_tell_what_is_hidden_from_what_is_missing(world):
         method, _, route = key.partition(" ")
         if not re.search(r"<(slug|name|uuid:\w+)>", route):
             continue
-        caller = outsider if route.startswith("v1/") else outsider.browser
+        caller = outsider if route.startswith(FOR_PROGRAMS) else outsider.browser
         hidden, absent = world.call(caller, method, route, rule), world.call(caller, method, route, rule, **missing)
         named = re.sub(rb"\b(notes|leaky|shelved|team|vacant)\b", b"nothing", hidden.content)
         assert (hidden.status_code, named) == (absent.status_code, absent.content), key
@@ -239,23 +161,3 @@ def test_what_is_taken_back_is_gone_from_every_route_on_the_next_request(world, 
     assert showing() == set()
     again = token.get("/v1/sync", **{"If-None-Match": etag})
     assert again.status_code == 401 if how in ("token", "user") else ok(again)["skills"] == []
-
-
-def test_admin_site_is_for_admins_and_changes_nothing(world):
-    addresses = [reverse("admin:index")]
-    for model in admin.site._registry:
-        name = f"admin:{model._meta.app_label}_{model._meta.model_name}"
-        addresses.append(reverse(f"{name}_changelist"))
-        if row := model.objects.first():
-            addresses.append(reverse(f"{name}_change", args=[row.pk]))
-        browser = world.team.admin.browser
-        before = stored_rows(), position()
-        forms = [reverse(f"{name}_{verb}", args=[row.pk]) for verb in ("change", "delete") if row]
-        for form in (reverse(f"{name}_add"), *forms):
-            assert browser.form(form, {"post": "yes"}).status_code == 403
-        assert (stored_rows(), position()) == before
-    for address in addresses:
-        assert world.team.admin.browser.get(address).status_code == 200, address
-        for caller in (world.team.owner.browser, world.team.admin, Caller()):
-            assert caller.get(address)["Location"].startswith("/admin/login/"), address
-    assert Caller().get("/admin/login/")["Location"].startswith("/accounts/login/")

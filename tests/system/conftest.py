@@ -7,9 +7,16 @@ import psycopg
 import pytest
 
 from bench.harness import COMMAND, running_site
+from tests.system.browser import running_browser
 
 
 @pytest.fixture
+def new_page():
+    with running_browser() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
 def command():
     return os.environ.get("SKILLNOTE_TEST_COMMAND") or COMMAND
 
@@ -17,6 +24,13 @@ def command():
 @pytest.fixture
 def sqlite_site(tmp_path, command):
     with running_site(tmp_path / "site", command) as site:
+        yield site
+
+
+@pytest.fixture(scope="module")
+def shared_site(tmp_path_factory, command):
+    """One server for a module's tests, since a start takes seconds."""
+    with running_site(tmp_path_factory.mktemp("site"), command) as site:
         yield site
 
 

@@ -1,33 +1,9 @@
 import re
-import shutil
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from bench.harness import PASSWORD
 from tests.samples import skill_md
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
-
-
-@pytest.fixture
-def new_page():
-    """Pages, each in a browser profile of its own, that fail the test if they log an error."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "these tests need Chromium on the PATH"
-    errors = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-        def open_page(address):
-            page = browser.new_context().new_page()
-            page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-            page.on("pageerror", lambda error: errors.append(str(error)))
-            page.goto(address)
-            return page
-
-        yield open_page
-    assert errors == []
 
 
 def test_from_the_first_link_to_a_withdrawal(sqlite_site, new_page):

@@ -23,13 +23,27 @@ from apps.publishing.actions import free_skill_name
 
 
 class SiteBody(Body):
-    users_create_collections = Flag()
+    users_create_collections = Flag(required=False)
+    open_sign_up = Flag(required=False)
+    require_second_factor = Flag(required=False)
+    deliver_to_agents = Flag(required=False)
+    agents_author = Flag(required=False)
+    agents_rate = Flag(required=False)
+    keep_outcome_text = Flag(required=False)
+    keep_missed_queries = Flag(required=False)
 
 
 class SiteDetail(TypedDict):
     version: str
     default_approvals: int
     users_create_collections: bool
+    open_sign_up: bool
+    require_second_factor: bool
+    deliver_to_agents: bool
+    agents_author: bool
+    agents_rate: bool
+    keep_outcome_text: bool
+    keep_missed_queries: bool
     limits: dict[str, int]
 
 
@@ -84,6 +98,13 @@ def _site(stored: SiteSettings) -> SiteDetail:
         version=settings.VERSION,
         default_approvals=settings.DEFAULT_APPROVALS,
         users_create_collections=stored.users_create_collections,
+        open_sign_up=stored.open_sign_up,
+        require_second_factor=stored.require_second_factor,
+        deliver_to_agents=stored.deliver_to_agents,
+        agents_author=stored.agents_author,
+        agents_rate=stored.agents_rate,
+        keep_outcome_text=stored.keep_outcome_text,
+        keep_missed_queries=stored.keep_missed_queries,
         limits=asdict(settings.LIMITS),
     )
 

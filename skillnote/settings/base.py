@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
+from csp.constants import NONCE
 
 from skillnote import environment
 
@@ -19,7 +20,7 @@ DEFAULT_APPROVALS = environment.whole_number("DEFAULT_APPROVALS", default=1, mos
 DESCRIPTION_BUDGET = environment.whole_number("DESCRIPTION_BUDGET", default=8000, most=10**9)
 
 # A wheel carries the templates and static files inside the package; a checkout has them beside it.
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
 SECRET_KEY = environment.secret_key(DATA_DIR)
@@ -33,19 +34,34 @@ INSTALLED_APPS = [
     "apps.core",
     "apps.accounts",
     "apps.access",
+    "apps.oauth",
     "apps.versioning",
     "apps.publishing",
     "apps.authoring",
+    "apps.feedback",
+    "apps.search",
+    "apps.devices",
+    "apps.imports",
+    "apps.notifications",
+    "apps.evolution",
     "apps.api",
+    "apps.feeds",
+    "apps.mcp",
     "apps.web",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
+    "django.contrib.humanize",
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "allauth",
     "allauth.account",
+    "allauth.idp.oidc",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.github",
+    "allauth.socialaccount.providers.openid_connect",
     "django_htmx",
     "rest_framework",
 ]
@@ -64,6 +80,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "apps.web.second_factor.require_second_factor",
 ]
 
 DATABASES = {"default": environment.database(DATA_DIR)}
@@ -90,11 +107,6 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # Beat wakes any job whose message was lost.
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
-CELERY_BEAT_SCHEDULE = {
-    "wake-due-jobs": {"task": "apps.core.tasks.wake_due_jobs", "schedule": 10, "options": {"expires": 10}},
-    "forget-expired": {"task": "apps.core.tasks.forget_expired", "schedule": 3600},
-    "sweep-blobs": {"task": "apps.versioning.tasks.sweep_blobs", "schedule": 3600},
-}
 
 TEMPLATES = [
     {
@@ -114,22 +126,6 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True  # Serves from the installed package, with no collectstatic step.
 
-AUTH_USER_MODEL = "accounts.User"
-AUTHENTICATION_BACKENDS = ["apps.accounts.sign_in.Backend"]
-AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
-    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
-]
-LOGIN_URL = "account_login"
-LOGIN_REDIRECT_URL = "library"
-ACCOUNT_ADAPTER = "apps.accounts.sign_in.Adapter"
-ACCOUNT_EMAIL_VERIFICATION = "none"
-ACCOUNT_LOGIN_METHODS = {"username"}
-ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
-ACCOUNT_SESSION_REMEMBER = True
-if environment.text("RATE_LIMITS").lower() == "off":
-    ACCOUNT_RATE_LIMITS = False
-
 _public_host = urlsplit(PUBLIC_URL).hostname or ""
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS += [f"[{_public_host}]" if ":" in _public_host else _public_host] if _public_host else []
@@ -141,6 +137,7 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = LIMITS.request_bytes
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'self'"],
+        "style-src": ["'self'", NONCE],  # The editor writes its own style sheet.
         "img-src": ["'self'", "data:"],
         "object-src": ["'none'"],
         "base-uri": ["'none'"],

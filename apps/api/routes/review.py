@@ -1,0 +1,16 @@
+from apps.api.endpoint import Endpoint
+from apps.api.views import changes
+
+ENDPOINTS: dict[str, type[Endpoint]] = {
+    "changes": changes.Changes,
+    "changes/approve": changes.ApproveMany,
+    "changes/<uuid:id>": changes.OneChange,
+    "changes/<uuid:id>/diff": changes.ChangeDiff,
+    "changes/<uuid:id>/files/<path:path>": changes.ChangeFile,
+    "changes/<uuid:id>/approve": changes.Approve,
+    "changes/<uuid:id>/reject": changes.Reject,
+    "changes/<uuid:id>/close": changes.Close,
+    "changes/<uuid:id>/rebase": changes.Rebase,
+    "changes/<uuid:id>/waivers": changes.Waivers,
+    "changes/<uuid:id>/rescan": changes.Rescan,
+}

@@ -1,0 +1,24 @@
+"""Secrets that the server must be able to read again, encrypted under its secret key."""
+
+import base64
+
+from cryptography.fernet import Fernet, InvalidToken
+from django.utils.crypto import salted_hmac
+
+from apps.core.errors import Conflict
+
+
+def seal(secret: str) -> str:
+    return _cipher().encrypt(secret.encode()).decode()
+
+
+def unseal(sealed: str) -> str:
+    try:
+        return _cipher().decrypt(sealed).decode()
+    except InvalidToken as error:
+        text = "This secret was stored under another secret key, and cannot be read. Enter it again."
+        raise Conflict(text, "SECRET_LOST") from error
+
+
+def _cipher() -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(salted_hmac("skillnote.sealed", "", algorithm="sha256").digest()))

@@ -1,0 +1,32 @@
+"""CSV in which users' text stays text."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+# What makes a spreadsheet read a cell as a formula, with the full-width forms that some also take.
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
+
+def csv_response(filename: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": content_disposition_header(True, filename) or "attachment"}
+    return StreamingHttpResponse(_lines(header, rows), content_type="text/csv; charset=utf-8", headers=headers)
+
+
+def _lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    yield "\ufeff" + _line(header)  # Without the mark, Excel reads UTF-8 in the local code page.
+    yield from map(_line, rows)
+
+
+def _line(cells: Sequence[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, cells))
+    return line.getvalue()
+
+
+def _inert(cell: object) -> object:
+    is_formula = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r")))
+    return f"'{cell}" if is_formula else cell

@@ -1,0 +1,1 @@
+"""MCP, and the OAuth flows that give agents their tokens."""

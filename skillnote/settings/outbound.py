@@ -1,0 +1,1 @@
+"""What the server may fetch, and call."""

@@ -1,0 +1,8 @@
+import pytest
+
+
+@pytest.fixture
+def world(team):
+    from tests.server.world import World
+
+    return World(team)
