@@ -1,10 +1,12 @@
 """What differs between two file trees."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from apps.versioning.blobs import read_small_blobs
 from apps.versioning.lines import Span, changed_spans, split_lines, text_of
 from skillnote.format.paths import SKILL_MD
 from skillnote.format.tree import File
@@ -33,7 +35,13 @@ class FileDiff:
 
     @property
     def status(self) -> str:
-        return "added" if self.old is None else "removed" if self.new is None else "modified"
+        if self.old and self.new:
+            return "modified" if self.old.path == self.new.path else "renamed"
+        return "added" if self.new else "removed"
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in (self.old, self.new) if file)
 
     @property
     def was_executable(self) -> bool:
@@ -43,14 +51,28 @@ class FileDiff:
     def is_executable(self) -> bool:
         return bool(self.new and self.new.executable)
 
+    @property
+    def becomes_executable(self) -> bool:
+        return self.is_executable and not self.was_executable
+
     @cached_property
     def hunks(self) -> list[Hunk] | None:
         """None if either side cannot be shown as text."""
-        old, new = (text_of(file) if file else "" for file in (self.old, self.new))
-        if old is None or new is None:
+        if self._lines is None:
             return None
-        old_lines, new_lines = split_lines(old), split_lines(new)
-        return [_hunk(old_lines, new_lines, spans) for spans in _nearby(changed_spans(old_lines, new_lines))]
+        return [_hunk(*self._lines, spans, _CONTEXT_LINES) for spans in _nearby(changed_spans(*self._lines))]
+
+    def whole(self) -> list[Hunk] | None:
+        """`hunks`, with every unchanged line as context."""
+        if self._lines is None:
+            return None
+        old, new = self._lines
+        return [_hunk(old, new, changed_spans(old, new) or [Span(0, 0, 0, 0)], len(old))] if old or new else []
+
+    @cached_property
+    def _lines(self) -> tuple[list[str], list[str]] | None:
+        old, new = (text_of(file) if file else "" for file in (self.old, self.new))
+        return None if old is None or new is None else (split_lines(old), split_lines(new))
 
     def unified(self) -> str | None:
         if self.hunks is None:
@@ -72,12 +94,40 @@ def compare(old: Sequence[File], new: Sequence[File]) -> list[FileDiff]:
     return [pair for pair in pairs if identity(pair.old) != identity(pair.new)]
 
 
+def with_renames(diffs: Sequence[FileDiff]) -> list[FileDiff]:
+    """A file that was removed, and added elsewhere with the same content and mode, as one diff."""
+    removed = defaultdict(list)
+    for diff in reversed(diffs):
+        if diff.old and diff.old.size and not diff.new:
+            removed[identity(diff.old)].append(diff.old)
+    sources = {
+        diff.path: removed[identity(diff.new)].pop() for diff in diffs if not diff.old and removed[identity(diff.new)]
+    }
+    moved = {source.path for source in sources.values()}
+    return [
+        FileDiff(diff.path, sources[diff.path], diff.new) if diff.path in sources else diff
+        for diff in diffs
+        if diff.path not in moved
+    ]
+
+
+def preloaded(diffs: Sequence[FileDiff]) -> list[FileDiff]:
+    """`diffs` with their stored content read in one query, however large the trees that they come from."""
+    contents = read_small_blobs(file.sha256 for diff in diffs for file in (diff.old, diff.new) if file)
+
+    def in_memory(file: File | None) -> File | None:
+        if file is None or len(content := contents[file.sha256]) != file.size:
+            return file
+        return File(file.path, file.size, file.executable, lambda: iter([content]), file.sha256)
+
+    return [FileDiff(diff.path, in_memory(diff.old), in_memory(diff.new)) for diff in diffs]
+
+
 def within_budget(diffs: Sequence[FileDiff], most_bytes: int) -> Iterator[tuple[FileDiff, bool]]:
     """Each diff, and whether its text fits in what is left of `most_bytes`."""
     for diff in diffs:
-        size = sum(file.size for file in (diff.old, diff.new) if file)
-        fits = size <= most_bytes
-        most_bytes -= size if fits else 0
+        fits = diff.size <= most_bytes
+        most_bytes -= diff.size if fits else 0
         yield diff, fits
 
 
@@ -100,9 +150,9 @@ def _nearby(spans: list[Span]) -> Iterator[list[Span]]:
         yield group
 
 
-def _hunk(old: list[str], new: list[str], spans: list[Span]) -> Hunk:
-    start = max(spans[0].start - _CONTEXT_LINES, 0)
-    end = min(spans[-1].end + _CONTEXT_LINES, len(old))
+def _hunk(old: list[str], new: list[str], spans: list[Span], context: int) -> Hunk:
+    start = max(spans[0].start - context, 0)
+    end = min(spans[-1].end + context, len(old))
     shift = spans[0].new_start - spans[0].start
     new_start, position = start + shift, start
     lines: list[Line] = []

@@ -1,0 +1,34 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django import template
+from django.template import RequestContext
+
+from apps.versioning.diff import FileDiff
+from apps.web.diffs.listing import Listing
+from apps.web.diffs.rows import Note
+
+register = template.Library()
+
+
+@register.inclusion_tag("web/diff/list.html", takes_context=True)
+def diff_list(
+    context: RequestContext,
+    diffs: Sequence[FileDiff] | Listing,
+    download_url: str = "",
+    edit_url: str = "",
+    notes: Mapping[str, Sequence[Note]] | None = None,
+) -> dict[str, Any]:
+    """Show `diffs`, with the tag's own styles and script. A file's path is added to the end of each address given.
+
+    What does not fit is reached by a GET of the same page with more in its query, so the view must give the same
+    diffs then.
+    """
+    listing = diffs if isinstance(diffs, Listing) else Listing(context.request, diffs)
+    return {
+        "request": context.request,
+        "listing": listing,
+        "cards": list(listing.cards(notes or {})),
+        "download_url": download_url,
+        "edit_url": edit_url,
+    }

@@ -1,0 +1,92 @@
+import html
+import re
+
+import pytest
+from django.template import RequestContext, Template
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from apps.versioning.diff import compare
+from apps.web.diffs.listing import LINES_PER_PAGE
+from apps.web.diffs.words import paired
+from skillnote.format.tree import File
+from tests.samples import FORMS
+
+
+@pytest.fixture
+def shown(db, rf):
+    def show(old, new, /, executable=(), **query):
+        def tree(files, modes):
+            as_bytes = {path: text.encode() if isinstance(text, str) else text for path, text in files.items()}
+            return [File.from_bytes(path, content, path in modes) for path, content in as_bytes.items()]
+
+        context = RequestContext(rf.get("/", query), {"diffs": compare(tree(old, ()), tree(new, executable))})
+        return Template("{% load diffs %}{% diff_list diffs %}").render(context)
+
+    return show
+
+
+def cells(page):
+    return re.findall(r'<td class="text[^"]*">(.*?)</td>', page)
+
+
+@pytest.mark.parametrize("view", ["unified", "split"])
+def test_changed_words_are_marked_and_text_stays_text(shown, view):
+    page = shown({"a": "Run the <b>old</b> tests now\n"}, {"a": "Run the <b>new</b> tests now\n"}, view=view)
+    assert f'class="diff-table {view}"' in page
+    assert cells(page) == [
+        "Run the &lt;b&gt;<del>old</del>&lt;/b&gt; tests now",
+        "Run the &lt;b&gt;<ins>new</ins>&lt;/b&gt; tests now",
+    ]
+
+
+def test_edited_line_finds_its_partner_past_inserted_ones():
+    rows = list(paired(["keep these words, drop that"], ["Other.", "More.", "keep these words, drop this"]))
+    assert [old is not None for old, _ in rows] == [False, False, True]
+    assert [piece.text for piece in rows[2][1] if piece.is_changed] == ["this"]
+
+
+@settings(max_examples=100)
+@given(*[st.lists(st.text("ab c,", max_size=12), max_size=6)] * 2)
+def test_pairing_loses_and_reorders_nothing(removed, added):
+    rows = list(paired(removed, added))
+    for side, lines in enumerate((removed, added)):
+        assert ["".join(piece.text for piece in row[side]) for row in rows if row[side] is not None] == lines
+
+
+def test_what_cannot_be_seen_is_spelt_out(shown):
+    assert cells(shown({}, {"a": "x\u202ey\n"})) == ['x<span class="unseen">⟨U+202E⟩</span>y']
+    assert cells(shown({"a": "x\n"}, {"a": "x\r\n"})) == ["x", "x<ins>␍</ins>"]
+    assert cells(shown({"a": "x\r\n"}, {"a": "x\r\ny\r\n"})) == ["x", "y"]
+    assert "no line break" in cells(shown({"a": "x\n"}, {"a": "x"}))[1]
+
+
+def test_file_that_becomes_executable_is_shown_whole(shown):
+    page = shown({"run": "echo hi\n"}, {"run": "echo hi\n"}, executable=["run"])
+    assert ("new executable" in page, cells(page)) == (True, ["echo hi"])
+
+
+def test_moved_file_is_one_card_unless_its_mode_changes(shown):
+    page = shown({"a.md": "Same.\n"}, {"b.md": "Same.\n"})
+    assert ("a.md → b.md" in page, page.count("<article"), cells(page)) == (True, 1, [])
+    assert shown({"a.md": "Same.\n"}, {"b.sh": "Same.\n"}, executable=["b.sh"]).count("<article") == 2
+
+
+def test_only_real_images_are_drawn(shown):
+    swatch = (FORMS / "binary-asset/badge-colour/assets/swatch.png").read_bytes()
+    page = shown({}, {"a.png": swatch, "b.svg": "<svg onload='x()'/>\n", "c.png": b"\x00<script>"})
+    assert (page.count("<img"), page.count("Binary"), "<svg onload" in page) == (1, 2, False)
+
+
+def test_every_line_of_a_large_diff_can_be_reached(shown):
+    lines = [f"line {number}" for number in range(LINES_PER_PAGE + 5)]
+    files = {"a": "\n".join(lines) + "\n", "b & c": "Last.\n"}
+    first = shown({}, files)
+    assert cells(first) + cells(shown({}, files, file="a", part=2)) == lines
+    assert {"?file=a&part=2&whole=1", "?file=b%20%26%20c"} <= set(map(html.unescape, re.findall('href="(.*?)"', first)))
+    assert cells(shown({}, files, file="b & c")) == ["Last."]
+
+
+def test_many_files_come_in_pages(shown):
+    files = {f"{number:03}": f"{number}\n" for number in range(130)}
+    assert cells(shown({}, files)) + cells(shown({}, files, files=2)) == [str(number) for number in range(130)]
