@@ -4,15 +4,87 @@
   const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   root.dataset.bsTheme = localStorage.getItem("theme") ?? preferred;
 
-  document.addEventListener("click", (event) => {
-    if (!event.target.closest("[data-switch-theme]")) return;
+  const onClick = (selector, act) =>
+    document.addEventListener("click", (event) => {
+      const element = event.target.closest(selector);
+      if (element) act(element, event);
+    });
+
+  onClick("[data-switch-theme]", () => {
     root.dataset.bsTheme = root.dataset.bsTheme === "dark" ? "light" : "dark";
     localStorage.setItem("theme", root.dataset.bsTheme);
   });
+
+  // Menus are <details>, which neither Escape nor a click elsewhere would close.
+  const openMenus = () => document.querySelectorAll("details.menu[open]");
+  document.addEventListener("click", ({ target }) => {
+    for (const menu of openMenus()) if (!menu.contains(target) || target.closest("a, button")) close(menu);
+  });
+  document.addEventListener("focusin", ({ target }) => {
+    for (const menu of openMenus()) menu.open = menu.contains(target) || target.matches("main");
+  });
+  document.addEventListener("keydown", ({ key }) => key === "Escape" && openMenus().forEach(close));
+  function close(menu) {
+    if (menu.contains(document.activeElement)) menu.querySelector("summary").focus();
+    menu.open = false;
+  }
+  document.addEventListener("toggle", ({ target }) => {
+    const items = target.matches("details.menu[open]") && target.querySelector(".menu-items");
+    if (items && items.getBoundingClientRect().left < 0) items.classList.add("to-right");
+  }, true);
+
+  onClick("[data-open]", (button) => {
+    const dialog = document.getElementById(button.dataset.open);
+    dialog.dispatchEvent(new CustomEvent("opening", { detail: button }));
+    dialog.showModal();
+  });
+  onClick("dialog [data-close]", (button) => button.closest("dialog").close());
+  // On the press, so that a selection dragged out of a field does not close its dialog.
+  document.addEventListener("pointerdown", ({ target, clientX: x, clientY: y }) => {
+    if (!target.matches("dialog.sheet")) return;
+    const box = target.getBoundingClientRect();
+    if (x < box.left || x > box.right || y < box.top || y > box.bottom) target.close();
+  });
+  document.addEventListener("submit", (event) => {
+    const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
+    if (question && !confirm(question)) event.preventDefault();
+  });
+
+  let toastTimer;
+  function toast(text) {
+    const note = document.getElementById("toast");
+    if (!note) return;
+    note.textContent = text;
+    clearTimeout(toastTimer);
+    toastTimer = setTimeout(() => (note.textContent = ""), 2500);
+  }
+
+  onClick("[data-copy]", async (button) => {
+    const text = button.dataset.copy || button.closest(".code-block").querySelector("code").textContent;
+    const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+    toast(copied || copyBySelection(text) ? "Copied" : "The browser would not copy it");
+  });
+  // A site on plain HTTP has no clipboard API.
+  function copyBySelection(text) {
+    const focused = document.activeElement;
+    const field = Object.assign(document.createElement("textarea"), { value: text, className: "visually-hidden" });
+    (document.querySelector("dialog[open]") ?? document.body).append(field);
+    field.select();
+    const copied = document.execCommand("copy");
+    field.remove();
+    focused.focus();
+    return copied;
+  }
+
+  // From the cookie, since signing in again in another tab replaces the token that a page was given.
+  const csrfToken = () => document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
+  document.addEventListener("htmx:configRequest", ({ detail }) => (detail.headers["X-CSRFToken"] = csrfToken()));
 
   // htmx leaves the page as it is when a request fails, and old results would pass for an answer.
   const showFailure = (failed) => () => document.getElementById("request-failed")?.toggleAttribute("hidden", !failed);
   document.addEventListener("htmx:sendError", showFailure(true));
   document.addEventListener("htmx:responseError", showFailure(true));
   document.addEventListener("htmx:afterSwap", showFailure(false));
+
+  window.skillnote = { toast, csrfToken };
 })();

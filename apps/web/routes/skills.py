@@ -12,6 +12,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("skills/<name>/withdraw/", skills.withdraw, name="withdraw"),
     path("skills/<name>/reinstate/", skills.reinstate, name="reinstate"),
     # Not under /skills/, where any word may be a skill's name.
+    path("palette/", skills.palette, name="palette"),
     path("new/", editor.new_skill, name="new_skill"),
     path("review/<uuid:change_id>/edit/", editor.edit_change, name="edit_change"),
 ]

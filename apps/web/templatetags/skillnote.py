@@ -1,7 +1,13 @@
+from datetime import datetime
+from zlib import crc32
+
 from django import template
 from django.templatetags.static import static
+from django.utils import timezone
+from django.utils.dateformat import format as format_date
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
+from django.utils.timesince import timesince
 
 from apps.versioning.diff import Hunk
 from skillnote.format.errors import revealed
@@ -14,6 +20,8 @@ _COLOURS = {
     **dict.fromkeys(("withdrawn", "blocked", "rejected", "removed", "high"), "red"),
     **dict.fromkeys(("medium", "needs rebase", "executable"), "yellow"),
 }
+_AVATAR_HUES = ("blue", "green", "purple", "teal", "orange", "pink")
+_RECENT_DAYS = 30
 _ROW_CLASSES = {"+": "added", "-": "removed", " ": ""}
 _LABELS = {"unpublished": "waiting for review"}
 
@@ -25,9 +33,59 @@ def icon(name: str, classes: str = "") -> SafeString:
 
 
 @register.simple_tag
-def badge(word: str) -> SafeString:
-    colour = _COLOURS.get(word, "grey")
+def badge(word: str, hue: str = "") -> SafeString:
+    colour = hue or _COLOURS.get(word, "grey")
     return format_html('<span class="badge state hue-{}">{}</span>', colour, _LABELS.get(word, word))
+
+
+@register.simple_tag
+def avatar(person: object) -> SafeString:
+    """An initial, in a colour that stays with the name. It goes beside the name, so a screen reader skips it."""
+    name = str(person)
+    hue = _AVATAR_HUES[crc32(name.encode()) % len(_AVATAR_HUES)]
+    return format_html('<span class="initial state hue-{}" data-initial="{}" aria-hidden="true"></span>', hue, name[:1])
+
+
+@register.simple_tag
+def when(moment: datetime | None) -> str:
+    """How long ago, or else the date, with the exact time on hover."""
+    if moment is None:
+        return "never"
+    age = timezone.now() - moment
+    if age.total_seconds() < -60 or age.days >= _RECENT_DAYS:
+        words = format_date(moment, "j M Y")
+    else:
+        words = "just now" if age.total_seconds() < 60 else f"{timesince(moment, depth=1)} ago"
+    exact = format_date(moment, "j M Y, H:i e")
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, words)
+
+
+@register.simple_tag
+def copyable(text: str, label: str = "Copy") -> SafeString:
+    """A command or a secret, with a button that copies it."""
+    return format_html(
+        '<div class="code-block"><pre tabindex="0"><code>{}</code></pre>'
+        '<button type="button" class="btn btn-sm btn-icon" data-copy aria-label="{}" title="{}">{}</button></div>',
+        text,
+        label,
+        label,
+        icon("copy"),
+    )
+
+
+@register.simple_block_tag
+def dialog(content: str, name: str, title: str, classes: str = "") -> SafeString:
+    """A modal, which a button with `data-open="name"` opens."""
+    return format_html(
+        '<dialog id="{0}" class="sheet {1}" aria-labelledby="{0}-title"><h2 id="{0}-title" class="user-text">{2}</h2>'
+        '{3}<button type="button" class="btn btn-icon btn-ghost-secondary sheet-close" data-close aria-label="Close">'
+        "{4}</button></dialog>",
+        name,
+        classes,
+        title,
+        content,
+        icon("x"),
+    )
 
 
 @register.filter

@@ -1,5 +1,5 @@
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
@@ -34,6 +34,24 @@ def library(request: HttpRequest, actor: Actor) -> HttpResponse:
         "budget": selectors.description_budget(actor, collection) if collection else None,
     }
     return render_list(request, "library", context)
+
+
+@page("GET")
+def palette(request: HttpRequest, actor: Actor) -> HttpResponse:
+    found = [Standing(skill) for skill in selectors.library(actor, request.GET.get("q", ""))[:8]]
+    return JsonResponse(
+        {
+            "skills": [
+                {
+                    "name": item.skill.name,
+                    "url": reverse("skill", args=[item.skill.name]),
+                    "state": item.state,
+                    "snippet": [],
+                }
+                for item in found
+            ]
+        }
+    )
 
 
 @page("GET")

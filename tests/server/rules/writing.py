@@ -28,6 +28,7 @@ RULES = {
     "POST skills/<name>/edit/": page(EDITORS, 302, EDITED, name="notes"),
     "POST skills/<name>/withdraw/": page(REVIEWERS, 302, WHY, name="notes"),
     "POST skills/<name>/reinstate/": page(REVIEWERS, 302, name="leaky"),
+    "GET palette/": page(EVERYONE),
     "GET new/": page(EVERYONE),
     "POST new/": page(EDITORS, 302, {"text": skill_md("fresh"), "collection": "team"}),
     "GET review/<uuid:change_id>/edit/": page(EDITORS),
