@@ -73,7 +73,8 @@ def running_site(
 ) -> Iterator[Site]:
     folder.mkdir(parents=True, exist_ok=True)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SKILLNOTE_", "DJANGO_"))}
-    environment = {**inherited, "SKILLNOTE_DATA_DIR": str(folder / "data"), **(settings or {})}
+    own = {"SKILLNOTE_DATA_DIR": str(folder / "data"), "XDG_CONFIG_HOME": str(folder / "config")}
+    environment = {**inherited, **own, **(settings or {})}
     with open(folder / "serve.log", "wb") as log:
         serve = [command, "serve", "--port", "0", *options]
         process = subprocess.Popen(serve, env=environment, cwd=folder, stdout=log, stderr=log, start_new_session=True)

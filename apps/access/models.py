@@ -23,6 +23,8 @@ class Collection(models.Model):
     description = models.TextField(blank=True)
     visibility = models.CharField(max_length=16, choices=Visibility, default=Visibility.PRIVATE)
     is_default = models.BooleanField(default=False)
+    # A machine that has not synced for this long sets the skills aside. 0: never.
+    max_offline_hours = models.PositiveIntegerField(default=0)
 
     required_approvals = models.PositiveSmallIntegerField()
     allow_self_approval = models.BooleanField(null=True)  # Null: on for as long as the site has one person.

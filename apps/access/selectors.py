@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db import connection
-from django.db.models import Q, QuerySet
+from django.db.models import BooleanField, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from apps.access.models import Collection, CollectionName, Grant, Role, Visibility
@@ -22,6 +22,7 @@ _GRANTS_HELD = """(
     SELECT collection_id, role FROM access_grant JOIN accounts_membership member USING (group_id)
     WHERE member.user_id = %s
 ) held"""
+_DELIVERY_IS_ON = RawSQL("SELECT deliver_to_agents FROM core_sitesettings", (), BooleanField())
 
 
 def _granted(actor: Actor, at_least: Role = Role.READER) -> Q:
@@ -47,6 +48,11 @@ def collections_for(actor: Actor, at_least: Role = Role.READER) -> QuerySet[Coll
     if at_least == Role.READER:
         allowed |= Q(visibility=Visibility.INTERNAL)
     return collections.filter(allowed)
+
+
+def delivering_collections(actor: Actor) -> QuerySet[Collection]:
+    """Those that `actor` may receive from. With delivery switched off, people still read, but no token does."""
+    return collections_for(actor).filter(_DELIVERY_IS_ON) if actor.token_id else collections_for(actor)
 
 
 def role_on(actor: Actor, collection: Collection) -> Role | None:
@@ -112,16 +118,21 @@ def select_collections(actor: Actor, names: Sequence[str] = ()) -> Selection:
     """No name, like "*", covers grants and defaults only: being able to read is not asking to receive."""
     actor.require(Scope.READ)
     readable = collections_for(actor)
-    chosen: dict[int, str] = {}
+    found: list[tuple[str, int, str, bool]] = []  # As asked for, id, present name, and the site's switch.
     if not names or EVERYTHING_GRANTED in names:
-        held = _granted(actor) | Q(is_default=True)
-        chosen.update(readable.filter(held).values_list("pk", "name"))
+        held = readable.filter(_granted(actor) | Q(is_default=True))
+        found += ((name, pk, name, is_on) for pk, name, is_on in held.values_list("pk", "name", _DELIVERY_IS_ON))
     missing = {name.lower(): name for name in names if name != EVERYTHING_GRANTED}
     if missing:
         known = CollectionName.objects.filter(name__in=list(missing), collection__in=readable)
-        for asked, collection_id, name in known.values_list("name", "collection_id", "collection__name"):
+        found += known.values_list("name", "collection_id", "collection__name", _DELIVERY_IS_ON)
+    chosen = {}
+    for asked, collection_id, name, is_on in found:
+        if is_on or actor.token_id is None:
             chosen[collection_id] = name
-            del missing[asked]
+            missing.pop(asked, None)
+        else:
+            missing.setdefault(asked, asked)
     return Selection(chosen, tuple(sorted(missing.values())))
 
 

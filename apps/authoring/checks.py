@@ -73,10 +73,11 @@ class Verdict:
     statuses: dict[str, str]  # Of each required check; "pending" where there is no result yet.
     findings: list[JudgedFinding]
     unread: list[str]
+    conflicts: list[str]
 
     @property
     def blocks(self) -> bool:
-        return any(status in (Check.Status.FAILED, Check.Status.ERROR) for status in self.statuses.values())
+        return bool(self.conflicts or {Check.Status.FAILED, Check.Status.ERROR} & set(self.statuses.values()))
 
     @property
     def passes(self) -> bool:
@@ -85,7 +86,8 @@ class Verdict:
     @property
     def reasons(self) -> list[str]:
         """Why the change is blocked."""
-        reasons = [str(judged.finding) for judged in self.findings if judged.blocks]
+        reasons = [f"{path} has a conflict that a person must resolve" for path in self.conflicts]
+        reasons += (str(judged.finding) for judged in self.findings if judged.blocks)
         for name, status in self.statuses.items():
             if status == Check.Status.ERROR:
                 reasons.append(f"the {name} could not be completed; run it again")
@@ -113,7 +115,7 @@ def verdict_on(change: Change, policy: Policy) -> Verdict:
     judged = [JudgedFinding(finding, waivers.get((finding.rule, finding.file_sha256))) for finding in findings]
     if statuses.get(SCAN) == Check.Status.FAILED and judged and not any(item.blocks for item in judged):
         statuses[SCAN] = Check.Status.PASSED
-    return Verdict(statuses, judged, details.get("unread", []))
+    return Verdict(statuses, judged, details.get("unread", []), change.conflicts)
 
 
 def _waivers(change: Change, findings: list[Finding]) -> dict[tuple[str, str], Waiver]:

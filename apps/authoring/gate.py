@@ -1,7 +1,7 @@
 """What stands between a change and going live. It only reads; `actions.settle` acts on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from apps.access.models import Collection, Role
@@ -12,6 +12,8 @@ from apps.authoring.checks import Verdict, verdict_on
 from apps.authoring.models import Change
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden
+from apps.publishing.actions import same_release
+from apps.publishing.labels import STABLE, Label, would_lead
 from apps.publishing.placement import Placement
 from apps.publishing.standing import Standing
 
@@ -31,7 +33,22 @@ class Gate:
     @cached_property
     def policy(self) -> Policy:
         """The strictest among the collections that the skill is in, and those that it would enter."""
-        return strictest_policy([*self.standing.collections(), *self.placement.entering])
+        policy = strictest_policy([*self.standing.collections(), *self.placement.entering])
+        if self.change.needs_person and not policy.required_approvals:
+            # Whoever could have published it outright may be that person.
+            return replace(policy, required_approvals=1, allow_self_approval=True)
+        return policy
+
+    @property
+    def label(self) -> Label | None:
+        return Label(**self.change.release) if self.change.release else None
+
+    @cached_property
+    def is_release_only(self) -> bool:
+        """A release that was proposed to go live no longer does once a higher one has passed it."""
+        if self.label is None or self.change.kind == Change.Kind.RELEASE or not self.change.is_waiting:
+            return self.change.kind == Change.Kind.RELEASE
+        return not would_lead(self.label, self.standing.skill.releases.select_related("revision__withdrawal"))
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -39,7 +56,7 @@ class Gate:
 
     @property
     def needs_rebase(self) -> bool:
-        return self.change.is_waiting and self.change.base_version != self.standing.number
+        return self.change.is_waiting and self.change.base_version != self.standing.number and not self.is_release_only
 
     @property
     def deciding(self) -> list[Collection]:
@@ -59,6 +76,10 @@ class Gate:
             parts.append("edit" if change.base_version else "new skill")
             if change.base_revision and change.base_revision.name != change.revision.name:
                 parts.append(f"rename to {change.revision.name}")
+        if label := self.label:
+            parts.append(
+                f"release {label.name}" if label.channel == STABLE else f"release {label.name} ({label.channel})"
+            )
         if placement:
             steps = {
                 "move to": [placement["move_to"]],
@@ -88,6 +109,12 @@ class Gate:
             return [actor.name for actor in actors]
         return [actor.name for actor in actors if self.is_reviewer(actor) and not self.is_own(actor)]
 
+    def critics(self) -> list[str]:
+        """The reviewers whose request for changes is unanswered. They hold the change."""
+        requests = self.change.comments.filter(requests_changes=True, answered_at=None, author__is_active=True)
+        actors = {actor_for_user(request.author) for request in requests.select_related("author")}
+        return sorted(actor.name for actor in actors if self.is_reviewer(actor))
+
     def require_reviewer(self, actor: Actor) -> None:
         actor.require(Scope.REVIEW)
         if not self.is_reviewer(actor):
@@ -114,3 +141,5 @@ class Gate:
             raise Conflict(text, "REBASE_REQUIRED")
         if self.verdict.blocks:
             raise Conflict(f"The change is blocked: {'; '.join(self.verdict.reasons[:3])}", "CHANGE_BLOCKED")
+        if self.label:
+            same_release(self.standing, self.label, digest)

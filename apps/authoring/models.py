@@ -22,6 +22,7 @@ class Change(models.Model):
         CONTENT = "content"
         PLACEMENT = "placement"  # The latest version enters or leaves collections.
         ARCHIVE = "archive"
+        RELEASE = "release"  # Only pins receive it. What is live stays.
 
     WAITING = (State.OPEN, State.BLOCKED)
 
@@ -36,7 +37,11 @@ class Change(models.Model):
     # The collection that the skill would enter, where its reviewers have a say.
     entering = models.ForeignKey(Collection, null=True, on_delete=models.PROTECT, related_name="entering_changes")
     author = models.ForeignKey(User, on_delete=models.PROTECT)
-    origin = models.CharField(max_length=16)  # The way in: "browser", "token" or "push".
+    origin = models.CharField(max_length=16)  # The way in: browser, token, push, mcp, import or refresh.
+    source = models.JSONField(default=dict)  # Of an import: at least its url, path and sha.
+    needs_person = models.BooleanField(default=False)  # Nobody asked for it, so it needs an approval under any policy.
+    conflicts = models.JSONField(default=list)  # Paths where an import's merge waits for a person.
+    release = models.JSONField(default=dict)  # The label of the release that its approval makes.
     note = models.TextField(blank=True)
     messages = models.JSONField(default=list)  # Repairs and lint warnings, as text.
     resolution = models.TextField(blank=True)  # Why it was rejected or closed.
@@ -81,6 +86,27 @@ class Approval(models.Model):
         ]
 
 
+class ReviewComment(models.Model):
+    """A remark on a change, or on one line of it as it stood at `digest`."""
+
+    class Side(models.TextChoices):
+        OLD = "old"
+        NEW = "new"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    change = models.ForeignKey(Change, on_delete=models.CASCADE, related_name="comments")
+    author = models.ForeignKey(User, on_delete=models.PROTECT)
+    body = models.TextField()
+    digest = models.CharField(max_length=64)
+    path = models.TextField(blank=True)
+    line = models.PositiveIntegerField(null=True)
+    side = models.CharField(max_length=3, choices=Side, default=Side.NEW)
+    file_sha256 = models.CharField(max_length=64, blank=True)  # While the file is the same, so is the line.
+    requests_changes = models.BooleanField(default=False)
+    answered_at = models.DateTimeField(null=True)  # When the change was edited, or its critic approved after all.
+    created_at = models.DateTimeField(default=timezone.now)
+
+
 class Check(models.Model):
     """One check's result for one digest of a change."""
 
@@ -120,8 +146,16 @@ class Draft(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     owner = models.ForeignKey(User, on_delete=models.CASCADE)
     skill = models.ForeignKey(Skill, null=True, on_delete=models.CASCADE)
-    collection = models.ForeignKey(Collection, on_delete=models.CASCADE)
+    collection = models.ForeignKey(
+        Collection, null=True, on_delete=models.CASCADE
+    )  # Null until a new skill has a home.
+    home_name = models.CharField(max_length=200, blank=True)  # What was typed for that, which may not exist yet.
     base_version = models.PositiveIntegerField(default=0)
+    # When it edits a waiting change: that change, and its revision at the time.
+    change = models.ForeignKey(Change, null=True, on_delete=models.CASCADE)
+    base_revision = models.ForeignKey(Revision, null=True, on_delete=models.PROTECT, related_name="+")
+    note = models.TextField(blank=True)
+    writer = models.UUIDField(null=True)  # The browser tab that saved last, whose retries are no conflict.
     sequence = models.PositiveIntegerField(default=0)  # Counts saves, so that two tabs notice each other.
     updated_at = models.DateTimeField(auto_now=True)
 

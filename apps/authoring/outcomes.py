@@ -2,11 +2,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from apps.authoring.models import Change
+from apps.publishing.models import Release
 from apps.publishing.standing import Standing
 
 
 class Outcome(StrEnum):
     LIVE = "live"
+    RELEASED = "released"  # A release was made, and what is live stays.
     PROPOSED = "proposed"
     UNCHANGED = "unchanged"
     BLOCKED = "blocked"
@@ -21,6 +23,7 @@ class Written:
     standing: Standing
     change: Change | None = None
     messages: list[str] = field(default_factory=list)
+    release: Release | None = None
 
     @property
     def is_waiting(self) -> bool:

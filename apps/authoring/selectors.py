@@ -1,14 +1,15 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.access.models import Role
 from apps.access.policy import strictest_policy
 from apps.access.selectors import collections_for, role_on
+from apps.accounts.selectors import site_has_one_person
 from apps.authoring.edits import FileEdit
 from apps.authoring.gate import Gate
-from apps.authoring.models import Change, Draft, Participant
+from apps.authoring.models import Approval, Change, Draft, Participant, ReviewComment
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Forbidden, Invalid, NotFound
 from apps.publishing.selectors import lock_standing
@@ -41,6 +42,22 @@ def changes(actor: Actor, states: Sequence[str] = (), collection: str = "", skil
         named = collections_for(actor).filter(names__name=collection.lower())
         found = found.filter(Q(skill__home__in=named) | Q(entering__in=named))
     return found.filter(skill__name=skill.lower()) if skill else found
+
+
+def waiting_for(actor: Actor) -> QuerySet[Change]:
+    """The waiting changes that need something of `actor` as a reviewer: not their own, and not yet judged."""
+    actor.require(Scope.REVIEW)
+    me, reviewing = actor.require_user(), collections_for(actor, Role.REVIEWER)
+    moves = Q(placement__has_key="move_to") & ~Q(placement__move_to=None)
+    decides = Q(entering__in=reviewing) | (Q(skill__home__in=reviewing) & ~moves)
+    may_approve_own = Q(skill__home__allow_self_approval=True) | Q(skill__home__required_approvals=0)
+    if site_has_one_person():
+        may_approve_own |= Q(skill__home__allow_self_approval=None)
+    is_own = Exists(Participant.objects.filter(change=OuterRef("pk"), user_id=me, contributed=True))
+    has_approved = Exists(Approval.objects.filter(change=OuterRef("pk"), user_id=me, voided_at=None))
+    requests = ReviewComment.objects.filter(change=OuterRef("pk"), requests_changes=True, answered_at=None)
+    has_asked = Exists(requests.filter(author_id=me))
+    return changes(actor, Change.WAITING).filter(decides, ~is_own | may_approve_own, ~has_approved, ~has_asked)
 
 
 def get_change(actor: Actor, change_id: UUID) -> Gate:
@@ -94,6 +111,12 @@ def change_diff(actor: Actor, gate: Gate) -> list[FileDiff]:
     return compare([] if is_all_new else files_of(change.base_revision), files_of(change.revision))
 
 
+def comments(actor: Actor, gate: Gate) -> QuerySet[ReviewComment]:
+    """Oldest first. They may quote the change, so they are hidden when its text is."""
+    _require_text(actor, gate)
+    return gate.change.comments.select_related("author").order_by("created_at", "pk")
+
+
 def change_file(actor: Actor, gate: Gate, path: str) -> File:
     _require_text(actor, gate)
     return file_of(gate.change.revision, path)
@@ -109,8 +132,15 @@ def drafts(actor: Actor) -> QuerySet[Draft]:
     """One's own, for as long as one may edit where they belong."""
     actor.require(Scope.WRITE)
     editable = collections_for(actor, Role.EDITOR)
-    own = Draft.objects.filter(owner_id=actor.require_user()).select_related("skill__home", "collection")
-    return own.filter(Q(skill=None, collection__in=editable) | Q(skill__home__in=editable)).order_by("-updated_at")
+    own = Draft.objects.filter(owner_id=actor.require_user())
+    places = Q(skill=None, collection__in=editable) | Q(skill__home__in=editable)
+    if actor.collection_ids is None:
+        places |= Q(skill=None, collection=None)
+    return (
+        own.filter(places)
+        .select_related("skill__home", "collection", "change", "base_revision")
+        .order_by("-updated_at")
+    )
 
 
 def get_draft(actor: Actor, draft_id: UUID) -> Draft:

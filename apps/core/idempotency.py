@@ -1,10 +1,13 @@
 """Remember the reply to a write, so that a client can send it again without doing it twice."""
 
 import hashlib
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from apps.core.actor import Actor
@@ -43,3 +46,10 @@ def finish_request(request: IdempotentRequest, status: int, reply: Any) -> None:
 
 def forget_old_requests() -> None:
     IdempotentRequest.objects.filter(started_at__lt=timezone.now() - KEPT_FOR).delete()
+
+
+def forget_replies_naming(hashes: Sequence[str]) -> None:
+    """A reply's messages may quote the content that it is about."""
+    replies = IdempotentRequest.objects.annotate(text=Cast("reply", TextField()))
+    for each in hashes:
+        replies.filter(text__contains=each).delete()

@@ -1,52 +1,140 @@
 """Taking back, and bringing back. All of it acts at once, and none of it adds content that was not approved."""
 
+from datetime import datetime
+
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.access.selectors import hold_collections
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, NotFound, checked_reason
 from apps.core.events import recorded
-from apps.publishing.models import Publication, Version, Withdrawal
+from apps.publishing.labels import Label, checked_status
+from apps.publishing.models import Publication, Release, Version, Withdrawal
 from apps.publishing.placement import is_fit_for
 from apps.publishing.selectors import get_version, lock_for_reviewer, lock_standing
 from apps.publishing.standing import Standing, State, is_withdrawn
-from apps.publishing.versions import add_version
+from apps.publishing.versions import add_release, add_version
+from apps.versioning.models import Revision, Skill
 from apps.versioning.names import holder_of
 
 
 @recorded()
 def withdraw(*, actor: Actor, name: str, reason: str, version: int | str | None = None) -> Standing:
-    """Withdraw a skill, through all its later versions, or one version's content wherever it occurs."""
+    """Withdraw a skill, through all its later versions, or the content of one version or release, wherever it is."""
     standing = lock_for_reviewer(actor, name)
-    publication, reason = _published(standing), checked_reason(reason)
-    if version is not None:
-        revision = get_version(actor, standing, version).revision
-        if Withdrawal.objects.get_or_create(revision=revision, defaults={"reason": reason})[1]:
-            standing.record(actor, "revision.withdrawn", digest=revision.digest, reason=reason)
-    elif publication.withdrawn_at is None:
+    revisions, publication, reason = (
+        _named_revisions(actor, standing, version),
+        standing.publication,
+        checked_reason(reason),
+    )
+    for revision in revisions:
+        withdraw_revision(actor, standing, revision, reason)
+    if publication and not revisions and publication.withdrawn_at is None:
         publication.withdrawn_at, publication.withdrawn_reason = timezone.now(), reason
         publication.save(update_fields=["withdrawn_at", "withdrawn_reason"])
         standing.record(actor, "skill.withdrawn", reason=reason)
     return lock_standing(actor, standing.skill.pk)
 
 
+def withdraw_revision(actor: Actor, standing: Standing, revision: Revision, reason: str) -> None:
+    """For actions that have locked the skill and checked the rights."""
+    if Withdrawal.objects.get_or_create(revision=revision, defaults={"reason": reason})[1]:
+        standing.record(actor, "revision.withdrawn", digest=revision.digest, reason=reason)
+
+
 @recorded()
 def reinstate(*, actor: Actor, name: str, reason: str = "", version: int | str | None = None) -> Standing:
     """Undo the withdrawal of the same scope. Reinstating a skill leaves its withdrawn revisions withdrawn."""
     standing = lock_for_reviewer(actor, name)
-    publication, reason = _published(standing), checked_reason(reason, required=False)
-    if version is not None:
-        revision = get_version(actor, standing, version).revision
+    revisions, publication = _named_revisions(actor, standing, version), standing.publication
+    reason = checked_reason(reason, required=False)
+    for revision in revisions:
+        if revision.files.exclude(blob__purged_at=None).exists():
+            raise Conflict("A file of this content was purged, so it cannot be served again.", "FILE_PURGED")
         if Withdrawal.objects.filter(revision=revision).delete()[0]:
             standing.record(actor, "revision.reinstated", digest=revision.digest, reason=reason)
-    elif publication.withdrawn_at is not None:
-        publication.withdrawn_at, publication.withdrawn_reason = None, ""
-        publication.save(update_fields=["withdrawn_at", "withdrawn_reason"])
-        standing.record(actor, "skill.reinstated", reason=reason)
-    elif standing.state is State.WITHDRAWN:
-        text = f"It is version {standing.number} that was withdrawn, not the skill; name that version."
-        raise Conflict(text, "REVISION_WITHDRAWN")
+    if publication and not revisions:
+        if publication.withdrawn_at is not None:
+            publication.withdrawn_at, publication.withdrawn_reason = None, ""
+            publication.save(update_fields=["withdrawn_at", "withdrawn_reason"])
+            standing.record(actor, "skill.reinstated", reason=reason)
+        elif standing.state is State.WITHDRAWN:
+            text = f"It is version {standing.number} that was withdrawn, not the skill; name that version."
+            raise Conflict(text, "REVISION_WITHDRAWN")
     return lock_standing(actor, standing.skill.pk)
+
+
+def _named_revisions(actor: Actor, standing: Standing, version: int | str | None) -> list[Revision]:
+    """Empty for the skill as a whole. A skill that has only releases is nothing but their revisions."""
+    releases = standing.skill.releases.select_related("revision")
+    if version is not None and (release := releases.filter(name=str(version)).first()):
+        return [release.revision]
+    if version is None and standing.publication is None and releases:
+        return [release.revision for release in releases]
+    _published(standing)
+    return [] if version is None else [get_version(actor, standing, version).revision]
+
+
+@recorded()
+def release_version(*, actor: Actor, name: str, version: int | str, label: Label) -> Release:
+    """Name a version's content as a release. What is live stays."""
+    standing = lock_for_reviewer(actor, name)
+    approved = get_version(actor, standing, version)
+    if same := same_release(standing, label, approved.revision_id):
+        return same
+    _require_servable_again(standing, approved, "Publish its files instead, which proposes them for review.")
+    release = Release(
+        revision=approved.revision,
+        policy=approved.policy,
+        approvers=approved.approvers,
+        change_id=approved.change_id,
+        author_id=actor.user_id,
+    )
+    return add_release(actor, standing, release, label)
+
+
+def same_release(standing: Standing, label: Label, digest: str) -> Release | None:
+    """The same name for the same content again is no fault. For other content, the name is spent."""
+    release = standing.skill.releases.filter(name=label.name).first()
+    if release and release.revision_id != digest:
+        raise Conflict(f"{standing.skill.name} already has a release {label.name}, of other content.", "VERSION_EXISTS")
+    return release
+
+
+@recorded()
+def set_release_status(*, actor: Actor, name: str, release_name: str, status: str, reason: str = "") -> Release:
+    """Yank, withdraw or bring back a release. A withdrawal is of its content, so it holds for the live copy too."""
+    standing = lock_for_reviewer(actor, name)
+    named = standing.skill.releases.filter(name=release_name).select_related("revision__withdrawal")
+    release, status = named.first(), checked_status(status)
+    if release is None:
+        raise NotFound(f"{standing.skill.name} has no release {release_name[:100]}.", "VERSION_NOT_FOUND")
+    if status == Release.Status.WITHDRAWN:
+        withdraw_revision(actor, standing, release.revision, checked_reason(reason))
+        return named.get()
+    if release.status == Release.Status.WITHDRAWN:
+        reinstate(actor=actor, name=name, reason=reason, version=release_name)
+    if status == Release.Status.YANKED:
+        _yank(actor, standing, named, checked_reason(reason, required=False))
+    elif named.exclude(yanked_at=None).update(yanked_at=None):
+        standing.record(actor, "release.unyanked", release=release_name)
+    return named.get()
+
+
+def _yank(actor: Actor, standing: Standing, releases: QuerySet[Release], reason: str) -> None:
+    for release in releases.filter(yanked_at=None):
+        release.yanked_at = timezone.now()
+        release.save(update_fields=["yanked_at"])
+        standing.record(actor, "release.yanked", release=release.name, reason=reason)
+
+
+def _require_servable_again(standing: Standing, earlier: Version, advice: str) -> None:
+    if standing.state is State.ARCHIVED:
+        raise Conflict(f"{standing.skill.name} is archived; unarchive it first.", "SKILL_ARCHIVED")
+    if not all(is_fit_for(earlier, collection) for collection in standing.collections()):
+        text = f"Version {earlier.number} passed a weaker policy than a collection that the skill has entered since."
+        raise Conflict(f"{text} {advice}", "REVIEW_REQUIRED")
 
 
 @recorded()
@@ -54,17 +142,10 @@ def roll_back(*, actor: Actor, name: str, version: int | str, reason: str = "") 
     """Make an earlier version's content the latest, under a new number. The flag says if anything changed."""
     standing = lock_for_reviewer(actor, name)
     earlier = get_version(actor, standing, version)
-    if standing.state is State.ARCHIVED:
-        raise Conflict(f"{standing.skill.name} is archived; unarchive it first.", "SKILL_ARCHIVED")
+    _require_servable_again(standing, earlier, "Restore it instead, which proposes it for review.")
     if earlier.revision == standing.revision and not is_withdrawn(earlier.revision):
         return standing, False
-    collections = standing.collections()
-    if not all(is_fit_for(earlier, collection) for collection in collections):
-        raise Conflict(
-            f"Version {earlier.number} passed a weaker policy than a collection that the skill has entered since. "
-            "Restore it instead, which proposes it for review.",
-            "REVIEW_REQUIRED",
-        )
+    left = standing.skill.releases.filter(revision=standing.revision)
     again = Version(
         revision=earlier.revision,
         policy=earlier.policy,
@@ -73,7 +154,8 @@ def roll_back(*, actor: Actor, name: str, version: int | str, reason: str = "") 
         note=checked_reason(reason, required=False),
         rolled_back_to=earlier.number,
     )
-    add_version(standing, again, collections)
+    add_version(standing, again, standing.collections())
+    _yank(actor, standing, left, f"Rolled back to version {earlier.number}.")
     standing.record(actor, "skill.rolled_back", version=again.number, to=earlier.number, reason=again.note)
     return lock_standing(actor, standing.skill.pk), True
 
@@ -91,6 +173,19 @@ def mark_archived(actor: Actor, standing: Standing) -> None:
     """For `authoring`, which has locked the skill, checked the rights, and closes its open changes."""
     if Publication.objects.filter(skill=standing.skill, archived_at=None).update(archived_at=timezone.now()):
         standing.record(actor, "skill.archived")
+    elif standing.publication is None and standing.was_ever_served():
+        raise Conflict(f"{standing.skill.name} has releases but no version; withdraw it instead.", "NEVER_PUBLISHED")
+
+
+def date_back(*, actor: Actor, approved: Version | Release, at: datetime, history_only: bool = False) -> None:
+    """For moving an installation across: give a record the time that it had there.
+
+    What is only history is admitted nowhere, so no pin reaches it, and it comes back only under review.
+    """
+    actor.require_site_admin()
+    approved.created_at, approved.admitted_to = at, [] if history_only else approved.admitted_to
+    approved.save(update_fields=["created_at", "admitted_to"])
+    Skill.objects.filter(pk=approved.skill_id, created_at__gt=at).update(created_at=at)
 
 
 @recorded()

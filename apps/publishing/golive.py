@@ -3,42 +3,40 @@
 It checks no rights and no policy. Only `authoring` may import it, after it has checked both.
 """
 
+from typing import Any, TypedDict
 from uuid import UUID
 
 from apps.access.actions.consent import note_content_entering
-from apps.access.policy import Policy
+from apps.access.models import Collection
 from apps.access.selectors import hold_collections
 from apps.core.actor import Actor
 from apps.core.events import record
-from apps.publishing.models import Link, Version
-from apps.publishing.placement import Placement
+from apps.publishing.labels import Label
+from apps.publishing.models import Approved, Link, Release, Version
+from apps.publishing.placement import Placement, is_fit_for
 from apps.publishing.standing import Standing
-from apps.publishing.versions import add_version
+from apps.publishing.versions import add_release, add_version
 from apps.versioning.models import Revision
 
 
-def make_live(
-    *,
-    actor: Actor,
-    standing: Standing,
-    revision: Revision,
-    policy: Policy,
-    change_id: UUID,
-    author_id: int,
-    approvers: list[str],
-    note: str,
-) -> Version:
-    version = Version(
-        revision=revision,
-        policy=policy.as_json(),
-        change_id=change_id,
-        author_id=author_id,
-        approvers=approvers,
-        note=note,
-    )
-    add_version(standing, version, standing.collections())
-    standing.record(actor, "skill.published", version=version.number, digest=revision.digest)
+class Passed(TypedDict):
+    """A revision, and the review that it has just passed."""
+
+    revision: Revision
+    policy: dict[str, Any]
+    change_id: UUID
+    author_id: int
+    approvers: list[str]
+
+
+def make_live(*, actor: Actor, standing: Standing, passed: Passed, note: str) -> Version:
+    version = add_version(standing, Version(**passed, note=note), standing.collections())
+    standing.record(actor, "skill.published", version=version.number, digest=version.revision_id)
     return version
+
+
+def make_release(*, actor: Actor, standing: Standing, passed: Passed, label: Label) -> Release:
+    return add_release(actor, standing, Release(**passed), label)
 
 
 def apply_placement(*, actor: Actor, standing: Standing, placement: Placement, admit_latest: bool) -> None:
@@ -57,7 +55,15 @@ def apply_placement(*, actor: Actor, standing: Standing, placement: Placement, a
     for collection in placement.link:
         if collection != skill.home and Link.objects.get_or_create(skill=skill, collection=collection)[1]:
             record(actor, "skill.linked", skill.name, collection_id=collection.pk, skill_id=skill.pk)
-    if admit_latest and (latest := standing.latest) and placement.entering:
-        latest.admitted_to = sorted({*latest.admitted_to, *(collection.pk for collection in placement.entering)})
-        latest.save(update_fields=["admitted_to"])
-        note_content_entering(placement.entering)
+    for release in skill.releases.all() if placement.entering else ():
+        is_latest = admit_latest and release.revision_id == getattr(standing.latest, "revision_id", None)
+        _admit(release, [new for new in placement.entering if is_latest or is_fit_for(release, new)])
+    if admit_latest and standing.latest:
+        _admit(standing.latest, placement.entering)
+
+
+def _admit(approved: Approved, collections: list[Collection]) -> None:
+    if collections:
+        approved.admitted_to = sorted({*approved.admitted_to, *(collection.pk for collection in collections)})
+        approved.save(update_fields=["admitted_to"])
+        note_content_entering(collections)

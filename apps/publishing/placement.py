@@ -7,7 +7,7 @@ from apps.access.models import Collection, Role
 from apps.access.policy import Policy, policy_of
 from apps.access.selectors import has_role, require_role
 from apps.core.actor import Actor
-from apps.publishing.models import Version
+from apps.publishing.models import Approved
 from apps.publishing.standing import Standing
 
 
@@ -67,6 +67,6 @@ def require_placement_rights(actor: Actor, standing: Standing, placement: Placem
             require_role(actor, collection, Role.REVIEWER)
 
 
-def is_fit_for(version: Version, collection: Collection) -> bool:
-    """Whether `version` may be served in `collection` without being reviewed again."""
-    return collection.pk in version.admitted_to or Policy(**version.policy).satisfies(policy_of(collection))
+def is_fit_for(approved: Approved, collection: Collection) -> bool:
+    """Whether `approved` may be served in `collection` without being reviewed again."""
+    return collection.pk in approved.admitted_to or Policy(**approved.policy).satisfies(policy_of(collection))

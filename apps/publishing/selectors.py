@@ -6,11 +6,18 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Length
 
 from apps.access.models import Collection, Role
-from apps.access.selectors import Selection, collection_names, collections_for, require_role, role_on
+from apps.access.selectors import (
+    Selection,
+    collection_names,
+    collections_for,
+    delivering_collections,
+    require_role,
+    role_on,
+)
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, NotFound
 from apps.publishing.models import Link, Publication, Version, Withdrawal
@@ -40,7 +47,7 @@ def deliverable(actor: Actor, selection: Selection | None = None) -> QuerySet[Pu
     A `selection` narrows it, and must come from `select_collections` for the same actor.
     """
     actor.require(Scope.READ)
-    collections = collections_for(actor) if selection is None else list(selection.names_by_id)
+    collections = delivering_collections(actor) if selection is None else list(selection.names_by_id)
     return _served_in(collections).select_related("skill", "version__revision").order_by("skill__name")
 
 
@@ -79,11 +86,19 @@ def _named_skills() -> QuerySet[Skill]:
 
 
 def get_standing(actor: Actor, name: str) -> Standing:
-    skill = Skill.objects.select_related(*WITH_STANDING).filter(names__name=name.lower()).first()
+    return _seen_standing(actor, Q(names__name=name.lower()), f"named {name}")
+
+
+def standing_by_id(actor: Actor, skill_id: UUID) -> Standing:
+    return _seen_standing(actor, Q(pk=skill_id, names__name=F("name")), "with that id")
+
+
+def _seen_standing(actor: Actor, which: Q, described: str) -> Standing:
+    skill = Skill.objects.select_related(*WITH_STANDING).filter(which).first()
     standing = Standing(skill, role_on(actor, skill.home)) if skill else None
     if standing and (standing.holds(Role.EDITOR) or _is_served_to(actor, standing.skill)):
         return standing
-    raise NotFound(f"There is no skill named {name} that you can see.", "SKILL_NOT_FOUND")
+    raise NotFound(f"There is no skill {described} that you can see.", "SKILL_NOT_FOUND")
 
 
 def _is_served_to(actor: Actor, skill: Skill) -> bool:
@@ -138,7 +153,7 @@ def get_version(actor: Actor, standing: Standing, name: int | str) -> Version:
 
 
 def shows_version_text(actor: Actor, standing: Standing, version: Version) -> bool:
-    return actor.has(Scope.READ, Scope.REVIEW) and standing.shows_text(actor, version.revision)
+    return standing.shows_text(actor, version.revision) and actor.has(Scope.READ, Scope.REVIEW)
 
 
 def collections_shown(actor: Actor, skills: Sequence[Skill]) -> dict[UUID, list[str]]:

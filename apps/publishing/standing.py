@@ -56,6 +56,14 @@ class Standing:
         return State.LIVE
 
     @property
+    def is_taken_back(self) -> bool:
+        """Whether the skill as a whole is withdrawn or archived, which stops its pins too."""
+        return bool(self.publication and (self.publication.withdrawn_at or self.publication.archived_at))
+
+    def was_ever_served(self) -> bool:
+        return self.publication is not None or self.skill.releases.exists()
+
+    @property
     def withdrawn_reason(self) -> str | None:
         if self.publication and self.publication.withdrawn_at:
             return self.publication.withdrawn_reason
@@ -72,9 +80,7 @@ class Standing:
         """Text that was taken back is for people who review. It never goes to an agent's token."""
         if actor.has(Scope.REVIEW):
             return True
-        if self.publication and (self.publication.withdrawn_at or self.publication.archived_at):
-            return False
-        return not any(revision and is_withdrawn(revision) for revision in revisions)
+        return not self.is_taken_back and not any(revision and is_withdrawn(revision) for revision in revisions)
 
     def record(self, actor: Actor, kind: str, **data: Any) -> None:
         record(actor, kind, self.skill.name, collection_id=self.skill.home_id, skill_id=self.skill.pk, **data)

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import cache, partial
 
+from django.db import connection, transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
+from apps.core.errors import Conflict
 from apps.versioning.models import Blob, Chunk
 from skillnote.format.tree import CHUNK_BYTES, File
 
@@ -28,7 +30,9 @@ def store_blobs(files: Iterable[File], touch: bool = False) -> None:
         stored = Blob.objects.filter(pk__in=hashes)
         if touch:
             stored.update(touched_at=timezone.now())
-        present = set(stored.values_list("pk", flat=True))
+        present = dict(stored.values_list("pk", "purged_at"))
+        for path in (by_hash[sha256].path for sha256, purged_at in present.items() if purged_at):
+            raise Conflict(f"{path} was purged by an admin. Replace it or remove it.", "FILE_PURGED", path=path)
         missing = [by_hash[sha256] for sha256 in hashes if sha256 not in present]
         _write_chunks(missing)
         Blob.objects.bulk_create([Blob(file.sha256, file.size) for file in missing], ignore_conflicts=True)
@@ -95,10 +99,25 @@ def _from_database(sha256: str, size: int) -> Iterator[bytes]:
         yield bytes(Chunk.objects.values_list("data", flat=True).get(sha256=sha256, index=index))
 
 
+def erase_blob(sha256: str, notice: bytes) -> None:
+    """Put `notice` in place of the content, so that history stays readable and the content cannot come back."""
+    if connection.vendor == "sqlite":
+        _pragma("secure_delete=ON")  # Or the bytes would stay in the file's free pages,
+        transaction.on_commit(lambda: _pragma("wal_checkpoint(TRUNCATE)"), robust=True)  # and in its log.
+    Chunk.objects.filter(sha256=sha256).delete()
+    Chunk.objects.create(sha256=sha256, index=0, data=notice)
+    Blob.objects.filter(pk=sha256).update(size=len(notice), purged_at=timezone.now())
+
+
+def _pragma(statement: str) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"PRAGMA {statement}")
+
+
 def sweep_blobs() -> None:
     """Delete content that was stored for a write that never came, or for a draft that has moved on."""
     long_ago = timezone.now() - UNUSED_FOR
-    unused = Blob.objects.filter(touched_at__lt=long_ago)
+    unused = Blob.objects.filter(touched_at__lt=long_ago, purged_at=None)
     for relation in Blob._meta.related_objects:
         users = relation.field.model._default_manager.filter(**{relation.field.name: OuterRef("pk")})
         unused = unused.filter(~Exists(users))

@@ -9,6 +9,7 @@ from apps.versioning.lines import changed_spans, split_lines, text_of
 from skillnote.format.tree import File
 
 CONFLICT_MARK = "<<<<<<< proposed"
+_CONFLICT_END = ">>>>>>> latest"
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ def _merge_file(base: File | None, ours: File | None, theirs: File | None) -> tu
     return File.from_bytes(ours.path, text.encode(), executable), is_clean
 
 
+def has_conflict_marks(file: File) -> bool:
+    return any(line.rstrip() in (CONFLICT_MARK, _CONFLICT_END) for line in split_lines(text_of(file) or ""))
+
+
 def merge_text(base: str, ours: str, theirs: str) -> tuple[str, bool]:
     """The merged text, and whether it is free of conflicts."""
     old = split_lines(base)
@@ -74,7 +79,7 @@ def merge_text(base: str, ours: str, theirs: str) -> tuple[str, bool]:
             merged.append(results[group[0].is_ours])
         else:
             merged += [f"{CONFLICT_MARK}\n", _ended(results[True]), "=======\n"]
-            merged += [_ended(results[False]), ">>>>>>> latest\n"]
+            merged += [_ended(results[False]), f"{_CONFLICT_END}\n"]
             is_clean = False
         position = end
     return "".join(merged + old[position:]), is_clean

@@ -31,6 +31,7 @@ class Blob(models.Model):
     sha256 = models.CharField(primary_key=True, max_length=64)
     size = models.BigIntegerField()
     touched_at = models.DateTimeField(default=timezone.now)
+    purged_at = models.DateTimeField(null=True)  # Its chunks then hold a notice, and its size is the notice's.
 
 
 class Chunk(models.Model):

@@ -52,7 +52,7 @@ def _children(listener: int, workers: int) -> list[Child]:
     web = [Child("web server", [*python, "skillnote.cli.web", str(listener)], (listener,)) for _ in range(workers)]
     return [
         *web,
-        Child("worker", [*celery, "worker", "--pool", "threads", "--concurrency", "2", "--without-gossip"]),
+        Child("worker", [*celery, "worker", "--pool", "threads", "--concurrency", "10", "--without-gossip"]),
         Child("beat", [*celery, "beat", "--scheduler", "celery.beat:Scheduler"]),
     ]
 

@@ -54,7 +54,7 @@ def find_in_file(name: str, source: IO[bytes], limits: Limits = DEFAULT_LIMITS) 
             files = (File.from_bytes(SKILL_MD, source.read()),)
             return [Found(name, files, file_stem="" if stem.lower() == "skill" else stem)]
         archive = read_archive(source, limits)
-        found = _search(archive.root, name, "", limits)
+        found = find_in_tree(archive.root, name, "", limits)
     except FormatError as error:
         return [Found(name, error=error)]
     return [
@@ -65,12 +65,12 @@ def find_in_file(name: str, source: IO[bytes], limits: Limits = DEFAULT_LIMITS) 
 
 def _find_at(path: str, limits: Limits, stack: ExitStack) -> list[Found]:
     path = os.path.normpath(path)
-    if os.path.isfile(path) and _is_skill_md(os.path.basename(path)):
+    if os.path.isfile(path) and is_skill_md(os.path.basename(path)):
         path = os.path.dirname(path) or "."
     try:
         node = DiskNode(os.path.realpath(path))
         if node.kind is Kind.FOLDER:
-            return _search(node, path, os.path.basename(os.path.abspath(path)), limits)
+            return find_in_tree(node, path, os.path.basename(os.path.abspath(path)), limits)
         if node.kind is not Kind.FILE:
             raise FormatError("not a folder, a Markdown file or a ZIP archive")
         return find_in_file(path, stack.enter_context(open(path, "rb")), limits)
@@ -80,15 +80,15 @@ def _find_at(path: str, limits: Limits, stack: ExitStack) -> list[Found]:
         return [Found(path, error=FormatError(f"cannot be read: {error.strerror}"))]
 
 
-def _is_skill_md(name: str) -> bool:
+def is_skill_md(name: str) -> bool:
     return name.lower() == SKILL_MD.lower()
 
 
-def _holds_skill(folder: Node) -> bool:
-    return any(_is_skill_md(name) and node.kind is not Kind.FOLDER for name, node in folder.children().items())
+def holds_skill(folder: Node) -> bool:
+    return any(is_skill_md(name) and node.kind is not Kind.FOLDER for name, node in folder.children().items())
 
 
-def _search(root: Node, root_path: str, root_name: str, limits: Limits) -> list[Found]:
+def find_in_tree(root: Node, root_path: str, root_name: str, limits: Limits) -> list[Found]:
     found: list[Found] = []
     waiting: list[tuple[Node, tuple[str, ...]]] = [(root, ())]
     while waiting:
@@ -97,7 +97,7 @@ def _search(root: Node, root_path: str, root_name: str, limits: Limits) -> list[
         try:
             if node.kind is Kind.LINK:
                 _check_link_between_skills(node, parts)
-            elif _holds_skill(node):
+            elif holds_skill(node):
                 found.append(_Gatherer(node, limits).gather(path, parts[-1] if parts else root_name))
             else:
                 waiting.extend(
@@ -168,7 +168,7 @@ class _Gatherer:
         self._files.append(File(path, node.size, node.executable, node.chunks))
         self._limits.check("skill_files", len(self._files), "the skill has too many files")
         folder, name = posixpath.split(path)
-        if folder and _is_skill_md(name):
+        if folder and is_skill_md(name):
             text = "a nested skill; it stays a file of this one. Name its folder to take it on its own too"
             self._say("nested-skill", text, path)
 

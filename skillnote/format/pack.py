@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import stat
+import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
 from typing import IO
@@ -11,7 +13,7 @@ from skillnote.format.archive import read_archive
 from skillnote.format.errors import FormatError
 from skillnote.format.limits import DEFAULT_LIMITS, Limits
 from skillnote.format.nodes import Kind, Node
-from skillnote.format.tree import File, check_tree, in_order
+from skillnote.format.tree import CHUNK_BYTES, File, check_tree, in_order
 
 _EARLIEST_ZIP_DATE = (1980, 1, 1, 0, 0, 0)
 _UNIX = 3
@@ -31,6 +33,17 @@ def pack(files: Iterable[File], target: IO[bytes], folder: str = "") -> None:
             with archive.open(entry, "w") as handle:
                 for chunk in file.chunks():
                     handle.write(chunk)
+
+
+def packed_checksum(files: Iterable[File]) -> str:
+    """The SHA-256 of what `pack` writes."""
+    with tempfile.SpooledTemporaryFile(4 * CHUNK_BYTES) as archive:
+        pack(files, archive)
+        archive.seek(0)
+        hasher = hashlib.sha256()
+        while chunk := archive.read(CHUNK_BYTES):
+            hasher.update(chunk)
+    return hasher.hexdigest()
 
 
 def unpack(source: IO[bytes], limits: Limits = DEFAULT_LIMITS) -> list[File]:

@@ -38,6 +38,7 @@ INSTALLED_APPS = [
     "apps.versioning",
     "apps.publishing",
     "apps.authoring",
+    "apps.packaging",
     "apps.feedback",
     "apps.search",
     "apps.devices",

@@ -13,7 +13,7 @@ from skillnote.format.limits import MIB
 from skillnote.format.pack import unpack
 from tests.cast import DESCRIPTION, Caller, content_of, ok, proposed, refusal, stored_rows
 from tests.samples import ATTACK, make_zip, skill_md
-from tests.server.routes import RULES
+from tests.server.rules import RULES
 
 S = "/v1/skills/notes"
 

@@ -26,6 +26,7 @@ def test_only_propose_creates_a_change():
 
 
 def test_client_needs_only_the_standard_library():
-    modules = ", ".join(f"skillnote.client.{path.stem}" for path in ROOT.glob("skillnote/client/[a-z]*.py"))
+    sources = (path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("skillnote/client/**/[a-z]*.py"))
+    modules = ", ".join(".".join(source.parts) for source in sources)
     without_packages = [sys.executable, "-S", "-c", f"import skillnote.cli, {modules}"]
     assert subprocess.run(without_packages, cwd=ROOT, capture_output=True, text=True).stderr == ""

@@ -44,6 +44,7 @@ class World:
             **dict.fromkeys(("id", "change_id"), self.change["id"]),
             **{"slug": "notes", "name": "team", "path": "SKILL.md", "number": "1", "username": "author"},
             "digest": self.change["digest"],
+            "live_digest": ok(team.reader.get("/v1/skills/notes"))["digest"],
             "stale": stale["id"],
             "blocked": blocked["id"],
             "blocked_digest": blocked["digest"],

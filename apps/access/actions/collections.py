@@ -15,6 +15,7 @@ from apps.core.events import record, recorded
 from apps.core.selectors import site_settings
 
 _NAME = re.compile(r"[a-z0-9_-]{1,128}")
+_MOST_OFFLINE_HOURS = 366 * 24
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class CollectionSettings:
     required_approvals: int | None = None
     allow_self_approval: bool | None = None
     require_eval: bool | None = None
+    max_offline_hours: int | None = None
 
     def given(self) -> dict[str, Any]:
         return {field: value for field, value in asdict(self).items() if value is not None}
@@ -106,6 +108,8 @@ def _apply(actor: Actor, collection: Collection, chosen: CollectionSettings) -> 
         raise Invalid(f"The visibility is {' or '.join(Visibility.values)}.")
     if not 0 <= (chosen.required_approvals or 0) <= settings.MOST_APPROVALS:
         raise Invalid(f"required_approvals is a number from 0 to {settings.MOST_APPROVALS}.")
+    if not 0 <= (chosen.max_offline_hours or 0) <= _MOST_OFFLINE_HOURS:
+        raise Invalid(f"max_offline_hours is a number up to {_MOST_OFFLINE_HOURS:,}, or 0 for no limit.")
     if chosen.require_eval:
         raise Invalid("require_eval needs evals and a model, and this server has neither.", "EVAL_UNAVAILABLE")
     if chosen.is_default not in (None, collection.is_default):

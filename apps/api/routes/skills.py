@@ -6,6 +6,7 @@ ENDPOINTS: dict[str, type[Endpoint]] = {
     "skills/<slug>": skills.Skill,
     "skills/<slug>/files/<path:path>": skills.SkillFile,
     "skills/<slug>/current/download": skills.SkillDownload,
+    "skills/<slug>/revisions/<digest>/download": skills.RevisionDownload,
     "skills/<slug>/move": skills.SkillMove,
     "skills/<slug>/links/<name>": skills.SkillLink,
     "skills/<slug>/content-versions": versions.ContentVersions,

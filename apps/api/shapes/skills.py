@@ -4,7 +4,9 @@ from typing import Any, NotRequired, TypedDict
 from apps.access.selectors import collection_names
 from apps.api.shapes.times import iso
 from apps.core.actor import Actor, Scope
+from apps.core.selectors import site_settings
 from apps.publishing.models import Publication, Version
+from apps.publishing.pins import newest_releases
 from apps.publishing.selectors import collections_shown, deliverable, shows_version_text
 from apps.publishing.standing import Standing, State, is_withdrawn
 from apps.versioning.models import Revision, Skill
@@ -21,8 +23,7 @@ class Item(TypedDict):
     digest: str
     extra_frontmatter: str | None
     content_md: NotRequired[str]
-    # These describe releases and imports. No skill has either, but clients of this API read the fields.
-    latestVersion: str | None
+    latestVersion: str | None  # This and the next two are of the newest release.
     status: str | None
     channel: str | None
     origin: dict[str, Any] | None
@@ -96,9 +97,10 @@ WITHOUT_TEXT = SkillText(description=None, content_md=None, extra_frontmatter=No
 def items(actor: Actor, publications: list[Publication], with_content: bool) -> list[Item]:
     collections = collections_shown(actor, [publication.skill for publication in publications])
     bodies = bodies_of(publication.version.revision for publication in publications) if with_content else {}
+    newest = newest_releases(actor, [publication.skill for publication in publications])
     listed = []
     for publication in publications:
-        skill, revision = publication.skill, publication.version.revision
+        skill, revision, release = publication.skill, publication.version.revision, newest.get(publication.pk)
         item = Item(
             id=str(skill.pk),
             name=skill.name,
@@ -108,9 +110,9 @@ def items(actor: Actor, publications: list[Publication], with_content: bool) -> 
             currentVersion=publication.version.number,
             digest=revision.digest,
             extra_frontmatter=revision.extra_frontmatter or None,
-            latestVersion=None,
-            status=None,
-            channel=None,
+            latestVersion=release.name if release else None,
+            status=release.status.value if release else None,
+            channel=release.channel if release else None,
             origin=None,
         )
         if with_content:
@@ -173,7 +175,8 @@ def _detail(actor: Actor, skill: Skill, version: Version, state: State, text: Sk
 
 def snapshots(actor: Actor, standing: Standing, versions: list[Version]) -> list[Snapshot]:
     names = collection_names(actor)
-    bodies = bodies_of(version.revision for version in versions if shows_version_text(actor, standing, version))
+    shown = versions if actor.has(Scope.REVIEW) or site_settings(actor).deliver_to_agents else []
+    bodies = bodies_of(version.revision for version in shown if shows_version_text(actor, standing, version))
     # A link shares what is delivered, and not who made it or how.
     is_at_home = standing.role is not None
     return [

@@ -27,6 +27,7 @@ class SettingsBody(Body):
     required_approvals = Whole(**OPTIONAL)
     allow_self_approval = Flag(**OPTIONAL)
     require_eval = Flag(**OPTIONAL)
+    max_offline_hours = Whole(**OPTIONAL, help_text="How long a machine keeps its skills without a sync. 0: for ever.")
 
 
 class NewCollectionBody(SettingsBody):
@@ -53,6 +54,7 @@ class CollectionDetail(TypedDict):
     required_approvals: int
     allow_self_approval: bool
     require_eval: bool
+    max_offline_hours: int
     needs_consent: bool
     role: str | None
     description_chars: int
@@ -93,6 +95,7 @@ def _detail(actor: Actor, collection: Collection) -> CollectionDetail:
         required_approvals=policy.required_approvals,
         allow_self_approval=policy.allow_self_approval,
         require_eval=policy.require_eval,
+        max_offline_hours=collection.max_offline_hours,
         needs_consent=needs_consent(collection),
         role=role.label if role else None,
         description_chars=budget.used,

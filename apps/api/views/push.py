@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypedDict
+from uuid import UUID
 
 from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
@@ -13,17 +14,21 @@ from rest_framework.response import Response
 from apps.api.endpoint import Endpoint, documented
 from apps.api.parsing import Body, Text, parse_json
 from apps.authoring.actions import Earlier, Pushed, push_skills
+from apps.authoring.actions.push import Base, Based
 from apps.authoring.outcomes import Outcome
 from apps.core.errors import Invalid
 from skillnote.format.find import Found, find_in_file
 
 
 class PushBody(Body):
-    collection = Text(allow_blank=False)
+    collection = Text(default="", help_text="The home of the skills. Not needed for those that have a base.")
     files = serializers.ListField(
         child=serializers.FileField(allow_empty_file=True), allow_empty=False, help_text="ZIPs and .md files."
     )
     paths = serializers.ListField(child=Text(), default=list, help_text="What to call each file in the results.")
+    bases = serializers.ListField(
+        child=Text(), default=list, help_text="For each file, nothing, or the ID@sha256:DIGEST that it is an edit of."
+    )
     earlier = Text(default="{}", help_text="For a push in several requests: JSON of {name: {path, digest}} so far.")
     create_collection = serializers.BooleanField(default=False, help_text="Create the collection if it does not exist.")
     note = Text(default="")
@@ -57,12 +62,16 @@ class Push(Endpoint):
     def post(self, request: Request) -> Response:
         """Propose every skill in the files, and give an outcome for each. If all are refused, 422 carries them."""
         fields = self.body(PushBody)
-        if len(fields["paths"]) not in (0, len(fields["files"])):
-            raise Invalid("paths: Give one for each file, or none.")
+        for name in ("paths", "bases"):
+            if len(fields[name]) not in (0, len(fields["files"])):
+                raise Invalid(f"{name}: Give one for each file, or none.")
+        bases = [_base(text) for text in fields["bases"]]
+        if not fields["collection"] and not (bases and all(bases)):
+            raise Invalid("collection: This field is required.")
         pushed = push_skills(
             actor=self.actor,
             collection_name=fields["collection"],
-            found=_found(fields["files"], fields["paths"]),
+            found=_found(fields["files"], fields["paths"], bases),
             earlier=_earlier(parse_json(fields["earlier"] or "{}")),
             create=fields["create_collection"],
             note=fields["note"],
@@ -92,11 +101,24 @@ class Push(Endpoint):
         )
 
 
-def _found(uploads: list["UploadedFile[bytes]"], paths: list[str]) -> Iterator[Found]:
+def _found(uploads: list["UploadedFile[bytes]"], paths: list[str], bases: list[Base | None]) -> Iterator[Found | Based]:
     for index, upload in enumerate(uploads):
         assert upload.file is not None
         found = find_in_file(upload.name or "upload.zip", upload.file, settings.LIMITS)
-        yield from [replace(found[0], path=paths[index])] if paths and len(found) == 1 else found
+        if paths and len(found) == 1:
+            found = [replace(found[0], path=paths[index])]
+        base = bases[index] if bases else None
+        yield from [Based(each, base) for each in found] if base else found
+
+
+def _base(text: str) -> Base | None:
+    if not text:
+        return None
+    skill_id, _, digest = text.partition("@sha256:")
+    try:
+        return Base(UUID(skill_id), digest)
+    except ValueError as error:
+        raise Invalid("bases: Expected SKILL_ID@sha256:DIGEST.") from error
 
 
 def _earlier(given: Any) -> dict[str, Earlier]:

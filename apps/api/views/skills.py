@@ -13,7 +13,10 @@ from apps.api.replies import WRITE_REPLIES, reply_to_write
 from apps.api.shapes.changes import Waiting
 from apps.api.shapes.skills import Detail, Item, WrittenDetail, items, served_detail
 from apps.authoring import actions
+from apps.core.actor import Actor
 from apps.core.errors import Invalid
+from apps.publishing.models import Publication
+from apps.publishing.pins import BY_DIGEST, Served, announce_delivery, get_served
 from apps.publishing.selectors import deliverable, get_deliverable
 from apps.versioning.revisions import file_of, files_of
 from skillnote.format.paths import repair_name
@@ -41,7 +44,12 @@ class Skills(Endpoint):
     def get(self, request: Request) -> Response:
         """List the live skills, by name."""
         served = deliverable(self.actor, select_collections(self.actor, self.listed("collections")))
-        return self.page(served, lambda rows: items(self.actor, rows, "content" in self.listed("include")))
+        return self.page(served, self._items)
+
+    def _items(self, rows: list[Publication]) -> list[Item]:
+        if with_content := "content" in self.listed("include"):
+            announce_delivery(self.actor, {row.pk: row.version.number for row in rows})
+        return items(self.actor, rows, with_content)
 
     @documented({201: WrittenDetail, 202: Waiting}, NewSkillBody)
     def post(self, request: Request) -> Response:
@@ -65,7 +73,9 @@ class Skill(Endpoint):
     @documented({200: Detail})
     def get(self, request: Request, slug: str) -> Response:
         """Get a live skill, by its name or an old one."""
-        return Response(served_detail(self.actor, get_deliverable(self.actor, slug)))
+        live = get_deliverable(self.actor, slug)
+        announce_delivery(self.actor, {live.pk: live.version.number})
+        return Response(served_detail(self.actor, live))
 
     @documented(WRITE_REPLIES, SkillEditBody)
     def patch(self, request: Request, slug: str) -> Response:
@@ -98,13 +108,25 @@ class SkillDownload(Endpoint):
     @documented({200: bytes})
     def get(self, request: Request, slug: str) -> HttpResponseBase:
         """Get the whole live folder as a ZIP, whose bytes are the same for as long as its digest is."""
-        version = get_deliverable(self.actor, slug).version
-        name = version.revision.name
-        response = archive_response(files_of(version.revision), f"{name}-current.zip")
-        response["X-Skill-Name"] = name
-        response["X-Skill-Version"] = f"current-{version.number}"
-        response["X-Skill-Digest"] = version.revision_id
-        return response
+        live = get_deliverable(self.actor, slug)
+        return served_archive(self.actor, Served(live.skill, live.version.revision, live.version.number, None))
+
+
+class RevisionDownload(Endpoint):
+    @documented({200: bytes})
+    def get(self, request: Request, slug: str, digest: str) -> HttpResponseBase:
+        """Get an entry of the manifest as a ZIP. The skill may be given by its id."""
+        return served_archive(self.actor, get_served(self.actor, slug, BY_DIGEST + digest))
+
+
+def served_archive(actor: Actor, served: Served) -> HttpResponseBase:
+    name, release = served.revision.name, served.release
+    response = archive_response(files_of(served.revision), f"{name}-{release.name if release else 'current'}.zip")
+    response["X-Skill-Name"] = name
+    response["X-Skill-Version"] = release.name if release else f"current-{served.version or 0}"
+    response["X-Skill-Digest"] = served.revision.digest
+    announce_delivery(actor, {served.skill.pk: served.version})
+    return response
 
 
 class SkillMove(Endpoint):

@@ -6,12 +6,14 @@ from apps.api.endpoint import Endpoint, documented
 from apps.api.views.skills import COLLECTIONS_QUERY
 from apps.publishing.manifest import ManifestBody, manifest
 
+_PINS_HELP = "A comma list of SKILL@PIN: a name or id, then 1.2.0, ^1.2, a channel, * or sha256:DIGEST."
+
 
 class Sync(Endpoint):
-    @documented({200: ManifestBody, 304: None}, query=COLLECTIONS_QUERY)
+    @documented({200: ManifestBody, 304: None}, query={**COLLECTIONS_QUERY, "pins": _PINS_HELP})
     def get(self, request: Request) -> HttpResponse:
         """Get what an agent should have on disk. Send the ETag back as If-None-Match."""
-        current = manifest(self.actor, self.listed("collections"))
+        current = manifest(self.actor, self.listed("collections"), self.listed("pins"))
         headers = {"ETag": current.etag, "Cache-Control": "private, no-cache"}
         # A proxy that compresses the body marks the tag as weak.
         held = {tag.removeprefix("W/") for tag in parse_etags(request.headers.get("If-None-Match", ""))}

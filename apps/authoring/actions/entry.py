@@ -8,7 +8,7 @@ from apps.access.actions import create_collection
 from apps.access.models import Collection, Role
 from apps.access.selectors import find_collection, get_collection, has_role, hold_collections, require_role
 from apps.authoring.actions.lifecycle import PLACING_SCOPES, place
-from apps.authoring.actions.propose import Proposal, checked_note, propose
+from apps.authoring.actions.propose import BY_HAND, Proposal, Provenance, checked_note, propose
 from apps.authoring.candidate import Candidate
 from apps.authoring.edits import Edit, merged_content
 from apps.authoring.models import Change
@@ -26,7 +26,9 @@ from skillnote.format.limits import MIB
 from skillnote.format.skill import SkillContent
 
 
-def propose_skill(*, actor: Actor, content: SkillContent, collections: Sequence[str], note: str = "") -> Written:
+def propose_skill(
+    *, actor: Actor, content: SkillContent, collections: Sequence[str], note: str = "", provenance: Provenance = BY_HAND
+) -> Written:
     """Propose a skill under a name that is not in use. The first collection is its home; missing ones are made."""
     actor.require(Scope.WRITE)
     if existing_home := find_collection(actor, _distinct(collections)[0]):
@@ -34,16 +36,20 @@ def propose_skill(*, actor: Actor, content: SkillContent, collections: Sequence[
     candidate = Candidate(content)
     _prepare_unless_known(candidate, holder_of(content.name))
     with recorded():
-        home, *links = _collections_named(actor, collections)
+        home, *links = collections_named(actor, collections)
         standing = lock_by_name(actor, content.name, home)
         waiting = standing.skill.changes.filter(state__in=Change.WAITING).values_list("revision_id", flat=True)
         if standing.state in (State.LIVE, State.WITHDRAWN) or (waiting and candidate.digest not in waiting):
             raise name_taken(content.name)
         placement = Placement(link=tuple(link for link in links if link not in standing.collections()))
-        return propose(actor=actor, standing=standing, proposal=Proposal(candidate, placement, note=note))
+        return propose(
+            actor=actor, standing=standing, proposal=Proposal(candidate, placement, note=note, provenance=provenance)
+        )
 
 
-def propose_whole(*, actor: Actor, content: SkillContent, home: Collection, note: str, origin: str) -> Written:
+def propose_whole(
+    *, actor: Actor, content: SkillContent, home: Collection, note: str, provenance: Provenance
+) -> Written:
     """Propose `content` as all of the skill of its name, whether or not there is one yet."""
     candidate, holder = Candidate(content), holder_of(content.name)
     if holder:
@@ -51,7 +57,7 @@ def propose_whole(*, actor: Actor, content: SkillContent, home: Collection, note
     _prepare_unless_known(candidate, holder)
     with recorded():
         standing = lock_by_name(actor, content.name, home)
-        return propose(actor=actor, standing=standing, proposal=Proposal(candidate, note=note, origin=origin))
+        return propose(actor=actor, standing=standing, proposal=Proposal(candidate, note=note, provenance=provenance))
 
 
 def propose_edit(
@@ -63,6 +69,7 @@ def propose_edit(
     merge: bool = False,
     collections: Sequence[str] | None = None,
     note: str = "",
+    provenance: Provenance = BY_HAND,
 ) -> Written:
     """Without a base, `edit` applies to whatever is latest. A stale base is refused, or with `merge`, merged."""
     seen = get_standing(actor, name)
@@ -76,9 +83,9 @@ def propose_edit(
         standing = lock_standing(actor, seen.skill.pk)
         if (standing.number, standing.state) != (seen.number, seen.state):
             candidate = _edited(actor, standing, edit, base_version, merge)
-        proposal = Proposal(candidate, note=note)
+        proposal = Proposal(candidate, note=note, provenance=provenance)
         if collections is not None:
-            placement = placement_for(actor, standing, _collections_named(actor, collections))
+            placement = placement_for(actor, standing, collections_named(actor, collections))
             if placement and standing.revision and standing.revision.digest == candidate.digest:
                 return place(actor, standing, placement, note)
             proposal = replace(proposal, placement=placement)
@@ -150,7 +157,7 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(name.strip().lower() for name in names))
 
 
-def _collections_named(actor: Actor, names: Sequence[str]) -> list[Collection]:
+def collections_named(actor: Actor, names: Sequence[str]) -> list[Collection]:
     collections = [find_collection(actor, name) or _create_missing(actor, name) for name in _distinct(names)]
     return list(dict.fromkeys(collections))
 

@@ -4,7 +4,7 @@ from apps.access.actions.collections import mark_collection_deleted
 from apps.access.actions.consent import lock_owned_collection
 from apps.access.models import Collection, Role
 from apps.access.selectors import get_collection
-from apps.authoring.actions.propose import Proposal, propose
+from apps.authoring.actions.propose import BY_HAND, Proposal, Provenance, propose
 from apps.authoring.actions.settle import archive_now
 from apps.authoring.candidate import Candidate
 from apps.authoring.edits import Edit
@@ -60,7 +60,7 @@ def place(actor: Actor, standing: Standing, placement: Placement, note: str = ""
 
 
 @recorded()
-def archive_skill(*, actor: Actor, name: str, note: str = "") -> Written:
+def archive_skill(*, actor: Actor, name: str, note: str = "", provenance: Provenance = BY_HAND) -> Written:
     """Stop serving a skill, and keep its history and names. An editor, or a token without `review`, proposes it."""
     standing = _lock(actor, name)
     if actor.has(Scope.REVIEW) and standing.holds(Role.REVIEWER):
@@ -72,7 +72,11 @@ def archive_skill(*, actor: Actor, name: str, note: str = "") -> Written:
         return Written(Outcome.UNCHANGED, standing)
     if standing.state is State.UNPUBLISHED:
         raise Conflict(f"{standing.skill.name} has never been live; close its change instead.", "NEVER_PUBLISHED")
-    return propose(actor=actor, standing=standing, proposal=Proposal(_latest(standing), archives=True, note=note))
+    return propose(
+        actor=actor,
+        standing=standing,
+        proposal=Proposal(_latest(standing), archives=True, note=note, provenance=provenance),
+    )
 
 
 @recorded()
@@ -80,6 +84,9 @@ def delete_collection(*, actor: Actor, name: str) -> None:
     collection = lock_owned_collection(actor, name, Scope.ADMIN)
     in_use = (
         collection.skills.filter(publication__isnull=False, publication__archived_at=None).exists()
+        or collection.skills.filter(
+            publication=None, releases__isnull=False, releases__revision__withdrawal=None
+        ).exists()
         or collection.links.filter(skill__publication__archived_at=None).exists()
         or Change.objects.filter(skill__home=collection, state__in=Change.WAITING).exists()
     )

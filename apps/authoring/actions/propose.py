@@ -1,11 +1,14 @@
 """`propose`, in which every way of changing a skill ends. Callers hold the skill's lock."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
 
 from django.utils import timezone
 
 from apps.access.models import Role
-from apps.authoring.actions.settle import STAYS_WITHDRAWN, settle
+from apps.authoring.actions.settle import ALREADY_LATEST, STAYS_WITHDRAWN, end_change, settle
 from apps.authoring.candidate import Candidate
 from apps.authoring.checks import RESCAN_JOB, SCAN, last_scan_of, store_result
 from apps.authoring.gate import Gate
@@ -14,6 +17,7 @@ from apps.authoring.outcomes import Outcome, Written
 from apps.core.actor import Actor, Scope
 from apps.core.errors import checked_text
 from apps.core.jobs import enqueue_job
+from apps.publishing.labels import Label, would_lead
 from apps.publishing.placement import Placement, require_placement_rights
 from apps.publishing.selectors import refuse_withdrawn, require_on_home
 from apps.publishing.standing import Standing, State
@@ -24,12 +28,29 @@ PUSH = "push"
 
 
 @dataclass(frozen=True)
+class Provenance:
+    """Who or what wrote a proposal. The fields from `origin` to `conflicts` are those of the change."""
+
+    origin: str = ""  # Empty: the actor's way in.
+    source: Mapping[str, Any] = field(default_factory=dict)
+    needs_person: bool = False
+    conflicts: Sequence[str] = ()
+    # A waiting change to update, and the digest that it must still have: a person's edits are never written over.
+    replaces: tuple[UUID, str] | None = None
+
+
+BY_HAND = Provenance()
+
+
+@dataclass(frozen=True)
 class Proposal:
     candidate: Candidate
     placement: Placement = field(default_factory=Placement)
     archives: bool = False
     note: str = ""
-    origin: str = ""
+    provenance: Provenance = BY_HAND
+    release: Label | None = None
+    release_only: bool = False  # Even if it is the highest.
 
 
 def checked_note(note: str) -> str:
@@ -40,21 +61,23 @@ def propose(*, actor: Actor, standing: Standing, proposal: Proposal) -> Written:
     """Open a change on top of the latest version, or find the one that already says the same."""
     require_on_home(actor, standing, Role.EDITOR, Scope.WRITE)
     require_placement_rights(actor, standing, proposal.placement)
-    candidate, kind = proposal.candidate, _kind_of(proposal, standing)
-    if kind is None or kind == Change.Kind.CONTENT:
+    candidate, provenance, kind = proposal.candidate, proposal.provenance, _kind_of(proposal, standing)
+    if kind not in (Change.Kind.PLACEMENT, Change.Kind.ARCHIVE):
         require_usable(candidate, standing)
+    replaced = _replaced(standing, provenance)
     if kind is None:
+        if replaced:
+            end_change(actor, Gate(replaced, standing), Change.State.CLOSED, ALREADY_LATEST)
         is_withdrawn = standing.state is State.WITHDRAWN
         return Written(Outcome.UNCHANGED, standing, None, [STAYS_WITHDRAWN] if is_withdrawn else candidate.messages)
 
-    placement = proposal.placement.as_json()
+    placement, release = proposal.placement.as_json(), proposal.release.as_json() if proposal.release else {}
     waiting = standing.skill.changes.filter(state__in=Change.WAITING, kind=kind).order_by("created_at")
-    alike = [change for change in waiting if change.placement == placement]
-    change = next((change for change in alike if change.revision_id == candidate.digest), None)
-    if change and change.base_version == standing.number:
-        Participant.objects.get_or_create(change=change, user_id=actor.require_user(), defaults={"contributed": False})
-        return settle(actor, Gate(change, standing), [*change.messages, "the same change was already waiting"])
-    if change is None and proposal.origin == PUSH:
+    alike = [change for change in waiting if (change.placement, change.release) == (placement, release)]
+    change = replaced or next((change for change in alike if change.revision_id == candidate.digest), None)
+    if change and (change.revision_id, change.base_version) == (candidate.digest, standing.number):
+        return _join(actor, Gate(change, standing), provenance)
+    if change is None and provenance.origin == PUSH:
         change = next((change for change in alike if _is_own_push(actor, change)), None)
     if change is None:
         entering = proposal.placement.entering
@@ -63,10 +86,18 @@ def propose(*, actor: Actor, standing: Standing, proposal: Proposal) -> Written:
             skill=standing.skill,
             kind=kind,
             placement=placement,
+            release=release,
             entering=entering[0] if has_say else None,
             author_id=actor.require_user(),
-            origin=proposal.origin or actor.via,
+            origin=provenance.origin or actor.via,
         )
+    if provenance.source:
+        change.origin, change.source, change.conflicts = (
+            provenance.origin,
+            provenance.source,
+            list(provenance.conflicts),
+        )
+    change.needs_person |= provenance.needs_person
     change.note = checked_note(proposal.note) or change.note
     return put_content(actor, change, standing, candidate, contributes=True)
 
@@ -75,9 +106,32 @@ def _kind_of(proposal: Proposal, standing: Standing) -> Change.Kind | None:
     if proposal.archives:
         return Change.Kind.ARCHIVE
     is_latest = standing.revision is not None and standing.revision.digest == proposal.candidate.digest
-    if not is_latest or standing.state is State.ARCHIVED:
+    is_new = not is_latest or standing.state is State.ARCHIVED
+    if proposal.release:
+        leads = would_lead(proposal.release, standing.skill.releases.select_related("revision__withdrawal"))
+        return Change.Kind.CONTENT if is_new and leads and not proposal.release_only else Change.Kind.RELEASE
+    if is_new or proposal.provenance.conflicts:
         return Change.Kind.CONTENT
     return Change.Kind.PLACEMENT if proposal.placement else None
+
+
+def _replaced(standing: Standing, provenance: Provenance) -> Change | None:
+    if provenance.replaces is None:
+        return None
+    change_id, digest = provenance.replaces
+    change = standing.skill.changes.filter(pk=change_id, state__in=Change.WAITING).first()
+    if change:
+        Gate(change, standing).require_digest(digest)
+    return change
+
+
+def _join(actor: Actor, gate: Gate, provenance: Provenance) -> Written:
+    change, messages = gate.change, [*gate.change.messages, "the same change was already waiting"]
+    if provenance.needs_person:  # Settling could let it through, under a policy that has been lowered since.
+        outcome = Outcome.BLOCKED if change.state == Change.State.BLOCKED else Outcome.PROPOSED
+        return Written(outcome, gate.standing, change, messages)
+    Participant.objects.get_or_create(change=change, user_id=actor.require_user(), defaults={"contributed": False})
+    return settle(actor, gate, messages)
 
 
 def _is_own_push(actor: Actor, change: Change) -> bool:
@@ -103,7 +157,7 @@ def put_content(
     is_new = change._state.adding
     change.revision = store_revision(candidate.content)
     # Moving or archiving adds no content, and is proposed under the lock, where a scan of a large skill must not run.
-    is_content = change.kind == Change.Kind.CONTENT
+    is_content = change.kind in (Change.Kind.CONTENT, Change.Kind.RELEASE)
     scan = (None if is_content else last_scan_of(candidate.digest)) or candidate.scan
     change.messages = candidate.messages if is_content else []
     if not keep_base:
@@ -111,6 +165,8 @@ def put_content(
     change.save(force_insert=is_new)
     if not is_new:
         change.approvals.filter(voided_at=None).update(voided_at=timezone.now())
+    if contributes and not is_new:
+        change.comments.filter(requests_changes=True, answered_at=None).update(answered_at=timezone.now())
     if contributes:
         Participant.objects.bulk_create(
             [Participant(change=change, user_id=actor.require_user(), contributed=True)],

@@ -1,5 +1,7 @@
 from uuid import UUID
 
+from django.utils import timezone
+
 from apps.authoring.actions.settle import end_change, settle
 from apps.authoring.models import Approval, Change
 from apps.authoring.outcomes import Written
@@ -16,6 +18,9 @@ def approve_change(*, actor: Actor, change_id: UUID, digest: str) -> Written:
     gate.require_approvable(actor, digest)
     _, is_new = Approval.objects.get_or_create(
         change=gate.change, user_id=actor.require_user(), voided_at=None, defaults={"digest": digest}
+    )
+    gate.change.comments.filter(author_id=actor.require_user(), requests_changes=True, answered_at=None).update(
+        answered_at=timezone.now()
     )
     if is_new:
         gate.standing.record(actor, "change.approval_given", change=str(change_id), digest=digest)

@@ -1,11 +1,11 @@
 """Changing a change. Either way its approvals are void, and it is reviewed again."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from uuid import UUID
 
 from apps.access.models import Role
 from apps.authoring.actions.propose import checked_note, put_content, require_usable
-from apps.authoring.actions.settle import end_change, settle
+from apps.authoring.actions.settle import ALREADY_LATEST, end_change, settle
 from apps.authoring.candidate import Candidate
 from apps.authoring.edits import Edit, FileEdit, merged_content
 from apps.authoring.gate import Gate
@@ -13,18 +13,25 @@ from apps.authoring.models import Change
 from apps.authoring.outcomes import Outcome, Written
 from apps.authoring.selectors import lock_change, reach_change, shows_change_text
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Conflict
+from apps.core.errors import Conflict, Invalid
 from apps.core.events import recorded
 from apps.publishing.selectors import require_on_home
 from apps.publishing.standing import State
+from apps.versioning.diff import by_path, compare
+from apps.versioning.merge import has_conflict_marks
 from apps.versioning.names import release_names, take_name
 from apps.versioning.revisions import files_of
 
+_WITH_CONTENT = (Change.Kind.CONTENT, Change.Kind.RELEASE)
+
 
 def revise_change(
-    *, actor: Actor, change_id: UUID, edit: Edit, digest: str | None = None, note: str | None = None
+    *, actor: Actor, change_id: UUID, edit: Edit, digest: str | None = None, note: str | None = None, origin: str = ""
 ) -> Written:
-    """Apply `edit` to a waiting change. With `digest`, refuse if someone else has edited it meanwhile."""
+    """Apply `edit` to a waiting change. With `digest`, refuse if someone else has edited it meanwhile.
+
+    A file in conflict is resolved by an edit that changes it and leaves no conflict marks.
+    """
     seen = reach_change(actor, change_id, Scope.WRITE)
     candidate = _revised(actor, seen, edit, digest)
     candidate.prepare()
@@ -37,7 +44,31 @@ def revise_change(
             change.note = checked_note(note)
         elif candidate.digest == change.revision_id:
             return settle(actor, gate, candidate.messages)
+        change.origin = origin or change.origin
+        if change.conflicts:
+            edited = {diff.path for diff in compare(files_of(change.revision), candidate.content.files)}
+            change.conflicts = _unresolved(change, candidate, edited)
         return _replace_content(actor, gate, candidate, contributes=True, keep_base=True)
+
+
+@recorded()
+def accept_conflicted_files(*, actor: Actor, change_id: UUID, digest: str, paths: Collection[str]) -> Written:
+    """Resolve conflicts by taking the files as the change has them. For those that marks cannot show."""
+    gate = lock_change(actor, change_id, Scope.WRITE)
+    candidate, change = _revised(actor, gate, Edit(), digest), gate.change
+    if unasked := set(paths) - set(change.conflicts):
+        raise Invalid(f"{min(unasked)} has no conflict to resolve.")
+    change.conflicts = _unresolved(change, candidate, paths)
+    if marked := set(paths) & set(change.conflicts):
+        raise Conflict(f"{min(marked)} still holds conflict marks; edit them out.", "MERGE_CONFLICT")
+    return _replace_content(actor, gate, candidate, contributes=True, keep_base=True)
+
+
+def _unresolved(change: Change, candidate: Candidate, decided: Collection[str]) -> list[str]:
+    files = by_path(candidate.content.files)
+    return [
+        path for path in change.conflicts if path not in decided or (path in files and has_conflict_marks(files[path]))
+    ]
 
 
 def rebase_change(
@@ -63,7 +94,7 @@ def _inputs(gate: Gate) -> tuple[object, ...]:
 def _revised(actor: Actor, gate: Gate, edit: Edit, digest: str | None) -> Candidate:
     require_on_home(actor, gate.standing, Role.EDITOR, Scope.WRITE)
     gate.require_waiting()
-    if gate.change.kind != Change.Kind.CONTENT:
+    if gate.change.kind not in _WITH_CONTENT:
         raise Conflict(f"This change is about the skill's {gate.change.kind}, and has no content to edit.")
     if digest is not None:
         gate.require_digest(digest)
@@ -77,20 +108,27 @@ def _rebased(actor: Actor, gate: Gate, resolutions: Mapping[str, FileEdit | None
         raise Conflict("The change is already on top of the latest version.", "UP_TO_DATE")
     change, standing = gate.change, gate.standing
     base, ours, theirs = (files_of(side) for side in (change.base_revision, change.revision, standing.revision))
+    if change.release and not resolutions:
+        return Candidate(Edit().apply(ours))  # A release is its publisher's exact files, so only its base moves.
     shows_text = shows_change_text(actor, gate) and standing.shows_text(actor, standing.revision)
     return Candidate(merged_content(base, ours, theirs, shows_text, resolutions))
 
 
 def _replace_content(actor: Actor, gate: Gate, candidate: Candidate, contributes: bool, keep_base: bool) -> Written:
     change, standing = gate.change, gate.standing
-    if change.kind == Change.Kind.CONTENT:
+    if change.kind in _WITH_CONTENT:
         require_usable(candidate, standing)
         is_latest = standing.revision is not None and standing.revision.digest == candidate.digest
-        if is_latest and not change.placement and standing.state is not State.ARCHIVED:
-            end_change(actor, gate, Change.State.CLOSED, "The latest version already has this content.")
+        is_idle = is_latest and not change.conflicts and standing.state is not State.ARCHIVED
+        if is_idle and change.release:
+            change.kind = Change.Kind.RELEASE
+        elif is_idle and not change.placement:
+            end_change(actor, gate, Change.State.CLOSED, ALREADY_LATEST)
             return Written(Outcome.UNCHANGED, standing, change)
-        if standing.state is State.UNPUBLISHED and candidate.content.name != standing.skill.name:
+        if candidate.content.name != standing.skill.name and not standing.was_ever_served():
             # No project can have pinned a name that never went live.
             release_names(standing.skill)
             take_name(standing.skill, candidate.content.name)
+        if change.release and candidate.content.name != standing.skill.name and change.kind == Change.Kind.RELEASE:
+            raise Invalid("A release that does not go live cannot rename its skill.")
     return put_content(actor, change, standing, candidate, contributes, keep_base)

@@ -9,13 +9,15 @@ from apps.authoring.models import Change
 from apps.authoring.outcomes import Outcome, Written
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, Forbidden
-from apps.publishing.actions import mark_archived
-from apps.publishing.golive import apply_placement, make_live
+from apps.publishing.actions import mark_archived, same_release
+from apps.publishing.golive import Passed, apply_placement, make_live, make_release
+from apps.publishing.models import Release
 from apps.publishing.placement import require_placement_rights
 from apps.publishing.selectors import lock_standing
 from apps.publishing.standing import Standing, State
 from apps.versioning.names import release_names
 
+ALREADY_LATEST = "The latest version already has this content."
 STAYS_WITHDRAWN = "the skill is withdrawn, so no agent receives it until it is reinstated"
 
 
@@ -27,40 +29,49 @@ def settle(actor: Actor, gate: Gate, messages: Sequence[str] = ()) -> Written:
         set_state(actor, gate, Change.State.BLOCKED)
         return Written(Outcome.BLOCKED, standing, change, said)
     approvers = gate.approvers()
-    if gate.needs_rebase or not gate.verdict.passes or len(approvers) < gate.policy.required_approvals:
+    is_met = not gate.needs_rebase and gate.verdict.passes and len(approvers) >= gate.policy.required_approvals
+    if is_met and (critics := gate.critics()):
+        said.append(f"{', '.join(critics)} asked for changes, so it waits for an edit or their approval")
+        is_met = False
+    if not is_met:
         set_state(actor, gate, Change.State.OPEN)
         return Written(Outcome.PROPOSED, standing, change, said)
+    if gate.is_release_only and change.kind != Change.Kind.RELEASE:
+        change.kind = Change.Kind.RELEASE
+        change.save(update_fields=["kind"])
     set_state(actor, gate, Change.State.APPROVED)
-    _take_effect(actor, gate, approvers)
+    release = _take_effect(actor, gate, approvers)
     standing = lock_standing(actor, standing.skill.pk)
     change.skill = standing.skill
     if standing.state is State.WITHDRAWN:
         said.append(STAYS_WITHDRAWN)
-    return Written(Outcome.LIVE, standing, change, said)
+    return Written(Outcome.RELEASED if gate.is_release_only else Outcome.LIVE, standing, change, said, release)
 
 
-def _take_effect(actor: Actor, gate: Gate, approvers: list[str]) -> None:
+def _take_effect(actor: Actor, gate: Gate, approvers: list[str]) -> Release | None:
     change, standing = gate.change, gate.standing
     if change.kind == Change.Kind.ARCHIVE:
         archive_now(actor, standing)
-        return
+        return None
     if gate.placement:
         _require_author_may_still_place(gate)
         is_same_content = change.kind == Change.Kind.PLACEMENT
         apply_placement(actor=actor, standing=standing, placement=gate.placement, admit_latest=is_same_content)
+    passed = Passed(
+        revision=change.revision,
+        policy=gate.policy.as_json(),
+        change_id=change.pk,
+        author_id=change.author_id,
+        approvers=approvers,
+    )
     if change.kind == Change.Kind.CONTENT:
         if standing.state is State.ARCHIVED:
             hold_collections([standing.skill.home])
-        make_live(
-            actor=actor,
-            standing=standing,
-            revision=change.revision,
-            policy=gate.policy,
-            change_id=change.pk,
-            author_id=change.author_id,
-            approvers=approvers,
-            note=change.note,
-        )
+        make_live(actor=actor, standing=standing, passed=passed, note=change.note)
+    if gate.label is None:
+        return None
+    made = same_release(standing, gate.label, change.revision_id)
+    return made or make_release(actor=actor, standing=standing, passed=passed, label=gate.label)
 
 
 def _require_author_may_still_place(gate: Gate) -> None:
@@ -84,7 +95,7 @@ def end_change(actor: Actor, gate: Gate, state: Change.State, reason: str) -> No
     """Reject or close. A name that never went live is free again once nothing is waiting under it."""
     set_state(actor, gate, state, reason)
     skill = gate.standing.skill
-    if gate.standing.publication is None and not skill.changes.filter(state__in=Change.WAITING).exists():
+    if not gate.standing.was_ever_served() and not skill.changes.filter(state__in=Change.WAITING).exists():
         release_names(skill)
 
 

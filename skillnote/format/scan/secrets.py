@@ -72,6 +72,12 @@ def find_secrets(text: str) -> Iterator[Hit]:
             yield Hit("secret-possible", Severity.MEDIUM, match.start(), "holds a URL with a password in it")
 
 
+def spans_of_known_formats(text: str) -> Iterator[tuple[int, int]]:
+    """Where `text` holds something in the form of a vendor's key, even if it looks like a placeholder."""
+    for _, starts, pattern in _PATTERNS:
+        yield from (match.span() for match in matches_at(text, starts, pattern))
+
+
 def _looks_random(value: str) -> bool:
     has_both = any(c.isdigit() for c in value) and any(c.isalpha() for c in value)
     is_words = len(re.findall(r"[a-z]{3,}[_-]|[A-Z]{3,}_", value)) >= 2

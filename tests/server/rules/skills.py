@@ -24,6 +24,7 @@ RULES = {
     "DELETE v1/skills/<slug>": Rule(EDITORS, "write", 204, also=(REVIEWERS, "review")),
     "GET v1/skills/<slug>/files/<path:path>": on(GUESTS, "read"),
     "GET v1/skills/<slug>/current/download": on(GUESTS, "read"),
+    "GET v1/skills/<slug>/revisions/<digest>/download": on(GUESTS, "read", digest="{live_digest}"),
     "POST v1/skills/<slug>/move": on(OWNERS, "write|review|admin", body={"collection": "spare"}),
     "PUT v1/skills/<slug>/links/<name>": on(OWNERS, "write|review|admin", name="spare"),
     "DELETE v1/skills/<slug>/links/<name>": on(OWNERS, "write|review|admin", 204, name="showcase"),

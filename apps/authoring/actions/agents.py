@@ -1,0 +1,104 @@
+"""What an agent writes in a conversation, a call at a time. Whatever its token may do, here it only proposes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from apps.access.models import Role
+from apps.authoring.actions.entry import propose_edit, propose_skill
+from apps.authoring.actions.lifecycle import archive_skill
+from apps.authoring.actions.propose import Provenance
+from apps.authoring.actions.review import close_change
+from apps.authoring.actions.revise import revise_change
+from apps.authoring.edits import Edit
+from apps.authoring.models import Change
+from apps.authoring.outcomes import Outcome, Written
+from apps.authoring.selectors import changes
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Conflict, Forbidden
+from apps.core.events import recorded
+from apps.core.selectors import site_settings
+from apps.publishing.selectors import get_standing, lock_standing, require_on_home
+from apps.publishing.standing import Standing
+from apps.versioning.revisions import file_of
+from skillnote.format.skill import SkillContent
+from skillnote.format.tree import File
+
+MCP = "mcp"
+_ATTEMPTS = 5  # An agent's calls on one skill may run side by side.
+
+# Makes an edit, given a way to read the files that it will apply to.
+Editor = Callable[[Callable[[str], File]], Edit]
+
+
+def create_as_agent(*, actor: Actor, content: SkillContent, collection_name: str, note: str = "") -> Written:
+    """Creating again a skill that still waits for its first approval replaces the files of one's own change."""
+    actor = _proposer(actor)
+    own = _own_change(actor, content.name)
+    if own and not own.base_version and own.skill.home.name == collection_name.strip().lower():
+        return revise_change(
+            actor=actor, change_id=own.pk, edit=Edit(tree=content.files), note=note or None, origin=MCP
+        )
+    return propose_skill(
+        actor=actor, content=content, collections=[collection_name], note=note, provenance=Provenance(MCP)
+    )
+
+
+def propose_as_agent(*, actor: Actor, name: str, editor: Editor, note: str = "") -> Written:
+    """Add to the actor's own waiting change on the skill, or open one on top of the latest version."""
+    actor = _proposer(actor)
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return _edit(actor, name, editor, note)
+        except Conflict as conflict:
+            if conflict.code not in ("DIGEST_MISMATCH", "STALE_BASE", "CHANGE_NOT_OPEN"):
+                raise
+    return _edit(actor, name, editor, note)
+
+
+def delete_as_agent(*, actor: Actor, name: str, note: str = "") -> Written:
+    """Propose to archive a skill. One that was only ever the actor's own proposal is dropped: UNCHANGED."""
+    actor = _proposer(actor)
+    standing = get_standing(actor, name)
+    if standing.publication is None and (own := _own_change(actor, standing.skill.name)):
+        closed = close_change(actor=actor, change_id=own.pk, reason="Its author took it back.")
+        return Written(Outcome.UNCHANGED, standing, closed, ["the skill was never live, so its change was closed"])
+    return archive_skill(actor=actor, name=name, note=note, provenance=Provenance(MCP))
+
+
+def _proposer(actor: Actor) -> Actor:
+    actor.require(Scope.WRITE)
+    if not site_settings(actor).agents_author:
+        raise Forbidden("On this site agents do not write skills; an admin has switched that off.", "AUTHORING_OFF")
+    return replace(actor, scopes=actor.scopes - {Scope.REVIEW, Scope.ADMIN})
+
+
+def _own_change(actor: Actor, name: str) -> Change | None:
+    mine = changes(actor, Change.WAITING, skill=name).filter(author_id=actor.require_user(), kind=Change.Kind.CONTENT)
+    return next((change for change in reversed(mine) if not change.release and not change.source), None)
+
+
+def _edit(actor: Actor, name: str, editor: Editor, note: str) -> Written:
+    standing = get_standing(actor, name)
+    require_on_home(actor, standing, Role.EDITOR, Scope.WRITE)
+    own = _own_change(actor, standing.skill.name)
+    edit = editor(lambda path: _read(actor, standing, own, path))
+    if own:
+        digest = own.revision_id
+        return revise_change(actor=actor, change_id=own.pk, edit=edit, digest=digest, note=note or None, origin=MCP)
+    with recorded():
+        # Under the lock, or two first calls would open a change each.
+        lock_standing(actor, standing.skill.pk)
+        if _own_change(actor, standing.skill.name):
+            raise Conflict("Another call has just changed this skill; try again.", "STALE_BASE")
+        base = standing.number
+        return propose_edit(actor=actor, name=name, edit=edit, base_version=base, note=note, provenance=Provenance(MCP))
+
+
+def _read(actor: Actor, standing: Standing, own: Change | None, path: str) -> File:
+    revision = own.revision if own else standing.revision
+    if revision is None:
+        raise Conflict(f"{standing.skill.name} is waiting for its first approval.", "NEVER_PUBLISHED")
+    # Whether a patch matches would spell the text out, a guess at a time.
+    if not standing.shows_text(actor, revision, own.base_revision if own else None):
+        raise Forbidden(f"{standing.skill.name} was taken back, so its text cannot be read. Send whole files instead.")
+    return file_of(revision, path)

@@ -1,0 +1,90 @@
+"""Talking about a change. Whoever can read a change may comment on it."""
+
+from uuid import UUID
+
+from django.utils import timezone
+
+from apps.authoring.gate import Gate
+from apps.authoring.models import ReviewComment
+from apps.authoring.selectors import change_diff, lock_change
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Forbidden, Invalid, NotFound, checked_text
+from apps.core.events import recorded
+from apps.versioning.lines import split_lines, text_of
+
+_MOST_CHARS = 10_000
+
+
+@recorded()
+def add_comment(
+    *,
+    actor: Actor,
+    change_id: UUID,
+    body: str,
+    digest: str | None = None,
+    path: str = "",
+    line: int | None = None,
+    side: str = ReviewComment.Side.NEW,
+) -> ReviewComment:
+    """With `path`, the comment is on a file of the diff or a line of it, and `digest` says which diff was read."""
+    gate = lock_change(actor, change_id, Scope.WRITE, Scope.REVIEW)
+    comment = _comment(actor, gate, body)
+    if path:
+        if digest is not None:
+            gate.require_digest(digest)
+        comment.path, comment.line, comment.side = path, line, side
+        comment.file_sha256 = _anchor(actor, gate, comment)
+    elif line is not None:
+        raise Invalid("A comment on a line needs the file's path.")
+    comment.save()
+    gate.standing.record(actor, "change.commented", change=str(change_id), comment=str(comment.pk))
+    return comment
+
+
+@recorded()
+def request_changes(*, actor: Actor, change_id: UUID, digest: str, body: str) -> ReviewComment:
+    """Hold the change until it is edited, or until this reviewer approves after all."""
+    gate = lock_change(actor, change_id, Scope.REVIEW)
+    gate.require_reviewer(actor)
+    gate.require_waiting()
+    gate.require_digest(digest)
+    comment = _comment(actor, gate, body)
+    comment.requests_changes = True
+    comment.save()
+    gate.change.approvals.filter(user_id=actor.require_user(), voided_at=None).update(voided_at=timezone.now())
+    gate.standing.record(actor, "change.changes_requested", change=str(change_id), comment=str(comment.pk))
+    return comment
+
+
+@recorded()
+def delete_comment(*, actor: Actor, change_id: UUID, comment_id: UUID) -> None:
+    """One's own, or for a site admin anyone's. A request for changes stays on record, without its text."""
+    gate = lock_change(actor, change_id, Scope.WRITE, Scope.REVIEW)
+    comment = gate.change.comments.filter(pk=comment_id).first()
+    if comment is None:
+        raise NotFound("The change has no such comment.", "COMMENT_NOT_FOUND")
+    if comment.author_id != actor.user_id and not actor.administers_site:
+        raise Forbidden("Only its author, or a site admin, can delete a comment.")
+    if comment.requests_changes:
+        comment.body = ""
+        comment.save(update_fields=["body"])
+    else:
+        comment.delete()
+    gate.standing.record(actor, "change.comment_deleted", change=str(change_id), comment=str(comment_id))
+
+
+def _comment(actor: Actor, gate: Gate, body: str) -> ReviewComment:
+    text = checked_text(body, "comment", _MOST_CHARS, required=True)
+    return ReviewComment(change=gate.change, author_id=actor.require_user(), body=text, digest=gate.change.revision_id)
+
+
+def _anchor(actor: Actor, gate: Gate, comment: ReviewComment) -> str:
+    if comment.side not in ReviewComment.Side.values:
+        raise Invalid("The side is old or new.")
+    diff = next((diff for diff in change_diff(actor, gate) if diff.path == comment.path), None)
+    file = diff and (diff.new if comment.side == ReviewComment.Side.NEW else diff.old)
+    if not file:
+        raise Invalid(f"The {comment.side} side of the diff has no file {comment.path[:300]}.")
+    if comment.line is not None and not 1 <= comment.line <= len(split_lines(text_of(file) or "")):
+        raise Invalid(f"{comment.path} has no line {comment.line} on the {comment.side} side.")
+    return file.sha256

@@ -1,0 +1,85 @@
+"""Erasing a file for good, for a leaked secret. Only its hash stays."""
+
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from apps.authoring.actions.settle import end_change
+from apps.authoring.gate import Gate
+from apps.authoring.models import Change, Check, DraftFile, ReviewComment
+from apps.core.actor import Actor
+from apps.core.errors import Conflict, NotFound, checked_reason
+from apps.core.events import record, recorded
+from apps.core.idempotency import forget_replies_naming
+from apps.core.signals import purged
+from apps.publishing.actions import withdraw_revision
+from apps.publishing.models import Withdrawal
+from apps.publishing.selectors import lock_standing
+from apps.versioning.blobs import erase_blob
+from apps.versioning.models import Blob, Revision, RevisionFile, Skill
+
+_NOTICE = "This file was purged by an admin."
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Where a file is."""
+
+    sha256: str
+    paths: list[str]
+    digests: list[str]
+    skills: list[Skill]
+    live_skills: list[Skill]  # Those that have nothing live once it is purged.
+    draft_count: int
+
+
+def reach_of_file(actor: Actor, sha256: str) -> Reach:
+    actor.require_site_admin()
+    blob = Blob.objects.filter(pk=sha256.strip().lower()[:64]).first()
+    if blob is None:
+        raise NotFound("No stored file has that SHA-256.", "FILE_NOT_FOUND")
+    if blob.purged_at:
+        raise Conflict("That file has been purged already.", "FILE_PURGED")
+    rows = RevisionFile.objects.filter(blob=blob)
+    digests = rows.values("revision_id")
+    skills = Skill.objects.filter(pk__in=Change.objects.filter(revision__in=digests).values("skill_id")).order_by("pk")
+    return Reach(
+        sha256=blob.pk,
+        paths=sorted(set(rows.values_list("path", flat=True))),
+        digests=sorted(set(rows.values_list("revision_id", flat=True))),
+        skills=list(skills),
+        live_skills=list(skills.filter(publication__version__revision__in=digests)),
+        draft_count=DraftFile.objects.filter(blob=blob).values("draft_id").distinct().count(),
+    )
+
+
+@recorded()
+def purge_file(*, actor: Actor, sha256: str, reason: str) -> Reach:
+    """Withdraw every revision that holds the file, close their changes, and erase it and what came from it."""
+    standings = [lock_standing(actor, skill.pk) for skill in reach_of_file(actor, sha256).skills]
+    reach, reason = reach_of_file(actor, sha256), checked_reason(reason)
+    holding = Revision.objects.filter(pk__in=RevisionFile.objects.filter(blob_id=reach.sha256).values("revision_id"))
+    for standing in standings:
+        served = Q(versions__skill=standing.skill) | Q(releases__skill=standing.skill)
+        for revision in holding.filter(served).distinct():
+            withdraw_revision(actor, standing, revision, reason)
+        for change in standing.skill.changes.filter(state__in=Change.WAITING, revision__in=holding):
+            end_change(actor, Gate(change, standing), Change.State.CLOSED, "One of its files was purged.")
+    Withdrawal.objects.bulk_create(
+        [Withdrawal(revision_id=digest, reason=reason) for digest in reach.digests], ignore_conflicts=True
+    )
+
+    described = holding.filter(skill_md_id=reach.sha256)
+    name = described.values_list("name", flat=True).first()
+    # A SKILL.md stays one, so that history can be shown and the next version written on top of it.
+    notice = f'---\nname: "{name}"\ndescription: {_NOTICE}\n---\n' if name else f"{_NOTICE}\n"
+    erase_blob(reach.sha256, notice.encode())
+    described.update(description=_NOTICE, extra_frontmatter="")
+    Change.objects.filter(revision__in=holding).update(messages=[])
+    Check.objects.filter(digest__in=holding.values("pk")).update(details={})
+    ReviewComment.objects.filter(file_sha256=reach.sha256).update(body=_NOTICE)
+    DraftFile.objects.filter(blob_id=reach.sha256).delete()
+    forget_replies_naming([reach.sha256, *reach.digests])
+    purged.send(None, sha256=reach.sha256, digests=reach.digests)
+    record(actor, "file.purged", reach.sha256, reason=reason, digests=reach.digests)
+    return reach

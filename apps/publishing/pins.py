@@ -1,0 +1,167 @@
+"""`deliverable`, for what is pinned: releases and earlier versions that are approved, granted and not withdrawn."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from apps.access.models import Collection, Role
+from apps.access.selectors import collections_for, delivering_collections, role_on
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Forbidden, Invalid, NotFound
+from apps.core.signals import delivered
+from apps.publishing.labels import choose
+from apps.publishing.models import Link, Release, Version
+from apps.publishing.selectors import get_standing
+from apps.publishing.standing import WITH_STANDING, Standing, State
+from apps.versioning.models import Revision, Skill, SkillName
+
+LIVE = "*"
+BY_DIGEST = "sha256:"
+MOST_PINS = 1000
+
+
+@dataclass(frozen=True)
+class Served:
+    skill: Skill
+    revision: Revision
+    version: int | None  # None for a release that never went live.
+    release: Release | None
+
+
+class Pin(NamedTuple):
+    skill: str  # A name, an old name or an id.
+    wanted: str  # LIVE, a digest after BY_DIGEST, a release's name, a caret range or a channel.
+
+    def __str__(self) -> str:
+        return f"{self.skill}@{self.wanted}"
+
+
+def parse_pins(texts: Sequence[str]) -> tuple[Pin, ...]:
+    if len(texts) > MOST_PINS:
+        raise Invalid(f"Ask for at most {MOST_PINS:,} pins at a time.")
+    if malformed := [text for text in texts if "@" not in text]:
+        raise Invalid(f"A pin is SKILL@VERSION, such as notes@^1.2, not {malformed[0][:100]}.")
+    return tuple(dict.fromkeys(Pin(*text.split("@", 1)) for text in texts))
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """All that one actor may receive of one skill, newest first."""
+
+    standing: Standing
+    collection_ids: set[int]  # Those that hold the skill, and deliver to the actor.
+    versions: list[Version]
+    releases: list[Release]  # Withdrawn ones too, which `choose` passes over.
+
+    def serve(self, wanted: str) -> Served | None:
+        if wanted == LIVE:
+            latest = self.standing.latest
+            return self._served(latest.revision, None) if latest and self.standing.state is State.LIVE else None
+        if wanted.startswith(BY_DIGEST):
+            digest = wanted.removeprefix(BY_DIGEST)
+            usable = [release for release in self.releases if release.status != Release.Status.WITHDRAWN]
+            approved: list[Version | Release] = [*self.versions, *usable]
+            return next((self._served(each.revision, None) for each in approved if each.revision_id == digest), None)
+        release = choose(wanted, self.releases)
+        return self._served(release.revision, release) if release else None
+
+    def _served(self, revision: Revision, release: Release | None) -> Served:
+        number = next((version.number for version in self.versions if version.revision_id == revision.pk), None)
+        return Served(self.standing.skill, revision, number, release)
+
+
+def shelves(actor: Actor, keys: Iterable[str]) -> dict[str, Shelf]:
+    """By the name or id that was asked for. A skill that is unknown, unseen, withdrawn or archived is left out."""
+    actor.require(Scope.READ)
+    asked = set(keys)
+    ids = dict(SkillName.objects.filter(name__in=[key.lower() for key in asked]).values_list("name", "skill_id"))
+    # An id comes first, or a skill could be named after another's id to take over its pins.
+    by_id = {key: UUID(key) for key in asked if _is_id(key)}
+    skills = Skill.objects.select_related(*WITH_STANDING).in_bulk([*ids.values(), *by_id.values()])
+    holding = _holding(delivering_collections(actor), list(skills.values()))
+    versions, releases = defaultdict(list), defaultdict(list)
+    every_version = Version.objects.filter(skill_id__in=holding, revision__withdrawal=None).select_related("revision")
+    for version in every_version.order_by("-number"):
+        if not holding[version.skill_id].isdisjoint(version.admitted_to):
+            versions[version.skill_id].append(version)
+    for release in _admitted(_releases().filter(skill_id__in=holding), holding):
+        releases[release.skill_id].append(release)
+    found = {}
+    for key in asked:
+        pk = by_id[key] if by_id.get(key) in skills else ids.get(key.lower())
+        if pk is not None and pk in holding and not Standing(skills[pk]).is_taken_back:
+            found[key] = Shelf(Standing(skills[pk]), holding[pk], versions[pk], releases[pk])
+    return found
+
+
+def get_served(actor: Actor, name: str, pin: str) -> Served:
+    shelf = shelves(actor, [name]).get(name)
+    if shelf and (served := shelf.serve(pin)):
+        return served
+    _, listed = releases_of(actor, name)
+    if any(release.name == pin for release in listed):
+        raise Forbidden(f"Release {pin} of {name} is withdrawn, or not being served.", "VERSION_DISABLED")
+    raise NotFound(f"{name} has nothing to serve for {pin[:100]}.", "VERSION_NOT_FOUND")
+
+
+def announce_delivery(actor: Actor, versions: Mapping[UUID, int | None]) -> None:
+    """Call when content is handed over, so that feedback which names no version finds the one that was used."""
+    delivered.send_robust(None, actor=actor, versions=versions)
+
+
+def releases_of(actor: Actor, name: str) -> tuple[Standing, list[Release]]:
+    """Newest first, of every status. Editors of the home get all; others, those that were let in to them.
+
+    A reader reaches a skill here that has nothing live but releases, so show no text on the standing's strength.
+    """
+    shelf = shelves(actor, [name]).get(name) if actor.has(Scope.READ) else None
+    if shelf and shelf.releases:
+        standing = Standing(shelf.standing.skill, role_on(actor, shelf.standing.skill.home))
+    else:
+        standing = get_standing(actor, name)
+        actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
+    if standing.holds(Role.EDITOR):
+        return standing, list(_releases().filter(skill=standing.skill).select_related("author"))
+    return standing, shelf.releases if shelf else []
+
+
+def newest_releases(actor: Actor, skills: Sequence[Skill]) -> dict[UUID, Release]:
+    """For rows of `deliverable`."""
+    releases = _releases().filter(skill__in=skills) if len(skills) <= 100 else _releases()
+    released = set(releases.values_list("skill_id", flat=True))
+    if not (among := [skill for skill in skills if skill.pk in released]):
+        return {}
+    return {
+        release.skill_id: release for release in reversed(_admitted(releases, _holding(collections_for(actor), among)))
+    }
+
+
+def _releases() -> QuerySet[Release]:
+    return Release.objects.select_related("revision__withdrawal").order_by("-created_at", "-pk")
+
+
+def _admitted(releases: Iterable[Release], holding: dict[UUID, set[int]]) -> list[Release]:
+    return [each for each in releases if not holding.get(each.skill_id, set()).isdisjoint(each.admitted_to)]
+
+
+def _holding(collections: QuerySet[Collection], skills: Sequence[Skill]) -> dict[UUID, set[int]]:
+    """For each skill that is in any of `collections`, which of them."""
+    links = list(Link.objects.filter(skill__in=skills).values_list("skill_id", "collection_id"))
+    places = [*((skill.pk, skill.home_id) for skill in skills), *links]
+    granted = set(collections.filter(pk__in={pk for _, pk in places}).values_list("pk", flat=True))
+    holding = defaultdict(set)
+    for skill_id, collection_id in places:
+        if collection_id in granted:
+            holding[skill_id].add(collection_id)
+    return dict(holding)
+
+
+def _is_id(key: str) -> bool:
+    try:
+        return str(UUID(key)) == key.lower()
+    except ValueError:
+        return False
