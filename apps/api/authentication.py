@@ -30,6 +30,11 @@ class TokenAuthentication(BaseAuthentication):
         return "Bearer"
 
 
+def token_prefix(request: Request) -> str:
+    """The `/t/TOKEN` that the request's path began with, if it did."""
+    return f"/t/{token}" if (token := request.META.get(PATH_TOKEN)) else ""
+
+
 class BrowserAuthentication(SessionAuthentication):
     def authenticate(self, request: Request) -> tuple[User, Actor] | None:
         signed_in = super().authenticate(request)

@@ -1,0 +1,1 @@
+"""A collection, in the forms that the clients of other tools fetch."""

@@ -1,3 +1,13 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from apps.feeds import discovery, git, marketplace
+
+# There is no index at the root: `skills` would take it in place of a ZIP whose own address it was given.
+app_name = "feeds"
+urlpatterns = [
+    path("c/<name>/.well-known/agent-skills/index.json", discovery.Index.as_view(), name="index"),
+    path("c/<name>/.well-known/agent-skills/<slug>.zip", discovery.Archive.as_view()),
+    path("git/<name>.git/info/refs", git.Refs.as_view()),
+    path("git/<name>.git/git-upload-pack", git.UploadPack.as_view()),
+    path("marketplace/<name>.json", marketplace.Marketplace.as_view(), name="marketplace"),
+]

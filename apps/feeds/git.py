@@ -1,0 +1,68 @@
+"""A collection as a read-only repository, over git's smart HTTP."""
+
+import tempfile
+import zlib
+from typing import Any
+
+from django.http import FileResponse, HttpResponse, HttpResponseBase
+from rest_framework.request import Request
+
+from apps.core.errors import Forbidden, Refusal, TooLarge
+from apps.feeds import upload_pack
+from apps.feeds.endpoint import FeedEndpoint
+from apps.feeds.upload_pack import SERVICE
+from apps.packaging.selectors import get_feed, git_history
+from skillnote.format.limits import MIB
+
+_MOST_REQUEST_BYTES = MIB
+_GZIP_ONLY = 16 + zlib.MAX_WBITS
+
+
+class GitEndpoint(FeedEndpoint):
+    def handle_exception(self, exc: Exception) -> Any:
+        """git shows its user the reason for a refusal only if that is plain text."""
+        refused = super().handle_exception(exc)
+        if not self.request.headers.get("User-Agent", "").startswith("git/"):
+            return refused
+        headers = {**refused.headers, "Content-Type": "text/plain; charset=utf-8"}
+        return HttpResponse(refused.data["error"]["message"] + "\n", status=refused.status_code, headers=headers)
+
+
+class Refs(GitEndpoint):
+    def get(self, request: Request, name: str) -> HttpResponseBase:
+        feed, service = get_feed(self.actor, name), request.query_params.get("service")
+        if service == "git-receive-pack":
+            raise Forbidden("This repository is read-only. Propose changes with `skillnote push`.", "READ_ONLY")
+        if service != SERVICE:
+            raise Refusal(f"Only git's smart protocol is served: ask for service={SERVICE}.")
+        parts: list[bytes] = []
+        upload_pack.advertise(git_history(feed), parts.append)
+        return HttpResponse(b"".join(parts), content_type=f"application/x-{SERVICE}-advertisement")
+
+
+class UploadPack(GitEndpoint):
+    def post(self, request: Request, name: str) -> HttpResponseBase:
+        feed = get_feed(self.actor, name)
+        body = _fetch_in(request)
+        # Written ahead of the first byte, so that a failure is an error and never half a pack.
+        reply = tempfile.SpooledTemporaryFile(4 * MIB)  # noqa: SIM115 - The response closes it.
+        upload_pack.upload(git_history(feed), body, reply.write)
+        reply.seek(0)
+        response = FileResponse(reply, content_type=f"application/x-{SERVICE}-result")
+        response.block_size = MIB // 4
+        return response
+
+
+def _fetch_in(request: Request) -> bytes:
+    expected = f"application/x-{SERVICE}-request"
+    if request.content_type != expected:
+        raise Refusal(f"The Content-Type must be {expected}.", "UNSUPPORTED_MEDIA_TYPE", status=415)
+    body = request.body
+    if request.headers.get("Content-Encoding") in ("gzip", "x-gzip"):
+        try:
+            body = zlib.decompressobj(_GZIP_ONLY).decompress(body, _MOST_REQUEST_BYTES + 1)
+        except zlib.error as error:
+            raise Refusal("The body is not valid gzip.") from error
+    if len(body) > _MOST_REQUEST_BYTES:
+        raise TooLarge("The body is larger than any fetch of this repository needs.")
+    return body

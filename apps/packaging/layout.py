@@ -1,0 +1,70 @@
+"""A collection's repository: a marketplace whose one plugin is the repository itself, with the skills in skills/."""
+
+import json
+import stat
+from collections.abc import Mapping
+
+from dulwich.index import commit_tree
+from dulwich.object_store import MemoryObjectStore
+from dulwich.objects import Blob, ObjectID, Tree
+
+from skillnote.format.paths import MAX_NAME_CHARS, repair_name
+
+BRANCH = "main"
+SKILLS_FOLDER = "skills"
+OWNER, OWNER_EMAIL = "SkillNote", "skillnote@localhost"
+
+
+def plugin_name_for(collection_name: str) -> str:
+    return repair_name(collection_name[: MAX_NAME_CHARS - len(marketplace_name(""))]) or "skills"
+
+
+def marketplace_name(plugin: str) -> str:
+    """Claude Code reserves names that a collection may well have, such as agent-skills."""
+    return f"skillnote-{plugin}"
+
+
+def plugin_version(number: int, content_id: str) -> str:
+    """Agents update when this changes. The id tells apart two uses of one number, as after a restore."""
+    return f"1.0.{number}+{content_id[:12]}"
+
+
+def description_of(name: str) -> str:
+    """Not the collection's own description: an agent may read this, and nobody has reviewed that."""
+    return f"Approved skills from the SkillNote collection {name}."
+
+
+def own_files(plugin: str, version: str) -> dict[str, str]:
+    description = description_of(plugin)
+    manifest = {"name": plugin, "version": version, "description": description, "author": {"name": OWNER}}
+    marketplace = {
+        "name": marketplace_name(plugin),
+        "description": description,
+        "owner": {"name": OWNER},
+        "plugins": [{"name": plugin, "description": description, "source": "./"}],
+    }
+    return {
+        ".claude-plugin/marketplace.json": json.dumps(marketplace, indent=2) + "\n",
+        ".claude-plugin/plugin.json": json.dumps(manifest, indent=2) + "\n",
+        ".gitattributes": "# Check files out as they were approved, with their own line ends.\n* -text\n",
+    }
+
+
+def skills_tree(trees_by_name: Mapping[str, str]) -> Tree:
+    tree = Tree()
+    for name, tree_id in trees_by_name.items():
+        tree.add(name.encode(), stat.S_IFDIR, ObjectID(tree_id.encode()))
+    return tree
+
+
+def add_root(store: MemoryObjectStore, files: Mapping[str, str], skills: Tree) -> ObjectID:
+    """Add a commit's objects down to `skills`, and give the id of its tree."""
+    entries = []
+    for path, text in files.items():
+        blob = Blob.from_string(text.encode())
+        store.add_object(blob)
+        entries.append((path.encode(), blob.id, stat.S_IFREG | 0o644))
+    if len(skills):
+        store.add_object(skills)
+        entries.append((SKILLS_FOLDER.encode(), skills.id, stat.S_IFDIR))
+    return commit_tree(store, entries)

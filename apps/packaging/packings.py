@@ -1,0 +1,105 @@
+"""Revisions as ZIPs and as git trees. Nothing here checks rights: callers get their digests from `deliverable`."""
+
+import hashlib
+import stat
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from dulwich.index import commit_tree
+from dulwich.object_store import MemoryObjectStore
+from dulwich.objects import Blob, ObjectID
+
+from apps.packaging.models import Packing
+from apps.publishing.models import Publication
+from apps.versioning.blobs import stored_files
+from apps.versioning.models import RevisionFile
+from skillnote.format.limits import MIB
+from skillnote.format.pack import pack
+from skillnote.format.tree import File
+
+_BATCH_ROWS = 500
+_READ_AHEAD_BYTES = 4 * MIB
+
+
+class FileRow(NamedTuple):
+    path: str
+    executable: bool
+    sha256: str
+    size: int
+
+
+def packings_of(digests: Iterable[str]) -> dict[str, Packing]:
+    """By digest. Those that are missing are made now."""
+    wanted = set(digests)
+    found = Packing.objects.in_bulk(wanted)
+    for batch in _batches(sorted(wanted - found.keys())):
+        rows = file_rows(batch)
+        files = read_ahead([row for digest in batch for row in rows[digest]])
+        made = [_packing(digest, [next(files) for _ in rows[digest]]) for digest in batch]
+        Packing.objects.bulk_create(made, ignore_conflicts=True)
+        found.update({packing.pk: packing for packing in made})
+    return found
+
+
+def pack_what_is_live() -> None:
+    """Ahead of the first request, which `skills` gives up on after ten seconds."""
+    live = Publication.objects.filter(withdrawn_at=None, archived_at=None, version__revision__withdrawal=None)
+    packings_of(live.filter(version__revision__packing=None).values_list("version__revision_id", flat=True))
+
+
+def forget_packings(digests: Iterable[str]) -> None:
+    Packing.objects.filter(pk__in=list(digests)).delete()
+
+
+def file_rows(digests: Sequence[str]) -> dict[str, list[FileRow]]:
+    rows = defaultdict(list)
+    for batch in _batches(digests):
+        files = RevisionFile.objects.filter(revision_id__in=batch)
+        for digest, *row in files.values_list("revision_id", "path", "executable", "blob_id", "blob__size"):
+            rows[digest].append(FileRow._make(row))
+    return rows
+
+
+def read_ahead(rows: Sequence[FileRow]) -> Iterator[File]:
+    """The files of `rows`, in order. Neighbours share a query, and their content goes when the last of them does."""
+    run, run_bytes = 0, 0
+
+    def run_of(row: FileRow) -> int:
+        nonlocal run, run_bytes
+        if run_bytes + row.size > _READ_AHEAD_BYTES:
+            run, run_bytes = run + 1, 0
+        run_bytes += row.size
+        return run
+
+    for _, neighbours in groupby(rows, run_of):
+        yield from stored_files(list(neighbours))
+
+
+def add_git_trees(store: MemoryObjectStore, files: Iterable[File | FileRow], git_blobs: Mapping[str, str]) -> ObjectID:
+    """Add the trees of one skill's folder, without their blobs, and give the id of the top one."""
+    entries = (
+        (
+            file.path.encode(),
+            ObjectID(git_blobs[file.sha256].encode()),
+            stat.S_IFREG | (0o755 if file.executable else 0o644),
+        )
+        for file in files
+    )
+    return commit_tree(store, entries)
+
+
+def _packing(digest: str, files: list[File]) -> Packing:
+    with tempfile.SpooledTemporaryFile(_READ_AHEAD_BYTES) as archive:
+        pack(files, archive)
+        archive.seek(0)
+        zip_sha256 = hashlib.file_digest(archive, "sha256").hexdigest()
+    git_blobs = {file.sha256: Blob.from_string(file.read()).id.decode() for file in files}
+    git_tree = add_git_trees(MemoryObjectStore(), files, git_blobs).decode()
+    return Packing(revision_id=digest, zip_sha256=zip_sha256, git_tree=git_tree, git_blobs=git_blobs)
+
+
+def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (items[start : start + _BATCH_ROWS] for start in range(0, len(items), _BATCH_ROWS))

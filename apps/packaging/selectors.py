@@ -1,0 +1,76 @@
+"""One collection, as the clients of other tools receive it. All of it comes from `deliverable`."""
+
+from dataclasses import dataclass
+
+from django.db.models import QuerySet
+
+from apps.access.selectors import EVERYTHING_GRANTED, Selection, select_collections
+from apps.core.actor import Actor
+from apps.core.errors import NotFound
+from apps.core.kept import Kept
+from apps.packaging import history
+from apps.packaging.history import History
+from apps.packaging.packings import packings_of
+from apps.publishing.models import Publication
+from apps.publishing.selectors import deliverable
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A collection that an actor may receive."""
+
+    actor: Actor
+    collection_id: int
+    name: str
+
+    def served(self) -> QuerySet[Publication]:
+        return deliverable(self.actor, Selection({self.collection_id: self.name}))
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    description: str
+    version: int
+    digest: str
+    zip_sha256: str
+
+
+# By collection, not by caller: a collection delivers the same to all its readers.
+_listings: Kept[int, list[Listed]] = Kept(32)
+_histories: Kept[int, History] = Kept(32)
+
+
+def get_feed(actor: Actor, name: str) -> Feed:
+    """By the collection's name or an old one."""
+    selected = select_collections(actor, [name]).names_by_id
+    if name == EVERYTHING_GRANTED or not selected:
+        raise NotFound(f"There is no collection named {name} that you can receive.", "COLLECTION_NOT_FOUND")
+    return Feed(actor, *next(iter(selected.items())))
+
+
+def get_in_feed(feed: Feed, name: str) -> Publication:
+    publication = feed.served().filter(skill__name=name).first()
+    if publication is None:
+        raise NotFound(f"{feed.name} delivers no skill named {name}.", "SKILL_NOT_FOUND")
+    return publication
+
+
+def listing(feed: Feed) -> list[Listed]:
+    def build() -> list[Listed]:
+        columns = ("skill__name", "version__revision__description", "version__number", "version__revision_id")
+        rows = feed.served().values_list(*columns)
+        packings = packings_of(digest for *_, digest in rows)
+        return [Listed(name, text, number, digest, packings[digest].zip_sha256) for name, text, number, digest in rows]
+
+    return _listings.get(feed.collection_id, build)
+
+
+def git_history(feed: Feed) -> History:
+    return _histories.get(
+        feed.collection_id, lambda: history.current_history(feed.collection_id, feed.name, feed.served())
+    )
+
+
+def plugin_name(feed: Feed) -> str:
+    return history.plugin_name(feed.collection_id, feed.name)

@@ -1,0 +1,168 @@
+"""The real git, `skills`, Claude Code and Codex, against a real server."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.samples import read_tree, skill_md
+from tests.system.channels import SCRIPT, Machine, Registry
+
+
+@pytest.fixture(scope="module")
+def registry(shared_site):
+    return Registry(shared_site)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)
+
+
+def folder(name, body, executable=True, **options):
+    return {"SKILL.md": (skill_md(name, body, **options).encode(), False), "scripts/run": (SCRIPT, executable)}
+
+
+def test_git_clones_pulls_and_gets_past_a_restart(registry, machine):
+    def git(clone, *arguments):
+        return machine.run("git", "-C", clone, *arguments)
+
+    registry.add_collection("cloned")
+    address = registry.repository("cloned")
+    machine.run("git", "clone", address, "empty")
+    assert not (machine.project / "empty/skills").exists()
+
+    registry.publish("cloned", "kept", "One.\n")
+    registry.publish("cloned", "leaky", "SECRET\n")
+    machine.run("git", "-c", "core.autocrlf=true", "clone", address, "whole")
+    machine.run("git", "clone", "--depth=1", f"{registry.site.url}/t/{registry.token}/git/cloned.git", "shallow")
+    first = git("whole", "rev-parse", "HEAD")
+    for clone in ("whole", "shallow"):
+        assert read_tree(machine.project / clone / "skills/kept") == folder("kept", "One.\n")
+    assert [git(clone, "rev-list", "--count", "HEAD") for clone in ("whole", "shallow")] == ["2", "1"]
+
+    registry.publish("cloned", "kept", "Two.\n")
+    for clone in ("empty", "whole", "shallow"):
+        git(clone, "pull", "--ff-only")
+        git(clone, "fsck", "--strict")
+        assert read_tree(machine.project / clone / "skills/kept") == folder("kept", "Two.\n")
+    git("shallow", "fetch", "--unshallow")
+    assert git("shallow", "log", "--format=%s").splitlines()[:2] == ["Deliver kept, version 2", "Deliver 2 skills"]
+    machine.run("git", "init", "by-id")
+    git("by-id", "fetch", "--depth=1", address, first)
+    machine.run("git", "clone", "--filter=blob:none", address, "partial")
+    assert "read-only" in machine.attempt("git", "-C", "whole", "push").stderr
+
+    # With enough commits of its own to name, git compresses its request and takes several rounds.
+    for number in range(60):
+        git("empty", "-c", "user.name=D", "-c", "user.email=d@localhost", "commit", "--allow-empty", f"-m{number}")
+    secret = git("whole", "rev-parse", "HEAD:skills/leaky/SKILL.md")
+    registry.withdraw("leaky")
+    assert machine.attempt("git", "-C", "whole", "pull", "--ff-only").returncode != 0
+    for clone in ("empty", "whole"):
+        git(clone, "fetch")
+        git(clone, "reset", "--hard", "origin/main")
+        assert [path.name for path in (machine.project / clone / "skills").iterdir()] == ["kept"]
+        assert git(clone, "rev-list", "--count", "HEAD") == "1"
+    machine.run("git", "init", "later")
+    for object_id in (first, secret):
+        assert (
+            "not a commit of this history" in machine.attempt("git", "-C", "later", "fetch", address, object_id).stderr
+        )
+    assert "no collection named" in machine.attempt("git", "clone", registry.repository("nothing")).stderr
+
+
+@pytest.mark.parametrize("channel", ["index", "git"])
+def test_skills_adds_and_updates(registry, machine, channel):
+    plain, wordy, gone = (f"{channel}-{name}" for name in ("plain", "wordy", "gone"))
+    description = "Use when asked. " + "😀" * 600
+    registry.add_collection(channel)
+    for name in (plain, gone):
+        registry.publish(channel, name, "One.\n")
+    registry.publish(channel, wordy, "One.\n", description=description)
+    address = f"{registry.site.url}/t/{registry.token}/c/index" if channel == "index" else registry.repository("git")
+    (machine.home / ".claude").mkdir(parents=True)  # `update` installs for the agents that it finds.
+
+    machine.run("skills", "add", address, "-a", "claude-code", "codex", "-s", "*", "-y")
+    installed, keeps_modes = machine.project / ".claude/skills", channel == "git"
+    assert read_tree(installed / plain) == folder(plain, "One.\n", keeps_modes)
+    assert read_tree(installed / wordy) == folder(wordy, "One.\n", keeps_modes, description=description)
+
+    registry.publish(channel, plain, "Two.\n")
+    registry.withdraw(gone)
+    machine.run("skills", "update", "-p", "-y")
+    assert read_tree(installed / plain) == folder(plain, "Two.\n", keeps_modes)
+    # What docs/channels.md warns of.
+    assert (installed / gone / "SKILL.md").exists()
+    assert registry.token in (machine.project / "skills-lock.json").read_text()
+
+
+def claude_plugin(machine, plugin):
+    [listed] = (each for each in json.loads(machine.run("claude", "plugin", "list", "--json")) if each["id"] == plugin)
+    return Path(listed["installPath"])
+
+
+def test_claude_code_installs_and_updates_past_a_restart(registry, machine):
+    def updated():
+        machine.run("claude", "plugin", "marketplace", "update", "skillnote-agent-skills")
+        machine.run("claude", "plugin", "update", plugin)
+        return claude_plugin(machine, plugin) / "skills"
+
+    plugin = "agent-skills@skillnote-agent-skills"
+    registry.add_collection("agent_skills")
+    for name in ("cc-kept", "cc-gone"):
+        registry.publish("agent_skills", name, "One.\n")
+    machine.run("claude", "plugin", "marketplace", "add", registry.repository("agent_skills"))
+    machine.run("claude", "plugin", "install", plugin)
+    first = claude_plugin(machine, plugin)
+    assert read_tree(first / "skills/cc-kept") == folder("cc-kept", "One.\n")
+    machine.run("claude", "plugin", "validate", "--strict", first)
+
+    registry.publish("agent_skills", "cc-kept", "Two.\n")
+    registry.call("PATCH", "/v1/collections/agent_skills", {"name": "renamed"})
+    assert read_tree(updated() / "cc-kept") == folder("cc-kept", "Two.\n")
+
+    registry.withdraw("cc-gone")
+    assert [path.name for path in updated().iterdir()] == ["cc-kept"]
+    assert (first / "skills/cc-gone/SKILL.md").exists()  # What docs/channels.md warns of.
+    registry.withdraw("cc-kept")
+    assert not updated().exists()
+
+
+def test_claude_code_installs_one_skill_from_the_json_marketplace(registry, machine):
+    registry.add_collection("listed")
+    registry.publish("listed", "single", "One.\n")
+    address = f"{registry.site.url}/t/{registry.token}/marketplace/listed.json"
+    machine.run("claude", "plugin", "marketplace", "add", address)
+    machine.run("claude", "plugin", "install", "single@listed")
+    assert read_tree(claude_plugin(machine, "single@listed")).items() >= folder("single", "One.\n").items()
+    assert "Skills (1)" in machine.run("claude", "plugin", "details", "single@listed")
+
+    registry.publish("listed", "single", "Two.\n")
+    machine.run("claude", "plugin", "marketplace", "update", "listed")
+    machine.run("claude", "plugin", "update", "single@listed")
+    assert read_tree(claude_plugin(machine, "single@listed")).items() >= folder("single", "Two.\n").items()
+
+
+def test_codex_installs_and_upgrades_past_a_restart(registry, machine):
+    def installed():
+        [version] = (machine.home / ".codex/plugins/cache/skillnote-coded/coded").iterdir()
+        return version / "skills"
+
+    registry.add_collection("coded")
+    for name in ("cx-kept", "cx-gone"):
+        registry.publish("coded", name, "One.\n")
+    machine.run("codex", "plugin", "marketplace", "add", registry.repository("coded"))
+    machine.run("codex", "plugin", "add", "coded@skillnote-coded")
+    assert read_tree(installed() / "cx-kept") == folder("cx-kept", "One.\n")
+    assert "cx-gone" in machine.run("codex", "debug", "prompt-input", "hi")
+
+    registry.publish("coded", "cx-kept", "Two.\n")
+    machine.run("codex", "plugin", "marketplace", "upgrade")
+    assert read_tree(installed() / "cx-kept") == folder("cx-kept", "Two.\n")
+
+    registry.withdraw("cx-gone")
+    machine.run("codex", "plugin", "marketplace", "upgrade")
+    shown = machine.run("codex", "debug", "prompt-input", "hi")
+    assert ("cx-kept" in shown, "cx-gone" in shown) == (True, False)
+    assert list(machine.home.rglob("cx-gone")) == []
