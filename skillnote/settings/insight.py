@@ -1,1 +1,29 @@
 """Search and feedback."""
+
+from importlib.util import find_spec
+
+from django.core.exceptions import ImproperlyConfigured
+
+from skillnote import environment
+from skillnote.settings.base import CACHES, DATA_DIR, REDIS_URL
+
+EVENT_RETENTION_DAYS = environment.whole_number("EVENT_RETENTION_DAYS", default=90, most=36500)
+
+# A cache of its own, since the file cache makes room by dropping entries at random, and the default holds rate limits.
+CACHES["deliveries"] = {**CACHES["default"], **({} if REDIS_URL else {"LOCATION": str(DATA_DIR / "deliveries")})}
+
+SEARCH_DIR = DATA_DIR / "search"
+
+
+def _embedding_model() -> str:
+    """A folder, or a name on the Hugging Face hub. Empty: search ranks by words alone."""
+    model = environment.text("EMBEDDINGS")
+    has_extra = all(map(find_spec, ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")))
+    if model == "off" or not (model or has_extra):
+        return ""
+    if not has_extra:
+        raise ImproperlyConfigured("SKILLNOTE_EMBEDDINGS needs the extra: install skillnote[embeddings]")
+    return model or "Xenova/all-MiniLM-L6-v2"
+
+
+EMBEDDING_MODEL = _embedding_model()

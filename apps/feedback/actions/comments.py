@@ -1,0 +1,106 @@
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.access.models import Role
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Forbidden, Invalid, NotFound
+from apps.core.events import recorded
+from apps.feedback.actions.ratings import checked_stars, published_subject, rate_skill, record_rating
+from apps.feedback.actions.uses import Recorded
+from apps.feedback.models import Comment, Task
+from apps.feedback.reports import RatingReport, Report, find_subject
+from apps.feedback.scrub import scrubbed
+from apps.feedback.selectors.comments import get_comment
+from apps.publishing.selectors import get_standing, require_on_home
+
+MOST_COMMENT = 10000
+
+
+@transaction.atomic
+def add_comment(
+    *,
+    actor: Actor,
+    name: str,
+    body: str,
+    kind: str = "",
+    stars: int | None = None,
+    agent: str = "",
+    version: int | None = None,
+    task_id: UUID | None = None,
+) -> Comment:
+    """`kind` marks it as an agent's. With `stars` it is a rating too: a person's in a browser, or else `agent`'s."""
+    actor.require(Scope.FEEDBACK)
+    subject, user_id = published_subject(actor, name), actor.require_user()
+    if kind and kind not in Comment.Kind:
+        raise Invalid(f"comment_type must be one of {', '.join(Comment.Kind.values)}.")
+    if task_id:
+        task = Task.objects.filter(pk=task_id, user_id=user_id).first()
+        if task is None:
+            raise NotFound("You have reported no usage with that id.", "LINKED_USAGE_NOT_FOUND")
+        if str(subject.id) not in task.skill_ids:
+            raise Invalid(f"That usage does not name {subject.name}.", "SKILL_NOT_IN_USAGE_EVENT")
+    is_person = actor.token_id is None and not kind
+    comment = Comment.objects.create(
+        skill_id=subject.id,
+        version=subject.version_used(actor, subject.latest if is_person and version is None else version),
+        user_id=user_id,
+        author=actor.name,
+        kind=kind,
+        body=scrubbed(body, "comment", MOST_COMMENT, required=True),
+        stars=None if stars is None else checked_stars(stars),
+        task_id=task_id,
+    )
+    if stars and is_person:
+        rate_skill(actor=actor, name=name, stars=stars, version=comment.version)
+    elif stars:
+        report = RatingReport(skill=subject.id, agent=agent, stars=stars, version=comment.version)
+        record_rating(actor=actor, report=report)
+    return comment
+
+
+def record_evaluation(*, actor: Actor, report: Report, text: str) -> Recorded | None:
+    """What a hook says of a skill at the end of a session, kept as an agent's observation."""
+    actor.require(Scope.FEEDBACK)
+    text, user_id = scrubbed(text, "evaluation", 2000, required=True), actor.require_user()
+    subject = find_subject(actor, report.skill)
+    if subject is None:
+        return None
+    at = report.checked_time()
+    comment = Comment(
+        id=subject.key("evaluation", user_id, report.id or (report.session_id or at.date(), text)),
+        skill_id=subject.id,
+        version=subject.version_used(actor, report.version),
+        user_id=user_id,
+        author=actor.name,
+        kind=Comment.Kind.OBSERVATION,
+        body=text,
+        created_at=at,
+        updated_at=at,
+    )
+    Comment.objects.bulk_create([comment], ignore_conflicts=True)
+    return Recorded(subject.name, comment.version)
+
+
+def edit_comment(*, actor: Actor, name: str, comment_id: UUID, body: str) -> Comment:
+    actor.require(Scope.FEEDBACK)
+    comment = get_comment(actor, get_standing(actor, name), comment_id)
+    if comment.user_id != actor.user_id:
+        raise Forbidden("Only its author can edit a comment.")
+    comment.body, comment.updated_at = scrubbed(body, "comment", MOST_COMMENT, required=True), timezone.now()
+    Comment.objects.filter(pk=comment.pk).update(body=comment.body, updated_at=comment.updated_at)
+    return comment
+
+
+@recorded()
+def remove_comment(*, actor: Actor, name: str, comment_id: UUID) -> None:
+    """One's own, or as a reviewer of the skill's home, anyone's. A rating that came with it stays."""
+    standing = get_standing(actor, name)
+    comment = get_comment(actor, standing, comment_id)
+    if comment.user_id == actor.user_id:
+        actor.require(Scope.FEEDBACK)
+    else:
+        require_on_home(actor, standing, Role.REVIEWER, Scope.REVIEW)
+        standing.record(actor, "comment.removed", author=comment.author)
+    comment.delete()

@@ -1,0 +1,114 @@
+"""Feedback from another registry, with its own times. It belongs to no user here.
+
+Each report needs the `id` that it had there, so that importing it again adds nothing. Each function returns how many
+were new, skips those whose skill is unknown, and cuts text that is too long. With no `version`, or one that the skill
+does not have, a report is filed under the version that was the latest at its time, or else the first.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache
+from itertools import islice
+from typing import TypeVar
+from uuid import UUID
+
+from django.db import transaction
+
+from apps.core.actor import Actor
+from apps.core.errors import Invalid
+from apps.feedback.actions.comments import MOST_COMMENT
+from apps.feedback.actions.ratings import MOST_OUTCOME, checked_stars, count_ratings, new_rating
+from apps.feedback.actions.uses import store_uses, use_row
+from apps.feedback.models import NOBODY, Comment, Rating, Receipt
+from apps.feedback.reports import RatingReport, Report, Subject, UseReport, find_subject
+from apps.feedback.scrub import scrub
+from apps.feedback.totals import count_all_uses
+from apps.feedback.upserts import insert_new
+from apps.publishing.models import Version
+
+AnyReport = TypeVar("AnyReport", bound=Report)
+
+_BATCH = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportedComment(Report):
+    """`agent` is its author, as free text. Its `stars` are shown, and not counted: import them as a rating too."""
+
+    body: str
+    kind: str = ""
+    stars: int | None = None
+    updated_at: datetime | None = None
+
+
+def import_uses(*, actor: Actor, reports: Iterable[UseReport]) -> int:
+    added = 0
+    for batch in _batches(actor, reports, "use"):
+        added += store_uses([use_row(subject, version, NOBODY, report) for _, subject, version, report in batch])
+        count_all_uses()
+    return added
+
+
+def import_ratings(*, actor: Actor, reports: Iterable[RatingReport]) -> int:
+    added = 0
+    for batch in _batches(actor, reports, "rating"):
+        ratings = {
+            key: new_rating(subject, version, NOBODY, replace(report, outcome=scrub(report.outcome)[:MOST_OUTCOME]))
+            for key, subject, version, report in batch
+        }
+        with transaction.atomic():
+            new = [ratings[key] for key in _claim(ratings)]
+            count_ratings(Rating.objects.bulk_create(new))
+        added += len(new)
+    return added
+
+
+def import_comments(*, actor: Actor, comments: Iterable[ImportedComment]) -> int:
+    added = 0
+    for batch in _batches(actor, comments, "comment"):
+        built = {
+            key: Comment(
+                skill_id=subject.id,
+                version=version,
+                user_id=NOBODY,
+                author=comment.checked_agent(),
+                kind=comment.kind if comment.kind in Comment.Kind else "",
+                body=scrub(comment.body)[:MOST_COMMENT],
+                stars=None if comment.stars is None else checked_stars(comment.stars),
+                created_at=comment.checked_time(),
+                updated_at=comment.updated_at or comment.checked_time(),
+            )
+            for key, subject, version, comment in batch
+        }
+        with transaction.atomic():
+            added += len(Comment.objects.bulk_create(built[key] for key in _claim(built)))
+    return added
+
+
+def _claim(keys: Iterable[UUID]) -> list[UUID]:
+    """Those of `keys` for which this transaction is the first to write a receipt."""
+    return [key for key in sorted(keys) if insert_new(Receipt, ["key"], [[key]])]
+
+
+def _batches(
+    actor: Actor, reports: Iterable[AnyReport], kind: str
+) -> Iterator[list[tuple[UUID, Subject, int, AnyReport]]]:
+    """Each report that has no receipt yet, after its key, skill and version."""
+    actor.require_site_admin()
+    subject_of = cache(lambda skill: find_subject(actor, skill))
+    versions_of = cache(lambda pk: list(Version.objects.filter(skill_id=pk).values_list("number", "created_at")))
+    remaining = iter(reports)
+    while batch := list(islice(remaining, _BATCH)):
+        found = []
+        for report in batch:
+            if not report.id:
+                raise Invalid("An imported report needs its id.")
+            if subject := subject_of(report.skill):
+                version, at = report.version, report.checked_time()
+                if version is None or not 1 <= version <= subject.latest:
+                    version = max((number for number, since in versions_of(subject.id) if since <= at), default=1)
+                cut = replace(report, agent=scrub(report.agent)[:255])
+                found.append((subject.key(kind, NOBODY, report.id), subject, version, cut))
+        known = set(Receipt.objects.filter(pk__in=[key for key, *_ in found]).values_list("pk", flat=True))
+        yield [entry for entry in found if entry[0] not in known]

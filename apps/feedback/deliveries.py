@@ -1,0 +1,108 @@
+"""The version of each skill that a caller was last handed, which is the one that their next report is about.
+
+A read must not wait for the database's write lock, so deliveries are saved from a buffer. Until then they are in a
+cache that all workers share, since the report may come at once, and to another of them.
+"""
+
+import logging
+from collections.abc import Mapping
+from datetime import datetime
+from threading import Lock
+from typing import Any
+from uuid import UUID
+
+from django.core.cache import caches
+from django.db import DatabaseError, transaction
+from django.utils import timezone
+from redis import RedisError
+
+from apps.core.actor import Actor
+from apps.core.buffers import buffered
+from apps.feedback.models import Delivery
+from apps.feedback.upserts import keep_latest
+
+logger = logging.getLogger(__name__)
+
+Handed = dict[UUID, tuple[datetime, int]]
+
+_CACHED_SECONDS = 60  # Longer than a buffer can wait for the write lock.
+_FEW = 8  # More skills than this at once are a sync, and share one entry of the cache.
+_ANY = "any"
+
+_unsaved: dict[tuple[int, str], Handed] = {}
+_lock = Lock()
+
+
+def _credential(actor: Actor) -> str:
+    return actor.token_id.hex if actor.token_id else "browser"
+
+
+def _key(actor: Actor, credential: str, skill_id: UUID | None = None) -> str:
+    return f"delivered:{actor.user_id}:{credential}:{skill_id or 'sync'}"
+
+
+def note_delivery(actor: Actor, versions: Mapping[UUID, int | None], **signal: Any) -> None:
+    if actor.user_id is None or not versions:
+        return
+    now = timezone.now()
+    handed = {skill_id: (now, number or 0) for skill_id, number in versions.items()}
+    with _lock:
+        _unsaved.setdefault((actor.user_id, _credential(actor)), {}).update(handed)
+    entries = {}
+    for credential in (_credential(actor), _ANY):
+        if len(handed) > _FEW:
+            # Numbers, not UUIDs, which take ten times as long to unpickle.
+            entries[_key(actor, credential)] = (now, {pk.int: number for pk, (_, number) in handed.items()})
+        else:
+            entries |= {_key(actor, credential, pk): (now, {pk.int: number}) for pk, (_, number) in handed.items()}
+    try:
+        caches["deliveries"].set_many(entries, _CACHED_SECONDS)
+    except (OSError, RedisError) as error:
+        logger.warning("Other workers will learn of a delivery a few seconds late: %s", error)
+
+
+def last_delivered(actor: Actor, skill_id: UUID) -> int | None:
+    """To this credential, or else to any of its user's: a machine may sync with one token and report with another."""
+    own = _credential(actor)
+    saved = list(
+        Delivery.objects.filter(user_id=actor.require_user(), skill_id=skill_id).values_list(
+            "credential", "at", "version"
+        )
+    )
+    for credential in (own, _ANY):
+        known = [(at, number) for to, at, number in saved if credential in (to, _ANY)]
+        if known := known + _cached(actor, credential, skill_id):
+            return max(known)[1]
+    return None
+
+
+def _cached(actor: Actor, credential: str, skill_id: UUID) -> list[tuple[datetime, int]]:
+    try:
+        entries = caches["deliveries"].get_many([_key(actor, credential), _key(actor, credential, skill_id)])
+    except (OSError, RedisError):
+        return []
+    return [(at, numbers[skill_id.int]) for at, numbers in entries.values() if skill_id.int in numbers]
+
+
+@buffered
+def save_deliveries() -> None:
+    for caller in list(_unsaved):
+        with _lock:
+            handed = _unsaved.pop(caller, {})
+        try:
+            _save(*caller, handed)
+        except DatabaseError:
+            with _lock:
+                _unsaved[caller] = handed | _unsaved.get(caller, {})
+            raise
+
+
+def _save(user_id: int, credential: str, handed: Handed) -> None:
+    if len(handed) > _FEW:
+        # A sync hands over every skill again when one has changed.
+        saved = dict(Delivery.objects.filter(user_id=user_id, credential=credential).values_list("skill_id", "version"))
+        handed = {pk: (at, number) for pk, (at, number) in handed.items() if saved.get(pk) != number}
+    if handed:
+        rows = [(user_id, pk, credential, *handed[pk]) for pk in sorted(handed)]
+        with transaction.atomic():
+            keep_latest(Delivery, ["user_id", "skill_id", "credential"], ["at", "version"], rows)

@@ -1,0 +1,222 @@
+"""Raw reports, which are kept for a while, and the totals that outlive them.
+
+Users are plain ids, with NOBODY for what was imported, because totals are keyed by them and a key cannot be null.
+A version is its number, or 0 for a release that never went live.
+"""
+
+import uuid
+
+from django.db import models
+from django.utils import timezone
+
+from apps.versioning.models import Skill
+
+NOBODY = 0
+ALL_AGENTS = ""
+
+
+class Outcome(models.TextChoices):
+    COMPLETED = "completed"
+    FAILED = "failed"
+    ABANDONED = "abandoned"
+    UNKNOWN = "unknown"
+
+
+class Invoker(models.TextChoices):
+    MODEL = "model"
+    USER = "user"
+
+
+class AboutSkill(models.Model):
+    skill = models.ForeignKey(Skill, on_delete=models.CASCADE, related_name="+", db_index=False)
+
+    class Meta:
+        abstract = True
+
+
+class Use(AboutSkill):
+    """Storing this row is all that a report waits for. `totals` counts it soon after."""
+
+    key = models.UUIDField(null=True)  # From the reporter's own id for it, by which a retry is known.
+    version = models.PositiveIntegerField()
+    user_id = models.BigIntegerField()
+    agent = models.CharField(max_length=255)
+    session_id = models.CharField(max_length=256, blank=True)
+    session_name = models.CharField(max_length=256, blank=True)
+    invoked_by = models.CharField(max_length=8, choices=Invoker, blank=True)
+    outcome = models.CharField(max_length=16, choices=Outcome, blank=True)
+    at = models.DateTimeField()
+    is_counted = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key"], condition=models.Q(key__isnull=False), name="use_once")]
+        indexes = [
+            models.Index(fields=["at"], name="use_by_time"),
+            models.Index(fields=["user_id", "at"], name="use_by_user"),
+            models.Index(fields=["skill", "at"], name="use_by_skill"),
+            models.Index(fields=["id"], condition=models.Q(is_counted=False), name="use_not_counted"),
+        ]
+
+
+class Receipt(models.Model):
+    """The key of a report that has no row of its own any more, and must still not be counted again."""
+
+    key = models.UUIDField(primary_key=True)
+
+
+class Task(models.Model):
+    """What OpenClaw says of a piece of work. Each of its skills is a use."""
+
+    id = models.UUIDField(primary_key=True)
+    user_id = models.BigIntegerField()
+    agent = models.CharField(max_length=255)
+    summary = models.TextField()
+    skill_ids = models.JSONField()
+    details = models.JSONField()
+    at = models.DateTimeField(db_index=True)
+
+
+class UsesOfDay(AboutSkill):
+    day = models.DateField()
+    version = models.PositiveIntegerField()
+    uses = models.BigIntegerField()
+    by_model = models.BigIntegerField()
+    by_user = models.BigIntegerField()
+    completed = models.BigIntegerField()
+    failed = models.BigIntegerField()
+    abandoned = models.BigIntegerField()
+    last_at = models.DateTimeField()
+
+    class Meta:
+        abstract = True
+
+
+class DailyUse(UsesOfDay):
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["skill", "day", "version"], name="daily_use_once")]
+        indexes = [
+            models.Index(fields=["day", "skill", "uses"], name="daily_use_by_day"),
+            models.Index(fields=["day"], condition=models.Q(failed__gt=0), name="daily_use_with_failures"),
+        ]
+
+
+class DetailedUse(UsesOfDay):
+    """DailyUse, split by agent and person. It is far larger, so it is read only when one of those is asked about."""
+
+    agent = models.CharField(max_length=255)
+    user_id = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["skill", "day", "version", "agent", "user_id"], name="detailed_use_once")
+        ]
+        indexes = [
+            models.Index(fields=["day"], name="detailed_use_by_day"),
+            models.Index(fields=["user_id", "day"], name="detailed_use_by_user"),
+        ]
+
+
+class RunningUse(AboutSkill):
+    """Totals over the usual ranges, for each agent and for ALL_AGENTS, as they stood at `Tally.as_of`.
+
+    Daily rows keep growing with the events until every skill is used every day. These are one row a skill.
+    """
+
+    agent = models.CharField(max_length=255)
+    last_24_hours = models.BigIntegerField()
+    last_7_days = models.BigIntegerField()
+    last_30_days = models.BigIntegerField()
+    last_90_days = models.BigIntegerField()
+    ever = models.BigIntegerField()
+    last_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "skill"], name="running_use_once")]
+
+
+class Agent(models.Model):
+    """Every agent that has reported a use, so that listing them does not read the totals."""
+
+    name = models.CharField(primary_key=True, max_length=255)
+
+
+class Tally(models.Model):
+    """One row, locked by whoever is counting uses."""
+
+    as_of = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_tally")]
+
+
+class Rating(AboutSkill):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    # A session has one rating of a skill, and a person one of each version. A later one with this key replaces it.
+    slot = models.UUIDField(null=True, unique=True)
+    version = models.PositiveIntegerField()
+    user_id = models.BigIntegerField()
+    agent = models.CharField(max_length=255)
+    by_person = models.BooleanField()  # Given in a browser. All others are an agent's report on its own work.
+    stars = models.PositiveSmallIntegerField()
+    outcome = models.TextField(blank=True)
+    at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(stars__range=(1, 5)), name="one_to_five_stars")]
+        indexes = [models.Index(fields=["skill", "at"], name="rating_by_skill")]
+
+
+class DailyRating(AboutSkill):
+    day = models.DateField(db_index=True)
+    version = models.PositiveIntegerField()
+    user_id = models.BigIntegerField()
+    agent = models.CharField(max_length=255)
+    by_person = models.BooleanField()
+    stars = models.PositiveSmallIntegerField()
+    ratings = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["skill", "version", "day", "user_id", "agent", "by_person", "stars"], name="daily_rating_once"
+            )
+        ]
+
+
+class Comment(AboutSkill):
+    class Kind(models.TextChoices):
+        """What an agent's comment is. A person's has no kind."""
+
+        OBSERVATION = "agent_observation", "observation"
+        ISSUE = "agent_issue", "issue"
+        PATCH_SUGGESTION = "agent_patch_suggestion", "suggested patch"
+        SUCCESS_NOTE = "agent_success_note", "success"
+        DEPRECATION_WARNING = "agent_deprecation_warning", "deprecation warning"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    version = models.PositiveIntegerField()
+    user_id = models.BigIntegerField(db_index=True)
+    author = models.CharField(max_length=255)
+    kind = models.CharField(max_length=32, choices=Kind, blank=True)
+    body = models.TextField()
+    stars = models.PositiveSmallIntegerField(null=True)
+    task_id = models.UUIDField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["skill", "created_at"], name="comment_by_skill")]
+
+
+class Delivery(models.Model):
+    """The version of a skill that was last handed to one credential of a user."""
+
+    user_id = models.BigIntegerField()
+    credential = models.CharField(max_length=32)
+    skill_id = models.UUIDField()
+    version = models.PositiveIntegerField()
+    at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user_id", "skill_id", "credential"], name="delivery_once")]
+        indexes = [models.Index(fields=["credential"], name="delivery_by_credential")]

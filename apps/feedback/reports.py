@@ -1,0 +1,115 @@
+"""What a caller says about a skill, and which skill and version that is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from uuid import UUID, uuid5
+
+from django.utils import timezone
+
+from apps.access.selectors import collections_for
+from apps.core.actor import Actor
+from apps.core.errors import Invalid
+from apps.core.selectors import Position, position
+from apps.feedback.deliveries import last_delivered
+from apps.feedback.scrub import scrubbed
+from apps.publishing.models import Release
+from apps.versioning.models import Skill
+
+# The original's clients install a skill under one of these, and report the folder's name.
+_FOLDER_PREFIXES = ("skillnote-", "sn-")
+_EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """`skill` is a name, an old one, or an id. A report with the `id` of an earlier one is that one again."""
+
+    skill: str | UUID
+    agent: str
+    version: int | None = None
+    id: str = ""
+    at: datetime | None = None
+    session_id: str = ""
+
+    def checked_time(self) -> datetime:
+        """A clock that runs ahead must not put a report where no range finds it."""
+        now = timezone.now()
+        if self.at and self.at < _EARLIEST:
+            raise Invalid(f"at must be in {_EARLIEST.year} or later.")
+        return min(self.at or now, now).astimezone(UTC)
+
+    def checked_agent(self) -> str:
+        return scrubbed(self.agent, "agent name", 255) or "unknown"
+
+
+@dataclass(frozen=True, kw_only=True)
+class UseReport(Report):
+    session_name: str = ""
+    invoked_by: str = ""
+    outcome: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RatingReport(Report):
+    stars: int
+    outcome: str = ""  # The agent's own words.
+
+
+@dataclass(frozen=True)
+class Subject:
+    id: UUID
+    name: str
+    latest: int
+    collection_ids: frozenset[int]
+
+    def key(self, *parts: object) -> UUID:
+        """The same for the same parts, and for no other skill."""
+        return uuid5(self.id, ascii(parts))
+
+    def version_used(self, actor: Actor, claimed: int | None) -> int:
+        if claimed is None:
+            delivered = last_delivered(actor, self.id)
+            # A restore can take away the version that the cache remembers.
+            return self.latest if delivered is None else min(delivered, self.latest)
+        if not 0 <= claimed <= self.latest:
+            raise Invalid(f"{self.name} has no version {claimed}.", "VERSION_NOT_FOUND")
+        return claimed
+
+
+def find_subject(actor: Actor, skill: str | UUID) -> Subject | None:
+    """None for a skill that is unknown, and alike for one that is in no collection of the actor's.
+
+    One that has been taken back since is found, because the use may date from before, and its owners need to know.
+    """
+    now = position()
+    for spelling in _spellings(skill):
+        subject = _subject(now, spelling)
+        if subject and not subject.collection_ids.isdisjoint(_readable(now, actor)):
+            return subject
+    return None
+
+
+def _spellings(skill: str | UUID) -> Iterable[str | UUID]:
+    if isinstance(skill, UUID):
+        return [skill]
+    name = skill.strip().lower()[:300].rpartition(":")[2].lstrip("/")  # A plugin's skills are PLUGIN:NAME.
+    return dict.fromkeys([name, *map(name.removeprefix, _FOLDER_PREFIXES)]) if name.isprintable() else []
+
+
+@lru_cache(maxsize=1024)
+def _readable(now: Position, actor: Actor) -> frozenset[int]:
+    return frozenset(collections_for(actor).values_list("pk", flat=True))
+
+
+@lru_cache(maxsize=16384)
+def _subject(now: Position, skill: str | UUID) -> Subject | None:
+    skills = Skill.objects.filter(pk=skill) if isinstance(skill, UUID) else Skill.objects.filter(names__name=skill)
+    rows = list(skills.values_list("pk", "name", "publication__version__number", "home_id", "links__collection_id"))
+    if not rows:
+        return None
+    pk, name, latest, home_id, _ = rows[0]
+    if latest is None and not Release.objects.filter(skill_id=pk).exists():
+        return None
+    return Subject(pk, name, latest or 0, frozenset({home_id, *(link for *_, link in rows if link)}))

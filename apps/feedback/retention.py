@@ -1,0 +1,26 @@
+"""Deleting raw reports once they are old. Totals, comments and people's own ratings stay."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from apps.feedback.models import Rating, Receipt, Task, Use
+from apps.feedback.totals import count_all_uses
+from apps.feedback.upserts import insert_new
+
+_BATCH = 5000
+
+
+def forget_old_reports() -> None:
+    if not settings.EVENT_RETENTION_DAYS:
+        return
+    cutoff = timezone.now() - timedelta(days=settings.EVENT_RETENTION_DAYS)
+    count_all_uses()  # A use must have left the total of the last 24 hours before it goes.
+    while old := dict(Use.objects.filter(at__lt=cutoff, is_counted=True).values_list("pk", "key")[:_BATCH]):
+        with transaction.atomic():
+            insert_new(Receipt, ["key"], [[key] for key in old.values() if key])
+            Use.objects.filter(pk__in=old).delete()
+    Rating.objects.filter(at__lt=cutoff, by_person=False).delete()
+    Task.objects.filter(at__lt=cutoff).delete()

@@ -1,0 +1,55 @@
+"""Take secrets out of free text before it is stored. Nobody reviews that text, so this errs towards removing."""
+
+import re
+from typing import Any
+
+from apps.core.errors import checked_text
+from skillnote.format.scan.secrets import spans_of_known_formats
+
+REDACTED = "[redacted]"
+
+_SECRET_NAME = r"(?:secret|passw(?:or)?d|passphrase|pwd|token(?!s|iz)|credential|(?:api|access|private)[ _-]?key)"
+_NAMES_A_SECRET = re.compile(_SECRET_NAME + "|authorization|cookie", re.I)
+# In each, the group is the secret.
+_SHAPES = [
+    re.compile(pattern, re.I | re.S)
+    for pattern in (
+        r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z))",
+        r"(?<![\w-])(eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)",
+        r"(?<![\w-])((?:sk|gh[pousr]|skn|xox[a-z]|glpat)[_-](?=[\w-]{0,80}\d)[\w-]{20,})",
+        r"://[^\s:/@]{0,128}:([^\s/]{1,256})@",
+        r"\bbearer +(?=[a-z]{0,40}[\d._~+/=-]\S)([\w.~+/=-]{12,})",
+        r"\bauthorization[\"']? ?[:=] ?[\"']?(?:basic|bearer|token) +([^\s\"']+)",
+        _SECRET_NAME + r"""[\w-]{0,20}["']? {0,3}[:=] {0,3}("[^"\n]{4,}"|'[^'\n]{4,}')""",
+        _SECRET_NAME + r"""[\w-]{0,20}=([^\s"'&]{4,})""",
+        # After a colon or in a sentence, a plain word is more likely prose: "token: expired".
+        _SECRET_NAME + r"""[\w-]{0,20}["']?(?: {0,3}[:=] {0,3}| is | was | )(?=\S{0,80}\d)([^\s"']{7,})""",
+    )
+]
+
+
+def scrub(text: str) -> str:
+    spans = [*spans_of_known_formats(text), *(match.span(1) for shape in _SHAPES for match in shape.finditer(text))]
+    pieces, kept_from = [], 0
+    for start, end in sorted(spans):
+        if start >= kept_from:
+            pieces += [text[kept_from:start], REDACTED]
+        kept_from = max(kept_from, end)
+    return "".join([*pieces, text[kept_from:]])
+
+
+def scrubbed(text: str, what: str, most: int, required: bool = False) -> str:
+    """`checked_text`, without its secrets."""
+    text = checked_text(text, what, most, required)
+    return scrub(text)[:most] if text else text
+
+
+def scrub_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            scrub(key): REDACTED if isinstance(inner, str) and _NAMES_A_SECRET.search(key) else scrub_json(inner)
+            for key, inner in value.items()
+        }
+    if isinstance(value, list):
+        return [scrub_json(inner) for inner in value]
+    return scrub(value) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""Figures and comments, as far as an actor may see them."""

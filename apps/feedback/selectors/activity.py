@@ -1,0 +1,78 @@
+"""What happened lately, from the raw reports. Who did it is shown only to them and to site admins."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db.models import Count, Max
+
+from apps.accounts.models import User
+from apps.core.actor import Actor
+from apps.feedback.models import Comment, Task, Use
+from apps.feedback.selectors.slices import Slice, seen_by, sees_figures_of, start_of, within
+
+# The newest sessions are sought among this many uses, so that listing them does not read all of the range.
+_USES_SEARCHED = 5000
+
+
+class RecentUse(NamedTuple):
+    at: datetime
+    skill: str
+    version: int
+    agent: str
+    outcome: str
+    person: str
+    session: str
+
+
+class Session(NamedTuple):
+    session_id: str
+    agent_name: str
+    session_name: str
+    call_count: int
+    skill_count: int
+    last_used: datetime
+
+
+def recent_uses(actor: Actor, part: Slice, limit: int) -> list[RecentUse]:
+    uses = list(within(actor, part, Use).select_related("skill").order_by("-at", "-pk")[:limit])
+    shown = {use.user_id for use in uses if sees_figures_of(actor, use.user_id)}
+    people = dict(User.objects.filter(pk__in=shown).values_list("pk", "username"))
+    return [
+        RecentUse(
+            use.at,
+            use.skill.name,
+            use.version,
+            use.agent,
+            use.outcome,
+            people.get(use.user_id, ""),
+            (use.session_name or use.session_id) if use.user_id in shown else "",
+        )
+        for use in uses
+    ]
+
+
+def recent_sessions(actor: Actor, part: Slice, limit: int) -> list[Session]:
+    """The actor's own, or for a site admin, everyone's."""
+    part = part if actor.administers_site else replace(part, person=part.person or actor.name)
+    uses = within(actor, part, Use).exclude(session_id="")
+    newest = uses.order_by("-at").values_list("user_id", "session_id")[:_USES_SEARCHED]
+    latest = list(dict.fromkeys(newest))[:limit]
+    rows = (
+        uses.filter(user_id__in={user for user, _ in latest}, session_id__in={session for _, session in latest})
+        .values_list("user_id", "session_id", "agent")
+        .annotate(Max("session_name"), Count("pk"), Count("skill_id", distinct=True), last=Max("at"))
+    )
+    return [Session(*row[1:]) for row in rows.order_by("-last")[:limit]]
+
+
+def recent_tasks(actor: Actor, limit: int) -> list[Task]:
+    """What the actor's own agents said that they were doing."""
+    return list(Task.objects.filter(user_id=actor.require_user()).order_by("-at")[:limit])
+
+
+def own_agent_comments(actor: Actor, part: Slice, limit: int) -> list[Comment]:
+    comments = Comment.objects.filter(seen_by(actor), user_id=actor.require_user()).exclude(kind="")
+    if part.first:
+        comments = comments.filter(created_at__gte=start_of(part.first))
+    return list(comments.select_related("skill").order_by("-created_at")[:limit])

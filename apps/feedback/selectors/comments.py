@@ -1,0 +1,37 @@
+"""Feedback in words. Nobody has reviewed it, so an agent's token gets only what its own user wrote."""
+
+from collections.abc import Iterable
+from uuid import UUID
+
+from django.db.models import F, QuerySet
+
+from apps.core.actor import Actor, Scope
+from apps.core.errors import NotFound
+from apps.feedback.models import Comment
+from apps.feedback.selectors.slices import seen_by
+from apps.publishing.standing import Standing
+
+
+def reads_others_words(actor: Actor, standing: Standing) -> bool:
+    """A link shares what is delivered, and not what the home's people say about it."""
+    return actor.has(Scope.REVIEW) and standing.role is not None
+
+
+def comments(actor: Actor, standing: Standing) -> QuerySet[Comment]:
+    """Oldest first."""
+    actor.require(Scope.READ, Scope.FEEDBACK, Scope.REVIEW)
+    found = Comment.objects.filter(skill=standing.skill).order_by("created_at", "pk")
+    return found if reads_others_words(actor, standing) else found.filter(user_id=actor.require_user())
+
+
+def get_comment(actor: Actor, standing: Standing, comment_id: UUID) -> Comment:
+    comment = comments(actor, standing).filter(pk=comment_id).first()
+    if comment is None:
+        raise NotFound("There is no such comment.", "COMMENT_NOT_FOUND")
+    return comment
+
+
+def called_deprecated(actor: Actor, skill_ids: Iterable[UUID]) -> set[UUID]:
+    """Those of the skills whose latest version an agent has warned of."""
+    warnings = Comment.objects.filter(seen_by(actor), skill_id__in=skill_ids, kind=Comment.Kind.DEPRECATION_WARNING)
+    return set(warnings.filter(version=F("skill__publication__version__number")).values_list("skill_id", flat=True))

@@ -1,0 +1,123 @@
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db.models import Count, QuerySet, Sum
+
+from apps.core.actor import Actor
+from apps.feedback.models import DailyRating, Rating
+from apps.feedback.selectors.comments import reads_others_words
+from apps.feedback.selectors.slices import Slice, within
+from apps.publishing.standing import Standing
+
+STARS = range(1, 6)
+
+
+@dataclass
+class Stars:
+    """Ratings, added up."""
+
+    distribution: dict[int, int] = field(default_factory=lambda: dict.fromkeys(STARS, 0))
+    by_people: int = 0
+
+    @property
+    def count(self) -> int:
+        return sum(self.distribution.values())
+
+    @property
+    def self_reported(self) -> int:
+        """Those that an agent gave to its own work."""
+        return self.count - self.by_people
+
+    @property
+    def mean(self) -> float:
+        return sum(stars * count for stars, count in self.distribution.items()) / self.count
+
+    @property
+    def average(self) -> float | None:
+        return round(self.mean, 1) if self.count else None
+
+    def add(self, stars: int, count: int, by_person: bool) -> None:
+        self.distribution[stars] += count
+        self.by_people += count if by_person else 0
+
+
+class RatingSummary(NamedTuple):
+    stars: Stars
+    skills: int
+    agents: int
+
+
+class Review(NamedTuple):
+    id: UUID
+    stars: int
+    outcome: str
+    agent: str
+    version: int
+    by_person: bool
+    at: datetime
+
+
+def _totals(actor: Actor, part: Slice) -> QuerySet[DailyRating]:
+    return within(actor, part, DailyRating).filter(ratings__gt=0)
+
+
+def stars_by(rows: QuerySet[DailyRating], *columns: str) -> dict[Any, Stars]:
+    """Keyed by the one column's value, or by a tuple of them."""
+    found: defaultdict[Any, Stars] = defaultdict(Stars)
+    for *key, stars, by_person, count in rows.values_list(*columns, "stars", "by_person").annotate(Sum("ratings")):
+        found[key[0] if len(key) == 1 else tuple(key)].add(stars, count, by_person)
+    return dict(found)
+
+
+def ratings_of(actor: Actor, skill_ids: Iterable[UUID] | None = None, part: Slice | None = None) -> dict[UUID, Stars]:
+    """In one query. A skill with no rating is left out."""
+    rows = _totals(actor, part or Slice())
+    return stars_by(rows if skill_ids is None else rows.filter(skill_id__in=skill_ids), "skill_id")
+
+
+def ratings_by_skill(actor: Actor, part: Slice) -> dict[tuple[UUID, str], Stars]:
+    """By the skill's id and name."""
+    return stars_by(_totals(actor, part), "skill_id", "skill__name")
+
+
+def ratings_by_version(actor: Actor, part: Slice) -> dict[int, Stars]:
+    return stars_by(_totals(actor, part), "version")
+
+
+def rating_summary(actor: Actor, part: Slice) -> RatingSummary:
+    rows = _totals(actor, part)
+    agents = rows.filter(by_person=False).values("agent").distinct().count()
+    skills = rows.aggregate(skills=Count("skill_id", distinct=True))["skills"]
+    return RatingSummary(stars_by(rows).get((), Stars()), skills, agents)
+
+
+def raw_ratings(actor: Actor, part: Slice) -> QuerySet[Rating]:
+    """Newest first, as far back as they are kept. Show them through `reviews`."""
+    return within(actor, part, Rating).order_by("-at", "pk")
+
+
+def reviews(actor: Actor, standing: Standing, ratings: Iterable[Rating]) -> list[Review]:
+    """Without who gave them, and without the words that `actor` may not read."""
+    reads_all = reads_others_words(actor, standing)
+    return [
+        Review(
+            rating.pk,
+            rating.stars,
+            rating.outcome if reads_all or rating.user_id == actor.user_id else "",
+            rating.agent,
+            rating.version,
+            rating.by_person,
+            rating.at,
+        )
+        for rating in ratings
+    ]
+
+
+def own_rating(actor: Actor, standing: Standing) -> int | None:
+    """What this person gave the latest version."""
+    own = Rating.objects.filter(skill=standing.skill, version=standing.number, by_person=True)
+    return own.filter(user_id=actor.require_user()).values_list("stars", flat=True).first()

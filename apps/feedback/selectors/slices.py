@@ -1,0 +1,110 @@
+"""Which reports a figure covers. Every figure starts from `within`, which applies the reader's grants."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from typing import TypeVar
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from apps.access.models import Role
+from apps.access.selectors import collections_for, find_collection
+from apps.accounts.models import User
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Forbidden, Invalid, NotFound
+from apps.feedback.models import AboutSkill, Rating, RunningUse, Use
+from apps.feedback.totals import DAY, first_day
+from apps.publishing.models import Link
+from apps.publishing.selectors import deliverable
+from apps.versioning.models import Skill, SkillName
+
+Row = TypeVar("Row", bound=AboutSkill)
+
+MOST_DAYS = 36500
+
+
+def today() -> date:
+    return timezone.now().date()
+
+
+def start_of(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
+
+
+def days_back(days: int) -> date:
+    """The first of the last `days` days, today included."""
+    if days < 1:
+        raise Invalid("days must be 1 or more.")
+    return first_day(today(), min(days, MOST_DAYS))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice:
+    """From `first` to `last`, both included, in days of UTC. None is no bound, and an empty name no filter."""
+
+    first: date | None = None
+    last: date | None = None
+    agent: str = ""
+    collection: str = ""
+    person: str = ""
+    skill: str | UUID = ""
+
+    def __post_init__(self) -> None:
+        if self.first and self.first > (self.last or today()):
+            raise Invalid("The range starts after it ends.")
+
+    @property
+    def reaches_today(self) -> bool:
+        return self.last is None or self.last >= today()
+
+
+def within(actor: Actor, part: Slice, model: type[Row]) -> QuerySet[Row]:
+    """The rows of `model` in the slice. A skill or collection that `actor` cannot see has none, like an unknown one."""
+    rows = model._default_manager.filter(seen_by(actor))
+    if isinstance(part.skill, UUID):
+        rows = rows.filter(skill_id=part.skill)
+    elif part.skill:
+        rows = rows.filter(skill_id__in=SkillName.objects.filter(name=part.skill.lower()).values("skill_id"))
+    if part.collection:
+        collection = find_collection(actor, part.collection)
+        if collection is None:
+            return rows.none()
+        linked = Link.objects.filter(collection=collection).values("skill_id")
+        rows = rows.filter(Q(skill_id__in=collection.skills.values("pk")) | Q(skill_id__in=linked))
+    conditions: dict[str, object] = {}
+    if part.agent:
+        conditions["agent"] = part.agent
+    if part.person:
+        conditions["user_id"] = _person(actor, part.person)
+    if model is not RunningUse:
+        is_raw = model in (Use, Rating)
+        if part.first:
+            conditions |= {"at__gte": start_of(part.first)} if is_raw else {"day__gte": part.first}
+        if part.last and not part.reaches_today:
+            conditions |= {"at__lt": start_of(part.last + DAY)} if is_raw else {"day__lte": part.last}
+    return rows.filter(**conditions)
+
+
+def seen_by(actor: Actor) -> Q:
+    """What is delivered to `actor`, and in any state, what they may edit."""
+    actor.require(Scope.READ)
+    if actor.is_admin and actor.collection_ids is None:
+        return Q()
+    edited = Skill.objects.filter(home__in=collections_for(actor, Role.EDITOR)).values("pk")
+    return Q(skill_id__in=edited) | Q(skill_id__in=deliverable(actor).order_by().values("skill_id"))
+
+
+def sees_figures_of(actor: Actor, user_id: int) -> bool:
+    return user_id == actor.user_id or actor.administers_site
+
+
+def _person(actor: Actor, name: str) -> int:
+    if name.lower() == actor.name.lower():
+        return actor.require_user()
+    if not actor.administers_site:
+        raise Forbidden("Figures about one person are shown only to them and to site admins.")
+    user_id = User.objects.filter(username__iexact=name).values_list("pk", flat=True).first()
+    if user_id is None:
+        raise NotFound(f"There is no user named {name}.", "USER_NOT_FOUND")
+    return user_id

@@ -1,0 +1,182 @@
+"""How much skills are used. Each figure comes from the smallest table of totals that can give it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from datetime import date, datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum
+from django.utils import timezone
+
+from apps.access.selectors import collection_names
+from apps.core.actor import Actor
+from apps.feedback.models import ALL_AGENTS, Agent, DailyUse, DetailedUse, RunningUse, Use
+from apps.feedback.selectors.slices import Slice, days_back, today, within
+from apps.feedback.totals import DAY, RANGES, catch_up
+
+_LONGEST_EMPTY_START = 366 * DAY
+
+
+class Summary(NamedTuple):
+    total_calls: int
+    unique_skills: int
+    unique_agents: int
+    calls_today: int  # In the last 24 hours, whatever the range.
+    most_called_skill: str | None
+
+
+class SkillUses(NamedTuple):
+    id: UUID
+    name: str
+    uses: int
+    last_at: datetime
+
+
+@dataclass(frozen=True)
+class Counts:
+    uses: int = 0
+    by_model: int = 0
+    by_user: int = 0
+    completed: int = 0
+    failed: int = 0
+    abandoned: int = 0
+
+    @property
+    def ended(self) -> int:
+        return self.completed + self.failed + self.abandoned
+
+    @property
+    def success_rate(self) -> float | None:
+        """From 0 to 100, of the uses whose outcome is known."""
+        return round(100 * self.completed / self.ended, 1) if self.ended else None
+
+
+SUMS_OF_COUNTS = [Sum(field.name) for field in fields(Counts)]
+
+
+def _running_column(part: Slice) -> str | None:
+    if part.person or not part.reaches_today:
+        return None
+    return {None: "ever", **{days_back(days): column for days, column in RANGES.items()}}.get(part.first)
+
+
+def _days(actor: Actor, part: Slice) -> QuerySet[Any]:
+    return within(actor, part, DetailedUse) if part.agent or part.person else within(actor, part, DailyUse)
+
+
+def _totals(actor: Actor, part: Slice) -> QuerySet[Any]:
+    """Rows whose `amount` adds up to the uses in the slice."""
+    if column := _running_column(part):
+        return within(actor, part, RunningUse).filter(agent=part.agent).annotate(amount=F(column)).filter(amount__gt=0)
+    return _days(actor, part).annotate(amount=F("uses"))
+
+
+def _totals_by_agent(actor: Actor, part: Slice) -> QuerySet[Any]:
+    if column := _running_column(part):
+        rows = within(actor, part, RunningUse).exclude(agent=ALL_AGENTS)
+        return rows.annotate(amount=F(column)).filter(amount__gt=0)
+    return within(actor, part, DetailedUse).annotate(amount=F("uses"))
+
+
+def summary(actor: Actor, part: Slice) -> Summary:
+    catch_up()
+    rows = _totals(actor, part)
+    if _running_column(part):
+        # Each skill has one row here, and each of these ranges holds the last 24 hours.
+        found = rows.aggregate(uses=Sum("amount"), skills=Count("pk"), most=Max("amount"), today=Sum("last_24_hours"))
+        top = rows.filter(amount=found["most"] or 0).order_by("skill__name").values_list("skill__name", flat=True)
+        agents = Agent.objects.filter(Exists(_totals_by_agent(actor, part).filter(agent=OuterRef("pk")))).count()
+        return Summary(found["uses"] or 0, found["skills"], agents, found["today"] or 0, top.first())
+    skills = by_skill(actor, part)
+    return Summary(
+        sum(skill.uses for skill in skills),
+        len(skills),
+        len(by_agent(actor, part)),
+        _last_24_hours(actor, replace(part, first=None, last=None)),
+        skills[0].name if skills else None,
+    )
+
+
+def _last_24_hours(actor: Actor, part: Slice) -> int:
+    if part.person:
+        return within(actor, part, Use).filter(at__gt=timezone.now() - DAY, is_counted=True).count()
+    return _totals(actor, part).aggregate(uses=Sum("last_24_hours"))["uses"] or 0
+
+
+def by_skill(actor: Actor, part: Slice, limit: int | None = None) -> list[SkillUses]:
+    """The most used first."""
+    catch_up()
+    rows = _totals(actor, part).values_list("skill_id", "skill__name").annotate(total=Sum("amount"), at=Max("last_at"))
+    return [SkillUses(*row) for row in rows.order_by("-total", "skill__name")[:limit]]
+
+
+def uses_of(actor: Actor, part: Slice, skill_ids: Iterable[UUID] | None = None) -> Counter[UUID]:
+    catch_up()
+    rows = _totals(actor, part)
+    rows = rows if skill_ids is None else rows.filter(skill_id__in=skill_ids)
+    return Counter(dict(rows.values_list("skill_id").annotate(Sum("amount"))))
+
+
+def by_agent(actor: Actor, part: Slice) -> list[tuple[str, int]]:
+    catch_up()
+    rows = _totals_by_agent(actor, part).values_list("agent").annotate(total=Sum("amount"))
+    return list(rows.order_by("-total", "agent"))
+
+
+def by_collection(actor: Actor, part: Slice) -> list[tuple[str, int]]:
+    """A skill counts in each collection that it is in now, if `actor` can see that one."""
+    catch_up()
+    rows, names = _totals(actor, part), collection_names(actor)
+    uses: Counter[str] = Counter()
+    for column in ("skill__home_id", "skill__links__collection_id"):
+        uses.update({names[pk]: count for pk, count in rows.values_list(column).annotate(Sum("amount")) if pk in names})
+    return sorted(uses.items(), key=lambda entry: (-entry[1], entry[0]))
+
+
+def timeline(actor: Actor, part: Slice) -> list[tuple[date, int]]:
+    """Every day of the range. A long one starts no earlier than its first use, or a year before its end."""
+    catch_up()
+    uses = dict(_days(actor, part).values_list("day").annotate(Sum("uses")))
+    last = min(part.last or today(), today())
+    first = min(uses, default=last)
+    if part.first:
+        first = min(first, part.first if last - part.first <= _LONGEST_EMPTY_START else last - _LONGEST_EMPTY_START)
+    return [(day, uses.get(day, 0)) for day in (first + n * DAY for n in range((last - first).days + 1))]
+
+
+def counts_by_skill(actor: Actor, part: Slice, skill_ids: Iterable[UUID] | None = None) -> dict[UUID, Counts]:
+    catch_up()
+    rows = _days(actor, part) if skill_ids is None else _days(actor, part).filter(skill_id__in=skill_ids)
+    return {pk: Counts(*sums) for pk, *sums in rows.values_list("skill_id").annotate(*SUMS_OF_COUNTS)}
+
+
+def counts_by_version(actor: Actor, part: Slice) -> dict[int, Counts]:
+    catch_up()
+    rows = _days(actor, part).values_list("version").annotate(*SUMS_OF_COUNTS)
+    return {version: Counts(*sums) for version, *sums in rows}
+
+
+def counts_where_failed(actor: Actor, part: Slice) -> dict[UUID, Counts]:
+    """For the latest version of each skill that failed at least once."""
+    catch_up()
+    failed = _days(actor, part).filter(failed__gt=0).values("skill_id")
+    rows = _days(actor, part).filter(skill_id__in=failed, version=F("skill__publication__version__number"))
+    return {pk: Counts(*sums) for pk, *sums in rows.values_list("skill_id").annotate(*SUMS_OF_COUNTS)}
+
+
+class AgentUses(NamedTuple):
+    last_used_at: datetime
+    calls_24h: int
+    calls_7d: int
+
+
+def own_uses_by_agent(actor: Actor) -> dict[str, AgentUses]:
+    catch_up()
+    own = Slice(person=actor.name)
+    raw = within(actor, own, Use).filter(at__gt=timezone.now() - DAY, is_counted=True)
+    last_24_hours = dict(raw.values_list("agent").annotate(Count("pk")))
+    week = Sum("uses", filter=Q(day__gte=days_back(7)), default=0)
+    rows = _days(actor, own).values_list("agent").annotate(at=Max("last_at"), week=week)
+    return {agent: AgentUses(at, last_24_hours.get(agent, 0), uses) for agent, at, uses in rows}

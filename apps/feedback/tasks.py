@@ -1,0 +1,12 @@
+from apps.feedback import retention, totals
+from skillnote.celery import every
+
+
+@every(5)
+def count_uses() -> None:
+    totals.count_all_uses()
+
+
+@every(3600)
+def forget_old_reports() -> None:
+    retention.forget_old_reports()

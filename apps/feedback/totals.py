@@ -1,0 +1,130 @@
+"""Counting raw uses into the totals. One counter runs at a time, and marks what it counted in the same transaction."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime, timedelta
+from operator import add
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Count, QuerySet, Sum
+from django.utils import timezone
+
+from apps.feedback.models import (
+    ALL_AGENTS,
+    Agent,
+    DailyUse,
+    DetailedUse,
+    Invoker,
+    Outcome,
+    Receipt,
+    RunningUse,
+    Tally,
+    Use,
+)
+from apps.feedback.upserts import add_up, insert_new
+
+DAY = timedelta(days=1)
+# The column of RunningUse for each range. A range of n days is today, in UTC, and the n - 1 days before it.
+RANGES = {7: "last_7_days", 30: "last_30_days", 90: "last_90_days"}
+_RUNNING = ("last_24_hours", *RANGES.values(), "ever")
+_DAILY = ("uses", "by_model", "by_user", "completed", "failed", "abandoned")
+_BATCH = 5000
+
+
+class _Sums:
+    """Amounts added up by key, with the time of the latest."""
+
+    def __init__(self) -> None:
+        self._sums: dict[tuple[Any, ...], tuple[Sequence[int], datetime]] = {}
+
+    def add(self, key: tuple[Any, ...], amounts: Sequence[int], at: datetime) -> None:
+        if earlier := self._sums.get(key):
+            amounts, at = list(map(add, amounts, earlier[0])), max(at, earlier[1])
+        self._sums[key] = (amounts, at)
+
+    def rows(self) -> Iterable[tuple[Any, ...]]:
+        return ((*key, *amounts, at) for key, (amounts, at) in self._sums.items())
+
+
+def first_day(today: date, days: int) -> date:
+    return today - (days - 1) * DAY
+
+
+def catch_up() -> None:
+    """Make the totals current for a reader. It writes only if they are not, and leaves a backlog to the worker."""
+    if _is_behind():
+        _count_batch()
+
+
+def count_all_uses() -> None:
+    if _is_behind():
+        while _count_batch() == _BATCH:
+            pass
+
+
+def _is_behind() -> bool:
+    if Use.objects.filter(is_counted=False).exists():
+        return True
+    now, as_of = timezone.now(), Tally.objects.values_list("as_of", flat=True).first()
+    return as_of is not None and (as_of.date() < now.date() or _leaving_last_24_hours(as_of, now).exists())
+
+
+def _leaving_last_24_hours(as_of: datetime, now: datetime) -> QuerySet[Use]:
+    return Use.objects.filter(at__gt=as_of - DAY, at__lte=now - DAY, is_counted=True)
+
+
+@transaction.atomic
+def _count_batch() -> int:
+    tally, _ = Tally.objects.select_for_update().get_or_create(pk=1)
+    now = max(timezone.now(), tally.as_of)
+    _move_ranges(tally.as_of, now)
+    Tally.objects.update(as_of=now)
+    columns = ("pk", "key", "skill_id", "version", "user_id", "agent", "invoked_by", "outcome", "at")
+    uses = list(Use.objects.filter(is_counted=False).order_by("pk").values_list(*columns, named=True)[:_BATCH])
+    repeated = set(Receipt.objects.filter(pk__in=[use.key for use in uses if use.key]).values_list("pk", flat=True))
+    Use.objects.filter(key__in=repeated).delete()
+    _add_to_totals([use for use in uses if use.key not in repeated], now)
+    Use.objects.filter(pk__in=[use.pk for use in uses]).update(is_counted=True)
+    return len(uses)
+
+
+def _add_to_totals(uses: Sequence[Any], now: datetime) -> None:
+    daily, detailed, running = _Sums(), _Sums(), _Sums()
+    starts = [first_day(now.date(), days) for days in RANGES]
+    outcomes = (Outcome.COMPLETED.value, Outcome.FAILED.value, Outcome.ABANDONED.value)
+    invokers = (Invoker.MODEL.value, Invoker.USER.value)
+    for use in uses:
+        day = use.at.date()
+        amounts = [1, *(int(use.invoked_by == by) for by in invokers), *(int(use.outcome == end) for end in outcomes)]
+        daily.add((use.skill_id, day, use.version), amounts, use.at)
+        detailed.add((use.skill_id, day, use.version, use.agent, use.user_id), amounts, use.at)
+        within = [int(use.at > now - DAY), *(int(day >= start) for start in starts), 1]
+        for agent in (use.agent, ALL_AGENTS):
+            running.add((agent, use.skill_id), within, use.at)
+    add_up(DailyUse, ["skill_id", "day", "version"], [*_DAILY, "last_at"], daily.rows())
+    add_up(DetailedUse, ["skill_id", "day", "version", "agent", "user_id"], [*_DAILY, "last_at"], detailed.rows())
+    add_up(RunningUse, ["agent", "skill_id"], [*_RUNNING, "last_at"], running.rows())
+    insert_new(Agent, ["name"], {(use.agent,) for use in uses})
+
+
+def _move_ranges(as_of: datetime, now: datetime) -> None:
+    """Take out of each running total what has become too old for it."""
+    leaving: dict[str, Iterable[tuple[str, UUID, int]]] = {
+        "last_24_hours": _leaving_last_24_hours(as_of, now).values_list("agent", "skill_id").annotate(Count("pk"))
+    }
+    if as_of.date() < now.date():
+        for days, column in RANGES.items():
+            old = DetailedUse.objects.filter(
+                day__gte=first_day(as_of.date(), days), day__lt=first_day(now.date(), days)
+            )
+            leaving[column] = old.values_list("agent", "skill_id").annotate(Sum("uses"))
+    changes: defaultdict[tuple[str, UUID], dict[str, int]] = defaultdict(lambda: dict.fromkeys(_RUNNING, 0))
+    for column, counts in leaving.items():
+        for agent, skill_id, uses in counts:
+            changes[agent, skill_id][column] -= uses
+            changes[ALL_AGENTS, skill_id][column] -= uses
+    long_ago = now.replace(year=1972)  # Every one of these rows exists, and keeps its own `last_at`.
+    rows = ((*key, *amounts.values(), long_ago) for key, amounts in changes.items())
+    add_up(RunningUse, ["agent", "skill_id"], [*_RUNNING, "last_at"], rows)
