@@ -1,13 +1,15 @@
 """Jobs: rows with a lease, retries and progress. A handler may run twice, so it must be safe to repeat."""
 
 import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
+from django.db import DatabaseError, InterfaceError, connection, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
@@ -16,7 +18,8 @@ from apps.core.errors import Refusal
 from apps.core.models import Job
 from skillnote.celery import app
 
-LEASE = timedelta(minutes=5)
+LEASE = timedelta(seconds=30)
+HEARTBEAT = LEASE / 5
 MOST_ATTEMPTS = 5
 FIRST_RETRY = timedelta(seconds=15)
 KEPT_FOR = timedelta(days=30)
@@ -36,8 +39,13 @@ class Run:
     job: Job
 
     def progress(self, done: int, total: int) -> None:
-        """Report progress and renew the lease. Long work must call this more often than LEASE."""
+        """Report progress. Inside a transaction, it also lets that commit only while the lease is held."""
         if not self.held().update(done=done, total=total, due_at=timezone.now() + LEASE):
+            raise LeaseLost
+
+    def check(self) -> None:
+        """Stop here if the job was cancelled or taken over."""
+        if not self.held().exists():
             raise LeaseLost
 
     def held(self) -> QuerySet[Job]:
@@ -46,13 +54,19 @@ class Run:
 
 Handler = Callable[[Run], Any]
 _handlers: dict[str, Handler] = {}
+_slots: dict[str, threading.Semaphore] = {}
 
 
-def job_handler(kind: str) -> Callable[[Handler], Handler]:
-    """Register, in an app's `tasks.py`, the function that does jobs of `kind`. It returns the result."""
+def job_handler(kind: str, at_once: int | None = None) -> Callable[[Handler], Handler]:
+    """Register, in an app's `tasks.py`, the function that does jobs of `kind`. It returns the result.
+
+    Give slow work `at_once`, the most threads of one worker that it may take, so that other jobs still get one.
+    """
 
     def register(handler: Handler) -> Handler:
         _handlers[kind] = handler
+        if at_once:
+            _slots[kind] = threading.Semaphore(at_once)
         return handler
 
     return register
@@ -73,22 +87,47 @@ def wake_due_jobs() -> None:
     due = Job.objects.filter(state__in=UNFINISHED, due_at__lte=timezone.now())
     stopped = "The worker stopped during the last attempt."
     due.filter(attempts__gte=MOST_ATTEMPTS).update(state=Job.State.FAILED, error=stopped, finished_at=timezone.now())
-    for job_id in due.order_by("due_at").values_list("pk", flat=True)[:100]:
+    for kind in due.values_list("kind", flat=True).distinct():
+        _wake_oldest(kind, 10 if kind in _slots else 100)
+
+
+def _wake_oldest(kind: str, count: int) -> None:
+    due = Job.objects.filter(kind=kind, state__in=UNFINISHED, due_at__lte=timezone.now())
+    for job_id in due.order_by("due_at").values_list("pk", flat=True)[:count]:
         _wake(job_id)
 
 
 def run_job(job_id: UUID) -> None:
+    kind = Job.objects.filter(pk=job_id).values_list("kind", flat=True).first() or ""
+    slots = _slots.get(kind)
+    if slots is None:
+        _attempt(job_id)
+    elif slots.acquire(blocking=False):
+        try:
+            has_run = _attempt(job_id)
+        finally:
+            slots.release()
+        if has_run:
+            _wake_oldest(kind, 1)
+
+
+def _attempt(job_id: UUID) -> bool:
     run = _take_lease(job_id)
-    if run is None:
-        return
+    if run:
+        _handle(run)
+    return run is not None
+
+
+def _handle(run: Run) -> None:
     try:
-        result = _handlers[run.job.kind](run)
+        with _heartbeat(run):
+            result = _handlers[run.job.kind](run)
     except LeaseLost:
         return
     except Refusal as refusal:
-        _finish(run, Job.State.FAILED, error=refusal.message)
+        _finish(run, Job.State.FAILED, error=refusal.message, result={**refusal.as_json(), "status": refusal.status})
     except Exception:
-        logger.exception("Job %s (%s) failed", job_id, run.job.kind)
+        logger.exception("Job %s (%s) failed", run.job.pk, run.job.kind)
         error = "The job failed; the server's log has the cause."
         if run.job.attempts >= MOST_ATTEMPTS:
             _finish(run, Job.State.FAILED, error=error)
@@ -97,6 +136,27 @@ def run_job(job_id: UUID) -> None:
             run.held().update(state=Job.State.QUEUED, due_at=retry_at, error=error)
     else:
         _finish(run, Job.State.DONE, result=result, error="")
+
+
+@contextmanager
+def _heartbeat(run: Run) -> Iterator[None]:
+    """Renew the lease for as long as the handler runs, so that it lapses only when the process is gone."""
+    stopped = threading.Event()
+
+    def beat() -> None:
+        while not stopped.wait(HEARTBEAT.total_seconds()):
+            try:
+                run.held().update(due_at=timezone.now() + LEASE)
+            except (DatabaseError, InterfaceError) as error:
+                logger.warning("Job %s could not renew its lease: %s", run.job.pk, error)
+            finally:
+                connection.close()
+
+    threading.Thread(target=beat, name="heartbeat", daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
 
 
 @transaction.atomic
@@ -110,6 +170,15 @@ def _take_lease(job_id: UUID) -> Run | None:
 
 def _finish(run: Run, state: Job.State, **outcome: Any) -> None:
     run.held().update(state=state, finished_at=timezone.now(), **outcome)
+
+
+def refusal_of(job: Job) -> Refusal:
+    """Why a job that has ended is not done, as if its work had been refused on the spot."""
+    if job.state == Job.State.CANCELLED:
+        return Refusal("The job was cancelled.", "JOB_CANCELLED", 409)
+    if job.result:
+        return Refusal(status=job.result["status"], **job.result["error"])
+    return Refusal(job.error, "JOB_FAILED", 500)
 
 
 def forget_old_jobs() -> None:

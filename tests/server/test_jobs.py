@@ -1,3 +1,5 @@
+import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -90,6 +92,38 @@ def test_cancelled_job_stops_at_its_next_report(team, start):
     jobs.run_job(job_id)
     assert (state(team, job_id)["state"], reached) == ("cancelled", [])
     assert refusal(team.editor.post(f"/v1/jobs/{job_id}/cancel")) == (409, "JOB_FINISHED")
+
+
+def test_slow_kind_leaves_threads_for_other_jobs_and_then_wakes_its_next(team, start, monkeypatch):
+    woken, seen = [], []
+    monkeypatch.setitem(jobs._slots, "test", threading.Semaphore(1))
+    monkeypatch.setitem(jobs._handlers, "quick", lambda run: {})
+    monkeypatch.setattr(jobs, "_wake", woken.append)
+    quick = jobs.enqueue_job(actor=team.editor.actor, kind="quick", payload={}).pk
+
+    def handler(run):
+        for other in (second, quick):
+            jobs.run_job(other)
+            seen.append(state(team, other)["state"])
+
+    first, second = start(handler), start(handler)
+    jobs.run_job(first)
+    assert (seen, woken) == (["queued", "done"], [second])
+
+
+@pytest.mark.django_db(transaction=True)
+def test_silent_handler_keeps_its_lease(start, monkeypatch):
+    monkeypatch.setattr(jobs, "HEARTBEAT", timedelta(milliseconds=10))
+    monkeypatch.setattr(jobs, "_wake", lambda job_id: None)
+
+    def handler(run):
+        deadline = time.monotonic() + 60
+        while Job.objects.get().due_at == run.job.due_at and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return {"renewed": Job.objects.get().due_at > run.job.due_at}
+
+    jobs.run_job(start(handler))
+    assert Job.objects.get().result == {"renewed": True}
 
 
 def test_block_that_fails_records_nothing(team):
