@@ -1,0 +1,57 @@
+import hashlib
+
+import pytest
+from django.apps import apps
+
+from apps.authoring.actions import add_comment, purge_file
+from apps.core.errors import Refusal
+from tests.cast import content_of, ok, proposed, refusal
+from tests.samples import skill_md
+
+SECRET = "hunter2hunter2"
+
+
+def is_stored_anywhere(text):
+    rows = (row for model in apps.get_models() for row in model._base_manager.values_list())
+    cells = (bytes(cell) if isinstance(cell, memoryview) else cell for row in rows for cell in row)
+    return any(text in str(cell) for cell in cells)
+
+
+def purge(team, text, by="admin"):
+    return purge_file(actor=getattr(team, by).actor, sha256=hashlib.sha256(text.encode()).hexdigest(), reason="Leak.")
+
+
+def test_purge_withdraws_every_revision_and_leaves_only_the_hash(team):
+    files = {"key.txt": {"content": SECRET}}
+    team.publish()
+    ok(team.reviewer.approve(proposed(team.editor.patch("/v1/skills/notes", {"files": files}))))
+    waiting = proposed(team.editor.create("other", files=files))
+    add_comment(actor=team.reviewer.actor, change_id=waiting["id"], body=f"{SECRET}?", path="key.txt", line=1)
+    draft = {"skill": "notes", "files": {"copy.txt": {"content": SECRET}}}
+    ok(team.editor.post("/v1/drafts", draft, **{"Idempotency-Key": "once"}), 201)
+    with pytest.raises(Refusal, match="site admin"):
+        purge(team, SECRET, by="owner")
+    assert is_stored_anywhere(SECRET)
+
+    assert [skill.name for skill in purge(team, SECRET).live_skills] == ["notes"]
+    assert not is_stored_anywhere(SECRET)
+    assert team.reader.synced() == {}
+    assert ok(team.reviewer.get(f"/v1/changes/{waiting['id']}"))["state"] == "closed"
+    assert b"purged" in content_of(team.reviewer.get(f"/v1/changes/{waiting['id']}/files/key.txt"))
+    assert refusal(team.reviewer.post("/v1/skills/notes/reinstate", {"version": 2})) == (409, "FILE_PURGED")
+    assert refusal(team.editor.create("third", files=files)) == (409, "FILE_PURGED")
+    assert refusal(team.editor.edit("It still holds the file.\n")) == (409, "FILE_PURGED")
+    assert not is_stored_anywhere(SECRET)
+    ok(team.reviewer.approve(proposed(team.editor.edit("Mended.\n", files={"key.txt": None}))))
+    assert team.reader.body_of() == "Mended.\n"
+
+
+def test_purge_of_a_skill_md_erases_its_description_and_history_stays_readable(team):
+    text = skill_md(body=f"{SECRET}\n").replace("description: ", f"key: {SECRET}\ndescription: {SECRET} ")
+    ok(team.reviewer.approve(ok(team.editor.push({"SKILL.md": text}))["results"][0]["change"]))
+    purge(team, text)
+    assert not is_stored_anywhere(SECRET)
+    assert ok(team.reviewer.get("/v1/skills/notes/content-versions"))[0]["withdrawn"]
+    assert ok(team.reviewer.browser.get("/skills/notes/"))
+    ok(team.reviewer.approve(proposed(team.editor.edit("Mended.\n", description="Use when mended."))))
+    assert team.reader.body_of() == "Mended.\n"
