@@ -11,7 +11,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,12 @@ class Site:
         except urllib.error.HTTPError as error:
             return error.code, json.load(error)
 
+    def elsewhere(self, folder: Path, **settings: str) -> "Site":
+        """For commands on another data folder, where no server runs yet."""
+        folder.mkdir()
+        environment = {**self.environment, "SKILLNOTE_DATA_DIR": str(folder / "data"), **settings}
+        return replace(self, folder=folder, environment=environment)
+
     def children(self) -> list[int]:
         listed = subprocess.run(["pgrep", "-P", str(self.process.pid)], capture_output=True, text=True)
         return [int(pid) for pid in listed.stdout.split()]
@@ -74,7 +80,7 @@ def running_site(
     folder.mkdir(parents=True, exist_ok=True)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SKILLNOTE_", "DJANGO_"))}
     own = {"SKILLNOTE_DATA_DIR": str(folder / "data"), "XDG_CONFIG_HOME": str(folder / "config")}
-    environment = {**inherited, **own, **(settings or {})}
+    environment = {**inherited, **own, "SKILLNOTE_EMBEDDINGS": "off", **(settings or {})}
     with open(folder / "serve.log", "wb") as log:
         serve = [command, "serve", "--port", "0", *options]
         process = subprocess.Popen(serve, env=environment, cwd=folder, stdout=log, stderr=log, start_new_session=True)

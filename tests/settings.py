@@ -8,6 +8,7 @@ import tempfile
 for name in [name for name in os.environ if name.startswith("SKILLNOTE_") and "_TEST_" not in name]:
     del os.environ[name]
 os.environ["SKILLNOTE_DATA_DIR"] = _data = tempfile.mkdtemp(prefix="skillnote-test-")
+os.environ["SKILLNOTE_EMBEDDINGS"] = "off"
 os.environ["SKILLNOTE_DATABASE_URL"] = os.environ.get("SKILLNOTE_TEST_DATABASE_URL", "")
 atexit.register(shutil.rmtree, _data, ignore_errors=True)
 

@@ -72,10 +72,10 @@ class Endpoint(APIView):
     def absolute(self, path: str) -> str:
         return f"{settings.PUBLIC_URL}{path}" if settings.PUBLIC_URL else self.request.build_absolute_uri(path)
 
-    def page(self, rows: QuerySet[Row], present: Callable[[list[Row]], Sequence[Any]]) -> Response:
+    def page(self, rows: QuerySet[Row] | list[Row], present: Callable[[list[Row]], Sequence[Any]]) -> Response:
         limit, offset = self._whole("limit"), self._whole("offset")
         shown = list(rows[offset : offset + limit] if limit else rows[offset:])
-        total = rows.count() if limit or offset else len(shown)
+        total = len(rows) if isinstance(rows, list) else rows.count() if limit or offset else len(shown)
         starts = {"first": 0}
         if limit and offset:
             starts["prev"] = max(offset - limit, 0)

@@ -12,7 +12,7 @@ Handler = Callable[[HttpRequest], HttpResponseBase]
 
 PATH_TOKEN = "skillnote.path_token"
 _TOKEN_PREFIX = re.compile(r"/t/([^/]+)(?=/v1/|/health$|/c/|/git/|/marketplace/|/\.well-known/)")
-_UPLOAD_PATHS = ("/v1/push", "/v1/publish", "/upload/", "/drafts/save/")
+_UPLOAD_PATH = re.compile(r"/v1/push|/v1/publish|/upload/|/drafts/save/|/skills/[^/]+/releases/upload/")
 
 
 def token_in_path(get_response: Handler) -> Handler:
@@ -45,7 +45,7 @@ def _check(request: HttpRequest) -> None:
     # Django would read such a body as empty, and an empty edit succeeds.
     if not length and "HTTP_TRANSFER_ENCODING" in request.META:
         raise Refusal("Send the body with a Content-Length.", "LENGTH_REQUIRED", status=411)
-    is_upload = request.path_info in _UPLOAD_PATHS and request.content_type == "multipart/form-data"
+    is_upload = _UPLOAD_PATH.fullmatch(request.path_info) and request.content_type == "multipart/form-data"
     with refusing_bad_format():
         limit = "import_bytes" if is_upload else "request_bytes"
         settings.LIMITS.check(limit, int(length) if length.isdecimal() else 0, "The request is too large")

@@ -44,3 +44,12 @@ def accept_secret_key(*, actor: Actor) -> None:
     actor.require_site_admin()
     Ledger.objects.update(key_fingerprint=key_fingerprint())
     record(actor, "site.key_accepted", "secret key")
+
+
+@recorded()
+def resume_delivery(*, actor: Actor) -> bool:
+    """End the hold that a restore puts on tokens. The flag says whether there was one."""
+    actor.require_site_admin()
+    if was_on_hold := bool(Ledger.objects.filter(is_on_hold=True).update(is_on_hold=False)):
+        record(actor, "site.resumed", "delivery")
+    return was_on_hold

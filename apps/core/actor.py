@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from uuid import UUID
 
-from apps.core.errors import Forbidden
+from apps.core.errors import Forbidden, Unavailable
 
 
 class Scope(StrEnum):
@@ -25,11 +25,16 @@ class Actor:
     token_id: UUID | None = None
     scopes: frozenset[Scope] = frozenset(Scope)
     collection_ids: frozenset[int] | None = None
+    is_on_hold: bool = False  # A token, while the site waits for an admin after a restore.
 
     def has(self, *any_of: Scope) -> bool:
         return not self.scopes.isdisjoint(any_of)
 
     def require(self, *any_of: Scope) -> None:
+        if self.is_on_hold and not (self.is_admin and {Scope.REVIEW, Scope.ADMIN} & self.scopes & set(any_of)):
+            raise Unavailable(
+                "This site was restored from a backup, and an admin has yet to resume delivery.", "ON_HOLD"
+            )
         if not self.has(*any_of):
             raise Forbidden(f"This needs a token with the {' or '.join(any_of)} scope.", "SCOPE_REQUIRED")
 

@@ -15,6 +15,8 @@ class Ledger(models.Model):
     epoch = models.CharField(max_length=32, default=new_epoch)
     last_event = models.BigIntegerField(default=0)
     key_fingerprint = models.CharField(max_length=64, blank=True)
+    # After a restore, which revives whatever was withdrawn or revoked since the backup.
+    is_on_hold = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_ledger")]
@@ -29,7 +31,7 @@ class SiteSettings(models.Model):
     deliver_to_agents = models.BooleanField("deliver skills to agents", default=True)
     agents_author = models.BooleanField("agents may propose skills through MCP", default=True)
     agents_rate = models.BooleanField("agents may rate skills", default=True)
-    keep_outcome_text = models.BooleanField("keep the text that agents send with a rating", default=False)
+    keep_outcome_text = models.BooleanField("keep the text that agents send with a rating", default=True)
     keep_missed_queries = models.BooleanField("keep searches that found nothing", default=False)
 
     class Meta:

@@ -1,11 +1,14 @@
 """Secrets that the server must be able to read again, encrypted under its secret key."""
 
 import base64
+import re
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.utils.crypto import salted_hmac
 
 from apps.core.errors import Conflict
+
+_SEALED = re.compile(r"gAAAAA[\w-]{90,}=*")
 
 
 def seal(secret: str) -> str:
@@ -18,6 +21,17 @@ def unseal(sealed: str) -> str:
     except InvalidToken as error:
         text = "This secret was stored under another secret key, and cannot be read. Enter it again."
         raise Conflict(text, "SECRET_LOST") from error
+
+
+def is_lost(text: str) -> bool:
+    """Whether `text` was sealed, but under another key."""
+    if not _SEALED.fullmatch(text):
+        return False
+    try:
+        unseal(text)
+    except Conflict:
+        return True
+    return False
 
 
 def _cipher() -> Fernet:

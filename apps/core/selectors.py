@@ -20,6 +20,10 @@ def site_settings(actor: Actor) -> SiteSettings:
     return SiteSettings.objects.get()
 
 
+def site_is_on_hold(actor: Actor) -> bool:
+    return Ledger.objects.filter(is_on_hold=True).exists()
+
+
 def get_job(actor: Actor, job_id: UUID) -> Job:
     jobs = Job.objects.filter(pk=job_id)
     if not actor.administers_site:

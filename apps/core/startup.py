@@ -1,6 +1,8 @@
 """What must hold before a process serves or a command writes."""
 
 import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -13,15 +15,21 @@ from apps.core.actor import OPERATOR
 from apps.core.models import Ledger
 
 
-def prepare_database() -> None:
-    """Migrate, and refuse a database that was made with another secret key."""
-    # A command and the server may be started on a new data folder at the same moment.
+@contextmanager
+def migrating_alone() -> Iterator[None]:
+    """A command and the server may be started on a new data folder at the same moment."""
     with open(settings.DATA_DIR / "migrate.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             connection.ensure_connection()
         except DatabaseError as error:
             raise ImproperlyConfigured(f"cannot open the database (SKILLNOTE_DATABASE_URL): {error}") from error
+        yield
+
+
+def prepare_database() -> None:
+    """Migrate, and refuse a database that was made with another secret key."""
+    with migrating_alone():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()) or not Ledger.objects.exists():
             call_command("migrate", interactive=False, verbosity=0)

@@ -2,22 +2,20 @@
 
 import hashlib
 import json
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from threading import Lock
 from typing import NamedTuple, TypedDict
 from uuid import UUID
 
 from apps.access.models import Collection
 from apps.access.selectors import Selection, delivering_collections, select_collections
 from apps.core.actor import Actor, Scope
-from apps.core.selectors import Position, position
+from apps.core.kept import Kept
+from apps.core.selectors import position
 from apps.publishing.models import Link, Release, Version
 from apps.publishing.pins import Pin, parse_pins, shelves
 from apps.publishing.selectors import deliverable
-
-_KEPT_MANIFESTS = 64
 
 
 class ManifestEntry(TypedDict):
@@ -49,8 +47,7 @@ class Manifest:
 
 
 # Keyed by collections, not callers: a collection has one manifest for all its readers.
-_kept: OrderedDict[Hashable, tuple[Position, Manifest]] = OrderedDict()
-_kept_lock = Lock()
+_kept: Kept[Hashable, Manifest] = Kept(64)
 
 
 class _Row(NamedTuple):
@@ -71,18 +68,12 @@ def manifest(actor: Actor, collections: Sequence[str], pins: Sequence[str] = ())
     selection = select_collections(actor, collections) if collections or not parsed else Selection({})
     # A pin reaches into any collection that the caller can read.
     reach = frozenset(delivering_collections(actor).values_list("pk", flat=True)) if parsed else None
-    key, now = (frozenset(selection.names_by_id), selection.unavailable, parsed, reach), position()
-    with _kept_lock:
-        if key in _kept and _kept[key][0] == now:
-            _kept.move_to_end(key)
-            return _kept[key][1]
-    body = json.dumps(_build(actor, selection, parsed, now.epoch), separators=(",", ":")).encode()
-    built = Manifest(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')
-    with _kept_lock:
-        _kept[key] = (now, built)
-        while len(_kept) > _KEPT_MANIFESTS:
-            _kept.popitem(last=False)
-    return built
+
+    def build() -> Manifest:
+        body = json.dumps(_build(actor, selection, parsed, position().epoch), separators=(",", ":")).encode()
+        return Manifest(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')
+
+    return _kept.get((frozenset(selection.names_by_id), selection.unavailable, parsed, reach), build)
 
 
 def _build(actor: Actor, selection: Selection, pins: Sequence[Pin], epoch: str) -> ManifestBody:

@@ -45,6 +45,7 @@ INSTALLED_APPS = [
     "apps.imports",
     "apps.notifications",
     "apps.evolution",
+    "apps.operation",
     "apps.api",
     "apps.feeds",
     "apps.mcp",

@@ -35,20 +35,23 @@ def shared_site(tmp_path_factory, command):
 
 
 @pytest.fixture
-def production_site(tmp_path, command):
-    """PostgreSQL, Redis and two web processes."""
-    postgres, redis = (os.environ.get(f"SKILLNOTE_TEST_{name}_URL") for name in ("DATABASE", "REDIS"))
-    if not (postgres and redis):
-        pytest.skip("SKILLNOTE_TEST_DATABASE_URL and SKILLNOTE_TEST_REDIS_URL are not both set")
+def new_database():
+    """The URL of an empty PostgreSQL database."""
+    postgres = os.environ.get("SKILLNOTE_TEST_DATABASE_URL") or pytest.skip("SKILLNOTE_TEST_DATABASE_URL is not set")
     name = f"system_{uuid.uuid4().hex}"
-    settings = {"SKILLNOTE_DATABASE_URL": f"{postgres.rpartition('/')[0]}/{name}", "SKILLNOTE_REDIS_URL": redis}
     with psycopg.connect(postgres, autocommit=True) as server:
         server.execute(f"CREATE DATABASE {name}")
-        try:
-            with running_site(tmp_path / "site", command, settings, ["--workers", "2"]) as site:
-                yield site
-        finally:
-            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        yield f"{postgres.rpartition('/')[0]}/{name}"
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def production_site(tmp_path, command, new_database):
+    """PostgreSQL, Redis and two web processes."""
+    redis = os.environ.get("SKILLNOTE_TEST_REDIS_URL") or pytest.skip("SKILLNOTE_TEST_REDIS_URL is not set")
+    settings = {"SKILLNOTE_DATABASE_URL": new_database, "SKILLNOTE_REDIS_URL": redis}
+    with running_site(tmp_path / "site", command, settings, ["--workers", "2"]) as site:
+        yield site
 
 
 @pytest.fixture(params=["sqlite_site", "production_site"])

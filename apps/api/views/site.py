@@ -18,6 +18,7 @@ from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import Body, Flag
 from apps.api.shapes.times import iso
 from apps.core import actions, selectors
+from apps.core.actor import Actor
 from apps.core.models import Event, Job, SiteSettings
 from apps.publishing.actions import free_skill_name
 
@@ -44,6 +45,7 @@ class SiteDetail(TypedDict):
     agents_rate: bool
     keep_outcome_text: bool
     keep_missed_queries: bool
+    is_on_hold: bool
     limits: dict[str, int]
 
 
@@ -93,7 +95,7 @@ def _openapi_document() -> str:
     return json.dumps(SchemaGenerator().get_schema(public=True), default=str)
 
 
-def _site(stored: SiteSettings) -> SiteDetail:
+def _site(actor: Actor, stored: SiteSettings) -> SiteDetail:
     return SiteDetail(
         version=settings.VERSION,
         default_approvals=settings.DEFAULT_APPROVALS,
@@ -105,6 +107,7 @@ def _site(stored: SiteSettings) -> SiteDetail:
         agents_rate=stored.agents_rate,
         keep_outcome_text=stored.keep_outcome_text,
         keep_missed_queries=stored.keep_missed_queries,
+        is_on_hold=selectors.site_is_on_hold(actor),
         limits=asdict(settings.LIMITS),
     )
 
@@ -127,12 +130,20 @@ class Site(Endpoint):
     @documented({200: SiteDetail})
     def get(self, request: Request) -> Response:
         """Get the site's version, settings and limits."""
-        return Response(_site(selectors.site_settings(self.actor)))
+        return Response(_site(self.actor, selectors.site_settings(self.actor)))
 
     @documented({200: SiteDetail}, SiteBody)
     def patch(self, request: Request) -> Response:
         """Change the site's settings."""
-        return Response(_site(actions.update_site_settings(actor=self.actor, **self.body(SiteBody))))
+        return Response(_site(self.actor, actions.update_site_settings(actor=self.actor, **self.body(SiteBody))))
+
+
+class Resume(Endpoint):
+    @documented({200: SiteDetail})
+    def post(self, request: Request) -> Response:
+        """Serve tokens again after a restore."""
+        actions.resume_delivery(actor=self.actor)
+        return Response(_site(self.actor, selectors.site_settings(self.actor)))
 
 
 class ReservedSkillName(Endpoint):

@@ -32,7 +32,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="sitesettings",
             name="keep_outcome_text",
-            field=models.BooleanField(default=False, verbose_name="keep the text that agents send with a rating"),
+            field=models.BooleanField(default=True, verbose_name="keep the text that agents send with a rating"),
         ),
         migrations.AddField(
             model_name="sitesettings",

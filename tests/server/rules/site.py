@@ -5,6 +5,7 @@ RULES = {
     "GET v1/openapi.json": site_wide(EVERYONE, OPEN),
     "GET v1/site": site_wide(EVERYONE, ANY_SCOPE),
     "PATCH v1/site": on(ADMINS, "admin", body={"users_create_collections": False}),
+    "POST v1/site/resume": on(ADMINS, "admin"),
     "GET v1/audit": site_wide(EVERYONE, "admin"),
     "DELETE v1/reserved/skills/<name>": on(ADMINS, "admin", 204, name="shelved"),
     "DELETE v1/reserved/collections/<name>": on(ADMINS, "admin", 204, name="formerly"),
