@@ -12,7 +12,7 @@ Handler = Callable[[HttpRequest], HttpResponseBase]
 
 PATH_TOKEN = "skillnote.path_token"
 _TOKEN_PREFIX = re.compile(r"/t/([^/]+)(?=/v1/|/health$|/c/|/git/|/marketplace/|/\.well-known/)")
-_UPLOAD_PATH = re.compile(r"/v1/push|/v1/publish|/upload/|/drafts/save/|/skills/[^/]+/releases/upload/")
+_UPLOAD_PATH = re.compile(r"/v1/push|/v1/publish|/upload/|/drafts/save/|/skills/[^/]+/releases/new/")
 
 
 def token_in_path(get_response: Handler) -> Handler:
