@@ -1,0 +1,98 @@
+"""The pages on which a person lets an app, or `skillnote login`, act for them."""
+
+import re
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from allauth.idp.oidc.views import AuthorizationView
+from csp.decorators import csp_replace
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from oauthlib.common import add_params_to_uri
+
+from apps.api.addresses import site_address
+from apps.core.actor import Actor
+from apps.core.errors import Refusal
+from apps.oauth.actions import decide_device_login, record_consent
+from apps.oauth.selectors import get_device_login
+from apps.oauth.terms import SCOPES, OAuthRefusal, offered_scopes
+from apps.web.pages import page
+from apps.web.views.oauth import check_resources, limit_rate, only
+
+_PASSED = ("client_id", "redirect_uri", "response_type", "state", "code_challenge", "code_challenge_method")
+
+
+class _Consent(AuthorizationView):  # type: ignore[misc]
+    template_name = "web/oauth/consent.html"
+
+    def get_context_data(self, **more: Any) -> dict[str, Any]:
+        back = urlsplit(self._request_info["redirect_uri"])
+        return {
+            **super().get_context_data(**more),
+            "scopes": {scope: SCOPES[scope] for scope in self._scopes},
+            "returns_to": back.hostname if back.scheme in ("http", "https") else f"{back.scheme}:",
+            "is_local": back.scheme != "https",
+        }
+
+
+# Browsers hold every redirect after a form to `form-action`, and an app's callback may itself redirect anywhere.
+@csp_replace({"form-action": None})  # type: ignore[untyped-decorator]
+@page("GET", "POST")
+def authorize(request: HttpRequest, actor: Actor) -> HttpResponse:
+    return _answer(request, actor) if request.method == "POST" else _ask(request)
+
+
+def _ask(request: HttpRequest) -> HttpResponse:
+    check_resources(request, request.GET)
+    if not re.fullmatch(r"[\w-]{43}", request.GET.get("code_challenge", ""), re.ASCII):
+        raise OAuthRefusal("The app must use PKCE, with an S256 code_challenge.")
+    query = only(request.GET, *_PASSED)
+    query["scope"] = " ".join(offered_scopes(request.GET.get("scope", "")))
+    request.GET, request.META["QUERY_STRING"] = query, query.urlencode()  # type: ignore[assignment]
+    response: HttpResponse = _Consent.as_view()(request)
+    if "Location" in response:
+        # Anyone can register an address, so nobody is sent to one before they have seen the consent page.
+        fault = _sent_back(response)
+        raise OAuthRefusal(f"The app's request is faulty: {fault.get('error_description') or fault.get('error')}")
+    if not hasattr(response, "context_data"):
+        raise OAuthRefusal(
+            "This app is not registered here, or not for the address that it wants you sent to. "
+            "Remove this server from the app, and add it again."
+        )
+    return response
+
+
+def _answer(request: HttpRequest, actor: Actor) -> HttpResponse:
+    if not request.POST.get("request"):
+        raise OAuthRefusal("Start the sign-in again from the app.")
+    consent = _Consent()
+    consent.setup(request)
+    request.META["QUERY_STRING"] = ""  # allauth has signed what was asked into the form.
+    response: HttpResponse = consent.dispatch(request)
+    if "Location" in response:
+        scopes = request.POST.getlist("scopes") if "code" in _sent_back(response) else []
+        record_consent(actor=actor, client_name=consent.get_context_data()["client"].name, scopes=scopes)
+        response["Location"] = add_params_to_uri(response["Location"], [("iss", site_address(request))])
+    return response
+
+
+def _sent_back(response: HttpResponse) -> dict[str, str]:
+    return dict(parse_qsl(urlsplit(response["Location"]).query))
+
+
+@page("GET", "POST")
+def device(request: HttpRequest, actor: Actor) -> HttpResponse:
+    code = request.POST.get("code") or request.GET.get("code", "")
+    context: dict[str, Any] = {"code": code}
+    try:
+        if code:
+            limit_rate(request, "device_user_code")
+            login = get_device_login(actor, code)
+            context.update(login=login, scopes={scope: SCOPES[scope] for scope in login.scopes})
+        if code and request.method == "POST":
+            allows = request.POST.get("action") == "grant"
+            decide_device_login(actor=actor, user_code=code, allows=allows, scopes=request.POST.getlist("scopes"))
+            return render(request, "web/oauth/device_answered.html", {"allows": allows})
+    except Refusal as refusal:
+        return render(request, "web/oauth/device.html", {**context, "refusal": refusal}, status=refusal.status)
+    return render(request, "web/oauth/device.html", context)
