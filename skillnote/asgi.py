@@ -2,37 +2,44 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import suppress
 from typing import Any
 
 from a2wsgi import WSGIMiddleware
 from django.core.wsgi import get_wsgi_application
 from django.db import connections
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "skillnote.settings")
+_wsgi: Any = get_wsgi_application()
+
+# ruff: noqa: E402  (Models cannot be imported until Django is set up.)
+from apps.api.bare.callers import route_of
+from apps.api.bare.events import serve_events
+from apps.api.bare.follower import follower
+from apps.api.bare.threads import REQUEST_THREADS
 from apps.core.buffers import save_buffers
-from skillnote.environment import WEB_THREADS
-
-Message = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
 
 _SAVE_EVERY_SECONDS = 3
 _DRAIN_SECONDS = 10
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "skillnote.settings")
-_wsgi: Any = get_wsgi_application()
-_django: Any = WSGIMiddleware(_wsgi, workers=WEB_THREADS)
+_django: Any = WSGIMiddleware(_wsgi)
+_django.executor = REQUEST_THREADS
+_BARE_ROUTES: dict[str, ASGIApp] = {"/v1/events": serve_events}
 
 
-async def application(scope: Message, receive: Receive, send: Send) -> None:
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
     else:
-        await _answer_after_reading(scope, receive, send)
+        await _answer_after_reading(_BARE_ROUTES.get(route_of(scope), _django), scope, receive, send)
 
 
-async def _answer_after_reading(scope: Message, receive: Receive, send: Send) -> None:
+def end_streams() -> None:
+    follower.end_streams()
+
+
+async def _answer_after_reading(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """Discard what a refused request is still sending; otherwise its client sees a reset, not the reason."""
     is_sending = not any(name == b"expect" for name, _ in scope["headers"])
 
@@ -50,7 +57,7 @@ async def _answer_after_reading(scope: Message, receive: Receive, send: Send) ->
                         await receive_body()
         await send(message)
 
-    await _django(scope, receive_body, send_reply)
+    await app(scope, receive_body, send_reply)
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:

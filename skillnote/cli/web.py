@@ -5,7 +5,13 @@ import sys
 
 import uvicorn
 
-from skillnote.asgi import application
+from skillnote.asgi import application, end_streams
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        end_streams()  # uvicorn tells the app of a shutdown only after it has waited for every reply to end.
+        await super().shutdown(sockets)
 
 
 def main(listener: int) -> None:
@@ -13,7 +19,7 @@ def main(listener: int) -> None:
     config = uvicorn.Config(
         application, log_config=None, lifespan="on", ws="none", server_header=False, timeout_graceful_shutdown=5
     )
-    uvicorn.Server(config).run(sockets=[socket.socket(fileno=listener)])
+    _Server(config).run(sockets=[socket.socket(fileno=listener)])
 
 
 if __name__ == "__main__":

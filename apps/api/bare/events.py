@@ -1,0 +1,53 @@
+"""`GET /v1/events`: tells a caller when `/v1/sync`, asked the same, may answer differently."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from starlette.types import Receive, Scope, Send
+
+from apps.access.selectors import Selection
+from apps.api.bare.callers import Caller, authenticate, checked_request, failure_response
+from apps.api.bare.follower import follower
+from apps.api.bare.streams import stream
+from apps.api.bare.threads import in_thread
+from apps.api.bare.watches import Marks, Topic
+from apps.core.actor import Actor
+from apps.core.errors import Refusal
+from apps.core.models import SiteSettings
+from apps.publishing.manifest import manifest
+from apps.publishing.pins import parse_pins
+
+_EVENT = "event: manifest\ndata: {}\n\n"
+
+
+async def serve_events(scope: Scope, receive: Receive, send: Send) -> None:
+    async with AsyncExitStack() as stack:
+        try:
+            request = checked_request(scope)
+            if request.method != "GET":
+                raise Refusal("This route takes only GET.", "METHOD_NOT_ALLOWED", status=405)
+            caller = await in_thread(lambda: authenticate(request))
+            changes = await stack.enter_async_context(follower.watching(caller, _topic(caller)))
+        except Exception as error:  # noqa: BLE001
+            return await failure_response(error)(scope, receive, send)
+        await stream(receive, send, changes, lambda marks: _EVENT, first={"collections"})
+
+
+def _topic(caller: Caller) -> Topic:
+    collections, pins = caller.listed("collections"), caller.listed("pins")
+    if not pins:
+        return Topic(_summarise, _combine, collections)
+
+    def follow(actor: Actor, selection: Selection) -> Marks:
+        return {"pins": manifest(actor, (), pins).etag}
+
+    skills = frozenset(pin.skill.lower() for pin in parse_pins(pins))
+    return Topic(_summarise, _combine, collections or None, skills, follow)
+
+
+def _summarise(actor: Actor, selection: Selection) -> str:
+    return manifest(actor, list(selection.names_by_id.values())).etag
+
+
+def _combine(actor: Actor, selection: Selection, etags: Sequence[str], switches: SiteSettings) -> Marks:
+    return {"collections": (tuple(etags), selection.unavailable)}

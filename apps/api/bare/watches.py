@@ -1,0 +1,124 @@
+"""What each open stream was last told, and what a run of events changes of that. One thread runs all of it."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from apps.access.selectors import Selection, select_collections
+from apps.accounts.selectors import get_token
+from apps.api.bare.callers import Caller, authenticate
+from apps.core.actor import SYSTEM, Actor
+from apps.core.errors import Refusal
+from apps.core.models import SiteSettings
+from apps.core.selectors import Position, position, site_settings
+from apps.publishing.reach import Reach, reach_between
+
+Marks = Mapping[str, Hashable]
+
+
+@dataclass(frozen=True)
+class Topic:
+    """What a stream reports on, as named marks. The stream is told the name of each mark that changes.
+
+    `summarise` is given one collection. Its result serves all that collection's readers, so an event costs one
+    summary, however many selections hold the collection. `combine` makes a caller's marks of those, with no query.
+    `follow` adds marks for `skills`, which the caller asked for by name or id.
+    """
+
+    summarise: Callable[[Actor, Selection], Any]
+    combine: Callable[[Actor, Selection, Sequence[Any], SiteSettings], Marks]
+    collections: tuple[str, ...] | None  # As `select_collections` takes them, or None for no collection.
+    skills: frozenset[str] = frozenset()
+    follow: Callable[[Actor, Selection], Marks] = lambda actor, selection: {}
+
+    def select(self, actor: Actor) -> Selection:
+        return Selection({}) if self.collections is None else select_collections(actor, self.collections)
+
+
+@dataclass(eq=False)
+class Watch:
+    caller: Caller
+    topic: Topic
+    tell: Callable[[set[str] | None], object]  # None: the credential has ended.
+    expires_at: datetime | None = None
+    selection: Selection = field(default_factory=lambda: Selection({}))
+    followed: Marks = field(default_factory=dict)
+    marks: Marks = field(default_factory=dict)
+
+
+class Watches:
+    def __init__(self) -> None:
+        self._watches: set[Watch] = set()
+        self._position = Position("", 0)
+        self._summaries: dict[int, dict[Callable[..., Any], Any]] = {}
+        self._switches: SiteSettings | None = None
+
+    def add(self, watch: Watch) -> None:
+        """Raises the refusal, if the caller may not watch. Whatever happens after it returns is told."""
+        self.catch_up()
+        self._check_credential(watch)
+        watch.selection = watch.topic.select(watch.caller.actor)
+        watch.followed = watch.topic.follow(watch.caller.actor, watch.selection)
+        watch.marks = self._marks(watch)
+        self._watches.add(watch)
+
+    def discard(self, watch: Watch) -> None:
+        self._watches.discard(watch)
+
+    def catch_up(self) -> None:
+        """One query, while nothing has happened. After a failure, the next call takes the same events again."""
+        now = position()
+        if now == self._position:
+            return
+        reach = reach_between(self._position, now) if self._watches else Reach(everything=True)
+        for collection_id in list(self._summaries) if reach.everything else reach.collection_ids:
+            self._summaries.pop(collection_id, None)
+        if reach.everything or reach.switches:
+            self._switches = None
+        selections: dict[Hashable, Selection] = {}
+        for watch in list(self._watches):
+            try:
+                self._update(watch, reach, selections)
+            except Refusal:
+                self.discard(watch)
+                watch.tell(None)
+        self._position = now
+
+    def _update(self, watch: Watch, reach: Reach, selections: dict[Hashable, Selection]) -> None:
+        topic = watch.topic
+        if rechecks := reach.concerns_credential(watch.caller.actor):
+            self._check_credential(watch)
+        actor = watch.caller.actor
+        if reselects := rechecks or reach.concerns_selection(actor, topic.collections or (), watch.selection):
+            asker = (actor.user_id, actor.collection_ids, topic.collections)
+            if asker not in selections:
+                selections[asker] = topic.select(actor)
+            watch.selection = selections[asker]
+        if reselects or reach.concerns_skills(topic.skills):
+            watch.followed = topic.follow(actor, watch.selection)
+        elif not reach.switches and reach.collection_ids.isdisjoint(watch.selection.names_by_id):
+            return
+        marks = self._marks(watch)
+        changed = {name for name in marks if marks[name] != watch.marks.get(name)}
+        watch.marks = marks
+        if changed:
+            watch.tell(changed)
+
+    def _check_credential(self, watch: Watch) -> None:
+        watch.caller = authenticate(watch.caller.request)
+        actor = watch.caller.actor
+        assert actor.token_id
+        token = get_token(actor, actor.token_id)
+        watch.expires_at = token.expires_at
+
+    def _marks(self, watch: Watch) -> Marks:
+        actor, summarise = watch.caller.actor, watch.topic.summarise
+        self._switches = self._switches or site_settings(SYSTEM)
+        summaries = []
+        for collection_id, name in sorted(watch.selection.names_by_id.items()):
+            kept = self._summaries.setdefault(collection_id, {})
+            if summarise not in kept:
+                kept[summarise] = summarise(actor, Selection({collection_id: name}))
+            summaries.append(kept[summarise])
+        return {**watch.topic.combine(actor, watch.selection, summaries, self._switches), **watch.followed}
