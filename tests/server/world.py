@@ -81,7 +81,7 @@ class World:
         path = "/" + re.sub(r"<(?:\w+:)?(\w+)>", lambda match: values.get(match[1], "any"), route)
         body = json.loads(self.fill(json.dumps(rule.body))) if rule and rule.body else None
         if method == "POST" and rule and rule.is_form:
-            if body and "files" in body:
-                body["files"] = io.BytesIO(make_zip({"SKILL.md": skill_md("fresh")}))
+            for field in [field for field, value in (body or {}).items() if value == "{upload}"]:
+                body[field] = io.BytesIO(make_zip({"SKILL.md": skill_md("fresh")}))
             return caller.form(path, body)
         return caller.request(method, f"{path}?include=content" if method == "GET" else path, body)
