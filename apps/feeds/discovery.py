@@ -5,9 +5,9 @@ from django.urls import reverse
 from rest_framework.request import Request
 
 from apps.api.downloads import archive_response
-from apps.core.signals import delivered
 from apps.feeds.endpoint import FeedEndpoint
 from apps.packaging.selectors import get_feed, get_in_feed, listing
+from apps.publishing.pins import announce_delivery
 from apps.versioning.revisions import files_of
 
 SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
@@ -37,7 +37,7 @@ class Archive(FeedEndpoint):
     def get(self, request: Request, name: str, slug: str) -> HttpResponseBase:
         version = get_in_feed(get_feed(self.actor, name), slug).version
         response = archive_response(files_of(version.revision), f"{slug}.zip")
-        delivered.send(None, actor=self.actor, versions={version.skill_id: version.number})
+        announce_delivery(self.actor, {version.skill_id: version.number})
         return response
 
 

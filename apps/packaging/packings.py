@@ -1,8 +1,6 @@
 """Revisions as ZIPs and as git trees. Nothing here checks rights: callers get their digests from `deliverable`."""
 
-import hashlib
 import stat
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
@@ -17,7 +15,7 @@ from apps.publishing.models import Publication
 from apps.versioning.blobs import stored_files
 from apps.versioning.models import RevisionFile
 from skillnote.format.limits import MIB
-from skillnote.format.pack import pack
+from skillnote.format.pack import packed_checksum
 from skillnote.format.tree import File
 
 _BATCH_ROWS = 500
@@ -92,13 +90,9 @@ def add_git_trees(store: MemoryObjectStore, files: Iterable[File | FileRow], git
 
 
 def _packing(digest: str, files: list[File]) -> Packing:
-    with tempfile.SpooledTemporaryFile(_READ_AHEAD_BYTES) as archive:
-        pack(files, archive)
-        archive.seek(0)
-        zip_sha256 = hashlib.file_digest(archive, "sha256").hexdigest()
     git_blobs = {file.sha256: Blob.from_string(file.read()).id.decode() for file in files}
     git_tree = add_git_trees(MemoryObjectStore(), files, git_blobs).decode()
-    return Packing(revision_id=digest, zip_sha256=zip_sha256, git_tree=git_tree, git_blobs=git_blobs)
+    return Packing(revision_id=digest, zip_sha256=packed_checksum(files), git_tree=git_tree, git_blobs=git_blobs)
 
 
 def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:

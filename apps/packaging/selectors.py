@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from apps.access.selectors import EVERYTHING_GRANTED, Selection, select_collections
 from apps.core.actor import Actor
@@ -13,6 +13,7 @@ from apps.packaging.history import History
 from apps.packaging.packings import packings_of
 from apps.publishing.models import Publication
 from apps.publishing.selectors import deliverable
+from skillnote.format.targets import Target
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ def listing(feed: Feed) -> list[Listed]:
         return [Listed(name, text, number, digest, packings[digest].zip_sha256) for name, text, number, digest in rows]
 
     return _listings.get(feed.collection_id, build)
+
+
+def too_large_for(feed: Feed, target: Target) -> list[str]:
+    """The names of the skills that `target` will not install."""
+    over = Q(version__revision__file_count__gt=target.files) | Q(version__revision__size__gt=target.size)
+    return list(feed.served().filter(over).values_list("skill__name", flat=True))
 
 
 def git_history(feed: Feed) -> History:

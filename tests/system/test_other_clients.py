@@ -1,11 +1,14 @@
-"""The real git, `skills`, Claude Code and Codex, against a real server."""
+"""The real git, `skills`, Claude Code and Codex, against a real server, and the pages that lead to them."""
 
+import hashlib
 import json
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
-from tests.samples import read_tree, skill_md
+from tests.samples import make_zip, read_tree, skill_md
+from tests.system.browser import assert_accessible
 from tests.system.channels import SCRIPT, Machine, Registry
 
 
@@ -166,3 +169,72 @@ def test_codex_installs_and_upgrades_past_a_restart(registry, machine):
     shown = machine.run("codex", "debug", "prompt-input", "hi")
     assert ("cx-kept" in shown, "cx-gone" in shown) == (True, False)
     assert list(machine.home.rglob("cx-gone")) == []
+
+
+def test_release_yank_withdraw_and_reinstate_from_the_tab(registry, new_page):
+    registry.add_collection("released")
+    registry.publish("released", "tagged", "One.\n")
+    page = new_page.signed_in(registry.site, "admin", "/skills/tagged/releases/")
+    page.on("dialog", lambda question: question.accept())
+    expect(page.get_by_text("No releases yet")).to_be_visible()
+    expect(page.get_by_label("ZIP of the skill")).to_be_hidden()
+    page.get_by_label("Notes").fill("The **first** one.")
+    page.get_by_role("button", name="Release", exact=True).click()
+    first = page.get_by_role("article", name="Release 1.0.0")
+    with page.expect_download() as download:
+        first.get_by_role("link", name="Download").click()
+    expect(first).to_contain_text(hashlib.sha256(download.value.path().read_bytes()).hexdigest())
+
+    page.get_by_label("Content").select_option(label="A ZIP that I upload")
+    beta = {"name": "beta.zip", "mimeType": "application/zip", "buffer": make_zip({"SKILL.md": skill_md("tagged")})}
+    page.get_by_label("ZIP of the skill").set_input_files(beta)
+    page.get_by_label("Name", exact=True).fill("2.0.0-beta.1")
+    page.get_by_label("Channel").fill("beta")
+    page.get_by_role("button", name="Release", exact=True).click()
+    page.wait_for_url("**/review/*/")
+    page.goto(f"{registry.site.url}/skills/tagged/releases/")
+    expect(page.get_by_role("link", name="2.0.0-beta.1")).to_be_visible()
+    [change] = registry.call("GET", "/v1/changes?state=open&skill=tagged")
+    registry.approve(change)
+
+    first.get_by_role("button", name="Yank").click()
+    expect(first).to_contain_text("yanked")
+    assert_accessible(page)
+    first.get_by_role("button", name="Withdraw").click()
+    expect(page.get_by_role("dialog")).to_contain_text("It is also what is live")
+    page.get_by_role("dialog").get_by_label("Reason").fill("It leaks.")
+    assert_accessible(page)
+    page.get_by_role("button", name="Withdraw the release").click()
+    expect(first).to_contain_text("Withdrawn: It leaks.")
+    registry.call("GET", "/v1/skills/tagged", status=404)
+    first.get_by_role("button", name="Reinstate").click()
+    first.get_by_role("button", name="Undo the yank").click()
+    expect(page.get_by_text("Release 1.0.0 is active.")).to_be_visible()
+    assert [item["status"] for item in registry.call("GET", "/v1/skills/tagged/versions")] == ["active", "active"]
+
+
+def test_commands_of_the_connect_page_work_as_they_are_shown(registry, machine, new_page):
+    for name in ("a-first", "chosen"):
+        registry.add_collection(name)
+    registry.publish("chosen", "shown", "One.\n")
+    page = new_page.signed_in(registry.site, "dana", "/connect/")
+    page.get_by_label("Collection", exact=True).select_option("chosen")
+    expect(page.locator("#git")).to_contain_text("/git/chosen.git")
+    page.get_by_role("button", name="Make a token").click()
+    expect(page.get_by_text("now hold your new token")).to_be_visible()
+    assert "YOUR_TOKEN" not in page.content()
+    assert_accessible(page)
+
+    def commands(section):
+        return page.locator(f"#{section} pre").all_inner_texts()
+
+    for text in (*commands("claude-code"), *commands("codex")[:2]):
+        machine.run("sh", "-ec", text)
+    machine.run("sh", "-ec", "\ncd chosen\n".join(commands("git")))
+    machine.run("sh", "-ec", commands("skills")[0].replace("npx ", "") + " -a codex -y")
+    for folder in (
+        machine.home / ".claude",
+        machine.home / ".codex",
+        *(machine.project / p for p in ("chosen", ".agents")),
+    ):
+        assert list(folder.rglob("shown/SKILL.md")), folder

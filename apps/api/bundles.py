@@ -1,0 +1,23 @@
+from django.conf import settings
+from django.core.files.uploadedfile import UploadedFile
+
+from apps.core.errors import Invalid, TooLarge, refusing_bad_format
+from skillnote.format.find import find_in_file
+from skillnote.format.skill import SkillContent, load_found
+
+
+def content_of_bundle(upload: "UploadedFile[bytes]") -> SkillContent:
+    """The one skill in an uploaded ZIP. Its files are read from `upload`, which must stay open."""
+    assert upload.file is not None
+    try:
+        with refusing_bad_format():
+            found = find_in_file(upload.name or "bundle.zip", upload.file, settings.LIMITS)
+            if len(found) > 1:
+                raise Invalid(f"A release is of one skill, and this holds {len(found):,}.")
+            content = load_found(found[0], settings.LIMITS)
+            _ = content.digest  # It reads every file, which is when a damaged one shows.
+            return content
+    except Invalid as refusal:
+        raise Invalid(refusal.message, "BUNDLE_INVALID", 400, **refusal.details) from refusal
+    except TooLarge as refusal:
+        raise TooLarge(refusal.message, "BUNDLE_TOO_LARGE", **refusal.details) from refusal

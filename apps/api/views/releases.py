@@ -1,0 +1,106 @@
+from django.http import HttpResponseBase
+from rest_framework import serializers
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.api.bundles import content_of_bundle
+from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.parsing import OPTIONAL, Body, Text, Whole
+from apps.api.shapes.changes import Waiting, waiting
+from apps.api.shapes.releases import Published, ReleaseItem, published, release_item
+from apps.api.views.skills import served_archive
+from apps.authoring.actions import publish_release
+from apps.core.actor import Scope
+from apps.core.errors import NotFound
+from apps.publishing import actions
+from apps.publishing.labels import STABLE, checked_label
+from apps.publishing.models import Release
+from apps.publishing.pins import get_served, releases_of
+from apps.publishing.selectors import get_standing
+
+_STATUSES = "active, deprecated (yanked: served to exact pins only) or disabled (withdrawn)."
+
+
+class LabelBody(Body):
+    version = Text(help_text="The release's name: a semantic version.")
+    channel = Text(default=STABLE)
+    release_notes = Text(default="")
+
+
+class NewReleaseBody(LabelBody):
+    content_version = Whole(**OPTIONAL, help_text="The number of the version to release. Absent: the latest.")
+
+
+class PublishBody(LabelBody):
+    bundle = serializers.FileField(allow_empty_file=True, help_text="A ZIP of one skill.")
+    status = Text(default=Release.Status.ACTIVE.value, help_text=_STATUSES)
+    collection = Text(default="", help_text="The home of a new skill. It is created if it does not exist.")
+
+
+class StatusBody(Body):
+    status = Text(help_text=_STATUSES)
+    reason = Text(default="", help_text="Needed to withdraw.")
+
+
+class Publish(Endpoint):
+    parser_classes = (MultiPartParser,)
+
+    @documented({200: Published, 202: Waiting}, PublishBody)
+    def post(self, request: Request) -> Response:
+        """Propose a ZIP as a release. Once approved, it also goes live if it is the highest stable release."""
+        self.actor.require(Scope.WRITE)  # Before the work of unpacking.
+        fields = self.body(PublishBody)
+        written = publish_release(
+            actor=self.actor,
+            label=checked_label(fields["version"], fields["channel"], fields["release_notes"], fields["status"]),
+            content=content_of_bundle(fields["bundle"]),
+            collection_name=fields["collection"] or None,
+        )
+        if written.is_waiting:
+            return Response(waiting(self.actor, written), status=202)
+        return Response(published(self.actor, written))
+
+
+class Releases(Endpoint):
+    @documented({200: list[ReleaseItem]}, query=PAGING)
+    def get(self, request: Request, slug: str) -> Response:
+        """List a skill's releases, the last published first."""
+        standing, releases = releases_of(self.actor, slug)
+        return self.page(releases, lambda rows: [release_item(self.actor, standing, row) for row in rows])
+
+    @documented({201: ReleaseItem}, NewReleaseBody)
+    def post(self, request: Request, slug: str) -> Response:
+        """Release a version, at once. What is live stays."""
+        fields, standing = self.body(NewReleaseBody), get_standing(self.actor, slug)
+        release = actions.release_version(
+            actor=self.actor,
+            name=slug,
+            version=standing.number if fields["content_version"] is None else fields["content_version"],
+            label=checked_label(fields["version"], fields["channel"], fields["release_notes"]),
+        )
+        return Response(release_item(self.actor, standing, release), status=201)
+
+
+class OneRelease(Endpoint):
+    @documented({200: ReleaseItem})
+    def get(self, request: Request, slug: str, version: str) -> Response:
+        """Get a release, by its name."""
+        standing, releases = releases_of(self.actor, slug)
+        for release in releases:
+            if release.name == version:
+                return Response(release_item(self.actor, standing, release))
+        raise NotFound(f"{standing.skill.name} has no release {version[:100]}.", "VERSION_NOT_FOUND")
+
+    @documented({200: ReleaseItem}, StatusBody)
+    def patch(self, request: Request, slug: str, version: str) -> Response:
+        """Yank a release, withdraw its content, or make it active again."""
+        release = actions.set_release_status(actor=self.actor, name=slug, release_name=version, **self.body(StatusBody))
+        return Response(release_item(self.actor, get_standing(self.actor, slug), release))
+
+
+class ReleaseDownload(Endpoint):
+    @documented({200: bytes})
+    def get(self, request: Request, slug: str, version: str) -> HttpResponseBase:
+        """Get a release as a ZIP, whose bytes never change. `version` is its name, a caret range or a channel."""
+        return served_archive(self.actor, get_served(self.actor, slug, version))

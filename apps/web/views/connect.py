@@ -1,0 +1,50 @@
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from apps.access.selectors import readable_collections, select_collections
+from apps.accounts.actions import create_token
+from apps.core.actor import Actor, Scope
+from apps.core.selectors import site_settings
+from apps.packaging.selectors import Feed, get_feed, plugin_name, too_large_for
+from apps.web.client_commands import TOKEN_TO_FILL_IN, client_commands
+from apps.web.pages import page
+from skillnote.format.targets import TARGETS
+
+
+@page("GET", "POST")
+def connect(request: HttpRequest, actor: Actor) -> HttpResponse:
+    """A POST makes a token for the chosen collection, and its reply is the one page that shows it."""
+    names = list(readable_collections(actor).values_list("name", flat=True))
+    chosen = request.POST.get("collection") or request.GET.get("collection") or _likeliest(actor, names)
+    context: dict[str, Any] = {"names": names, "delivers": site_settings(actor).deliver_to_agents}
+    if chosen:
+        feed = get_feed(actor, chosen)
+        token = _new_token(feed) if request.method == "POST" else ""
+        site = settings.PUBLIC_URL or request.build_absolute_uri("/").removesuffix("/")
+        context |= {
+            "feed": feed,
+            "count": feed.served().count(),
+            "token": token,
+            "commands": client_commands(site, feed.name, plugin_name(feed), token or TOKEN_TO_FILL_IN),
+            "too_large": too_large_for(feed, TARGETS["skills"]),
+        }
+    return render(request, "web/connect/connect.html", context)
+
+
+def _likeliest(actor: Actor, readable: list[str]) -> str:
+    return min(select_collections(actor).names_by_id.values() or readable, default="")
+
+
+def _new_token(feed: Feed) -> str:
+    """As narrow as a token can be, since it is bound for addresses and settings files."""
+    _, secret = create_token(
+        actor=feed.actor,
+        username=feed.actor.name,
+        scopes=[Scope.READ],
+        name=f"Connect: {feed.name}"[:100],
+        collection_ids=[feed.collection_id],
+    )
+    return secret
