@@ -5,8 +5,15 @@ class AccountsConfig(AppConfig):
     name = "apps.accounts"
 
     def ready(self) -> None:
-        from allauth.account.signals import password_changed
+        from allauth.account import signals as account
+        from allauth.mfa import signals as mfa
+        from django.contrib.auth.signals import user_logged_in
 
-        from apps.accounts.sign_in import record_password_change
+        from apps.accounts import second_factor, sign_in
 
-        password_changed.connect(record_password_change)
+        user_logged_in.connect(sign_in.note_sign_in_time)
+        account.user_logged_in.connect(sign_in.record_sign_in)
+        mfa.authenticator_added.connect(second_factor.on_added)
+        mfa.authenticator_used.connect(second_factor.on_used)
+        mfa.authenticator_removed.connect(second_factor.on_removed)
+        mfa.authenticator_reset.connect(second_factor.on_new_recovery_codes)

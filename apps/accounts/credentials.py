@@ -6,6 +6,8 @@ import string
 from datetime import datetime
 from uuid import UUID
 
+from django.db.models import BooleanField
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from apps.accounts.models import Token, User
@@ -37,12 +39,14 @@ def actor_for_user(user: User) -> Actor:
 def authenticate_token(secret: str) -> tuple[User, Actor]:
     """Asks the database every time, so that a revocation holds on the next request to any worker."""
     now = timezone.now()
-    token = Token.objects.select_related("user").filter(secret_hash=hash_secret(secret)).first()
+    on_hold = RawSQL("SELECT is_on_hold FROM core_ledger", (), BooleanField())  # In the same query.
+    found = Token.objects.select_related("user").annotate(is_on_hold=on_hold)
+    token = found.filter(secret_hash=hash_secret(secret)).first()
     if token is None:
         raise Unauthenticated("The token is not known here.", "INVALID_TOKEN")
     if token.revoked_at or not token.user.is_active:
         raise Unauthenticated("The token was revoked.", "INVALID_TOKEN")
-    if token.expires_at and token.expires_at <= now:
+    if any(end and end <= now for end in (token.expires_at, token.secret_expires_at)):
         raise Unauthenticated("The token has expired.", "INVALID_TOKEN")
     _last_used[token.pk] = now
     user = token.user
@@ -55,6 +59,7 @@ def authenticate_token(secret: str) -> tuple[User, Actor]:
         token_id=token.pk,
         scopes=frozenset(Scope(scope) for scope in token.scopes),
         collection_ids=None if token.collection_ids is None else frozenset(token.collection_ids),
+        is_on_hold=token.is_on_hold,
     )
 
 

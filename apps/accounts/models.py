@@ -64,9 +64,30 @@ class Group(models.Model):
 class Membership(models.Model):
     group = models.ForeignKey(Group, on_delete=models.CASCADE)
     user = models.ForeignKey(User, on_delete=models.CASCADE)
+    # The sign-in provider that vouches for it, and so can end it. Blank if only an admin does.
+    provider = models.CharField(max_length=32, blank=True, default="")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["group", "user"], name="member_once")]
+
+
+class Invitation(models.Model):
+    """A link that creates one account."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    secret_hash = models.CharField(max_length=64, unique=True)
+    email = models.EmailField(blank=True)
+    is_admin = models.BooleanField(default=False)
+    # A plain id, as on a token, since collections are a layer above. `access` makes the grant.
+    collection_id = models.BigIntegerField(null=True)
+    role = models.CharField(max_length=16, blank=True)
+    inviter = models.ForeignKey(User, on_delete=models.CASCADE, related_name="invitations")
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)  # Accepted or revoked; its event says which.
+
+    def __str__(self) -> str:
+        return self.email or "a link"
 
 
 class Token(models.Model):
@@ -79,6 +100,8 @@ class Token(models.Model):
     collection_ids = models.JSONField(null=True)  # Null: not limited to collections.
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)
+    # OAuth: when the client must refresh. The token itself lasts until `expires_at`.
+    secret_expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
 

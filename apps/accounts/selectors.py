@@ -1,12 +1,17 @@
+from typing import Any
 from uuid import UUID
 
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django.core import signing
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
 
-from apps.accounts.models import Group, Token, User
-from apps.core.actor import Actor, Scope
+from apps.accounts.credentials import hash_secret
+from apps.accounts.models import Group, Invitation, Token, User
+from apps.core.actor import SYSTEM, Actor, Scope
 from apps.core.errors import NotFound
-from apps.core.selectors import position
+from apps.core.selectors import position, site_settings
 
 _WELCOME_SALT = "skillnote.first-admin"
 _WELCOME_SECONDS = 24 * 3600
@@ -15,6 +20,29 @@ _WELCOME_SECONDS = 24 * 3600
 def users(actor: Actor) -> QuerySet[User]:
     actor.require_site_admin()
     return User.objects.order_by("username")
+
+
+def people(actor: Actor, containing: str = "") -> QuerySet[User]:
+    """With their groups, provider links and `has_second_factor`."""
+    text = containing.strip()[:254]
+    found = users(actor).filter(Q(username__icontains=text) | Q(email__icontains=text), is_service=False)
+    apps = Authenticator.objects.filter(user=OuterRef("pk"), type=Authenticator.Type.TOTP)
+    return found.annotate(has_second_factor=Exists(apps)).prefetch_related("groups", "socialaccount_set")
+
+
+def own_account(actor: Actor) -> User:
+    return User.objects.get(pk=actor.require_user())
+
+
+def provider_links(actor: Actor) -> dict[str, Any]:
+    """One's own, by provider."""
+    return {link.provider: link for link in SocialAccount.objects.filter(user_id=actor.require_user())}
+
+
+def resettable_accounts(email: str) -> list[User]:
+    """Someone who signs in only through a provider gets no password, which would outlast their account there."""
+    found = User.objects.filter(email__iexact=email, is_active=True, is_service=False)
+    return [user for user in found if user.has_usable_password() or not SocialAccount.objects.filter(user=user)]
 
 
 def groups(actor: Actor) -> QuerySet[Group]:
@@ -54,6 +82,39 @@ def get_token(actor: Actor, token_id: UUID) -> Token:
     if token is None:
         raise NotFound("There is no such token.", "TOKEN_NOT_FOUND")
     return token
+
+
+def own_tokens(actor: Actor) -> QuerySet[Token]:
+    """Those that still work come first."""
+    dead = Q(revoked_at__isnull=False) | Q(expires_at__isnull=False, expires_at__lte=timezone.now())
+    return tokens(actor).filter(user_id=actor.require_user()).annotate(is_dead=dead).order_by("is_dead", "-created_at")
+
+
+def usable_invitations() -> QuerySet[Invitation]:
+    """For code that has another credential than an actor."""
+    usable = Invitation.objects.filter(ended_at=None, expires_at__gt=timezone.now())
+    return usable.select_related("inviter").order_by("-created_at")
+
+
+def invitations(actor: Actor) -> QuerySet[Invitation]:
+    actor.require_site_admin()
+    return usable_invitations()
+
+
+def get_invitation(code: str) -> Invitation:
+    invitation = usable_invitations().filter(secret_hash=hash_secret(code)).first()
+    if invitation is None:
+        raise NotFound("This invitation was used or revoked, or has expired. Ask an admin for another.")
+    return invitation
+
+
+def is_sign_up_open() -> bool:
+    return site_settings(SYSTEM).open_sign_up
+
+
+def require_open_sign_up() -> None:
+    if not is_sign_up_open():
+        raise NotFound("Sign-up is closed here. Ask an admin for an invitation.", "SIGN_UP_CLOSED")
 
 
 def site_has_one_person() -> bool:

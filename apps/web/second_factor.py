@@ -1,5 +1,49 @@
+from functools import cache
+
+from django.conf import settings
+from django.contrib.auth.views import redirect_to_login
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponseBase
+from django.urls import reverse
+from django.utils.http import escape_leading_slashes
+from django_htmx.http import HttpResponseClientRefresh
+
+from apps.accounts.second_factor import Owed, second_factor_owed
+from apps.api.errors import error_response
 from apps.api.middleware import Handler
+from apps.core.errors import Forbidden, Unavailable
+from apps.web.pages import wants_fragment
+from apps.web.views.errors import error_page
 
 
 def require_second_factor(get_response: Handler) -> Handler:
-    return get_response
+    """Where the site requires one, a cookie without it opens nothing: no page, no admin, no API and no consent."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        if settings.SESSION_COOKIE_NAME not in request.COOKIES or request.path in _ways_to_give_one():
+            return get_response(request)
+        try:
+            owed = second_factor_owed(request)
+        except (OperationalError, InterfaceError):
+            return error_page(request, Unavailable("The database is unavailable. Try again in a moment."))
+        return _ask(request, owed) if owed else get_response(request)
+
+    return middleware
+
+
+@cache
+def _ways_to_give_one() -> frozenset[str]:
+    names = ("mfa_activate_totp", "mfa_reauthenticate", "account_reauthenticate", "account_logout")
+    starts = (reverse("provider_login", args=[key]) for key in ("oidc", "github"))
+    callbacks = (reverse("openid_connect_callback"), reverse("github_callback"))
+    return frozenset(("/health", *map(reverse, names), *starts, *callbacks))
+
+
+def _ask(request: HttpRequest, owed: Owed) -> HttpResponseBase:
+    if request.path.startswith("/v1/"):
+        text = "This site requires a second factor. Open any page to give yours."
+        return error_response(Forbidden(text, "SECOND_FACTOR_REQUIRED"))
+    if wants_fragment(request):
+        return HttpResponseClientRefresh()
+    wanted = escape_leading_slashes(request.get_full_path())
+    return redirect_to_login(wanted, "mfa_reauthenticate" if owed is Owed.CODE else "mfa_activate_totp")

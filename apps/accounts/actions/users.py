@@ -1,4 +1,3 @@
-import re
 from dataclasses import replace
 
 from django.contrib.auth.hashers import make_password
@@ -8,18 +7,18 @@ from django.core.validators import validate_email
 from django.db import IntegrityError
 from django.utils import timezone
 
+from apps.accounts.credentials import actor_for_user
 from apps.accounts.models import User
-from apps.accounts.selectors import check_welcome_code, get_user
+from apps.accounts.selectors import check_welcome_code, get_user, require_open_sign_up
 from apps.core.actor import OPERATOR, Actor
 from apps.core.errors import Conflict, Forbidden, Invalid, checked_text
 from apps.core.events import record, recorded
 from apps.core.models import SiteSettings
-
-_ACCOUNT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@+-]{0,149}")
+from skillnote.settings.providers import ACCOUNT_NAME
 
 
 def check_account_name(name: str) -> None:
-    if not _ACCOUNT_NAME.fullmatch(name):
+    if not ACCOUNT_NAME.fullmatch(name):
         raise Invalid("A name starts with a letter or digit, and has up to 150 letters, digits and _ . @ + -")
 
 
@@ -47,7 +46,7 @@ def create_user(
     elif password is not None or is_admin:
         raise Invalid("A service account has no password and cannot be an admin.")
     check_account_name(username)
-    user = User(username=username, email=_checked_email(email), is_admin=is_admin, is_service=is_service)
+    user = User(username=username, email=checked_email(email), is_admin=is_admin, is_service=is_service)
     user.password = _hashed(actor, password)
     try:
         with recorded():
@@ -56,6 +55,28 @@ def create_user(
     except IntegrityError as error:
         raise Conflict(f"The name {username} is taken.", "USER_EXISTS") from error
     return user
+
+
+def newcomer(username: str, password: str | None) -> User:
+    """Someone about to join, not yet saved. Hashing is slow, so call this before the transaction."""
+    check_account_name(username)
+    return User(username=username, password=_hashed(None, password))
+
+
+def admit(person: User, **how: str) -> User:
+    """Save a `newcomer`. The caller has checked their right to join."""
+    try:
+        with recorded():
+            person.save()
+            record(actor_for_user(person), "user.created", person.username, admin=person.is_admin, service=False, **how)
+    except IntegrityError as error:
+        raise Conflict(f"The name {person.username} is taken.", "USER_EXISTS") from error
+    return person
+
+
+def sign_up(*, username: str, password: str) -> User:
+    require_open_sign_up()
+    return admit(newcomer(username, password), through="sign-up")
 
 
 @recorded()
@@ -86,6 +107,8 @@ def update_user(*, actor: Actor, username: str, is_active: bool | None = None, i
         raise Conflict("The site needs one active admin.", "LAST_ADMIN")
     if not user.is_active:
         user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
+    if not user.is_staff:
+        user.invitations.filter(ended_at=None).update(ended_at=timezone.now())
     record(actor, "user.updated", user.username, active=user.is_active, admin=user.is_admin)
     return user
 
@@ -103,11 +126,19 @@ def set_password(*, actor: Actor, username: str, password: str) -> None:
     record(actor, "user.password_changed", user.username)
 
 
+def change_own_password(*, user: User, password: str, by_reset: bool) -> None:
+    """For allauth, which has checked the old password or the reset link."""
+    user.set_password(password)
+    with recorded():
+        user.save(update_fields=["password"])
+        record(actor_for_user(user), "user.password_changed", user.username, **({"reset": True} if by_reset else {}))
+
+
 def _queue_behind_other_admin_changes() -> None:
     SiteSettings.objects.select_for_update().get()
 
 
-def _hashed(actor: Actor, password: str | None) -> str:
+def _hashed(actor: Actor | None, password: str | None) -> str:
     if password == "":
         raise Invalid("The password is empty.")
     # The operator is warned of a weak password by the command, and decides.
@@ -116,7 +147,7 @@ def _hashed(actor: Actor, password: str | None) -> str:
     return make_password(password)
 
 
-def _checked_email(email: str) -> str:
+def checked_email(email: str) -> str:
     email = checked_text(email, "email address", 254)
     try:
         if email:

@@ -1,3 +1,8 @@
+from allauth.mfa.models import Authenticator
+
+from apps.accounts.actions import create_user
+from apps.core.actor import OPERATOR
+from tests.cast import ok
 from tests.server.rules.terms import ADMINS, ANY_SCOPE, BROWSER, EVERYONE, on, page, site_wide
 
 RULES = {
@@ -15,7 +20,43 @@ RULES = {
     "DELETE v1/tokens/<uuid:id>": on(ADMINS, "admin", 204, id="{token}"),
     "GET welcome/<code>/": page(()),
     "POST welcome/<code>/": page((), body={"username": "late", "password": "a long phrase", "again": "a long phrase"}),
+    "GET v1/invitations": on(ADMINS, "admin"),
+    "POST v1/invitations": on(ADMINS, BROWSER, 201, {"collection": "team", "role": "editor"}),
+    "DELETE v1/invitations/<uuid:id>": on(ADMINS, "admin", 204, id="{invitation}"),
+    "GET people/": page(ADMINS),
+    "POST people/": page(ADMINS, body={"collection": "team", "role": "editor"}),
+    "POST people/rules/": page(ADMINS, 302, {"open_sign_up": "on"}),
+    "POST people/invitations/<uuid:id>/revoke/": page(ADMINS, 302, id="{invitation}"),
+    "POST people/<username>/update/": page(ADMINS, 302, {"is_active": "false"}),
+    "POST people/<username>/reset-second-factor/": page(ADMINS, 302, username="careful"),
+    "GET accounts/": page(EVERYONE),
+    "GET accounts/email/": page(EVERYONE, 302),
+    "POST accounts/email/": page(EVERYONE, 302, {"remove": "1"}),
+    "GET accounts/email/confirm/<code>/": page(()),
+    "POST accounts/email/confirm/<code>/": page(()),
+    "GET accounts/tokens/": page(EVERYONE),
+    "POST accounts/tokens/": page(EVERYONE, body={"name": "laptop", "scopes": "read"}),
+    "POST accounts/tokens/<uuid:id>/revoke/": page(ADMINS, 302, id="{token}"),
+    "GET accounts/<provider_id>/link/": page(EVERYONE, 302),
+    "POST accounts/<provider_id>/link/": page(()),
+    "POST accounts/<provider_id>/unlink/": page(()),
+    "GET audit/": page(EVERYONE),
+    "GET audit/export/": page(EVERYONE),
 }
 
-# allauth's own pages act on the visitor's own sign-in and nothing else; test_sign_in.py covers them.
-TESTED_ELSEWHERE = {"accounts/login/", "accounts/logout/", "accounts/inactive/", "accounts/password/change/"}
+# These act on the visitor's own sign-in and nothing else. test_sign_in.py, test_invitations.py, test_providers.py
+# and test_second_factor.py cover them.
+TESTED_ELSEWHERE = {
+    "join/<code>/",
+    "^accounts/password/reset/key/(?P<uidb36>[0-9a-z]+)-(?P<key>[^/]+)/$",
+    *(f"accounts/{page}/" for page in ("login", "logout", "inactive", "signup", "reauthenticate")),
+    *(f"accounts/password/{page}/" for page in ("change", "reset", "reset/sent", "reset/done")),
+    *(f"accounts/2fa/{page}/" for page in ("authenticate", "reauthenticate", "totp/activate", "totp/deactivate")),
+    *(f"accounts/2fa/{page}/" for page in ("recovery-codes", "recovery-codes/generate")),
+    *(f"accounts/{page}/" for page in ("<provider_id>/login", "oidc/login/callback", "github/login/callback")),
+}
+
+
+def prepare(world):
+    Authenticator.objects.create(user=create_user(actor=OPERATOR, username="careful"), type="totp", data={})
+    return {"invitation": ok(world.team.admin.browser.post("/v1/invitations", {}), 201)["id"]}

@@ -1,0 +1,7 @@
+from apps.accounts.mail import MAIL_JOB, send_queued_mail
+from apps.core.jobs import Run, job_handler
+
+
+@job_handler(MAIL_JOB)
+def send_mail(run: Run) -> None:
+    send_queued_mail(run.job.payload)

@@ -1,0 +1,76 @@
+from collections.abc import Mapping
+from typing import TypedDict
+from uuid import UUID
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.access.actions.joining import invite_person
+from apps.access.selectors import collection_names
+from apps.accounts.actions import revoke_invitation
+from apps.accounts.models import Invitation
+from apps.accounts.selectors import invitations
+from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.parsing import OPTIONAL, Body, Flag, Text
+from apps.api.shapes.times import iso
+
+
+class NewInvitationBody(Body):
+    email = Text(default="")
+    is_admin = Flag(default=False)
+    collection = Text(default="")
+    role = Text(default="", help_text="On that collection.")
+    self_approval = Flag(**OPTIONAL, help_text="While the site has one person: keep it on, or turn it off now.")
+
+
+class InvitationItem(TypedDict):
+    id: str
+    email: str
+    is_admin: bool
+    collection: str | None
+    role: str | None
+    invited_by: str
+    created_at: str
+    expires_at: str
+
+
+class NewInvitation(InvitationItem):
+    mailed: bool
+    link: str | None
+
+
+def _item(invitation: Invitation, names: Mapping[int, str]) -> InvitationItem:
+    return InvitationItem(
+        id=str(invitation.pk),
+        email=invitation.email,
+        is_admin=invitation.is_admin,
+        collection=names.get(invitation.collection_id or 0),
+        role=invitation.role or None,
+        invited_by=invitation.inviter.username,
+        created_at=iso(invitation.created_at),
+        expires_at=iso(invitation.expires_at),
+    )
+
+
+class Invitations(Endpoint):
+    @documented({200: list[InvitationItem]}, query=PAGING)
+    def get(self, request: Request) -> Response:
+        """List the invitations that can still be accepted."""
+        waiting, names = invitations(self.actor), collection_names(self.actor)
+        return self.page(waiting, lambda rows: [_item(invitation, names) for invitation in rows])
+
+    @documented({201: NewInvitation}, NewInvitationBody)
+    def post(self, request: Request) -> Response:
+        """Invite someone. A token invites only by mail, never an admin, and is not given the link."""
+        invited = invite_person(actor=self.actor, **self.body(NewInvitationBody))
+        link = self.absolute(invited.path) if invited.path else None
+        item = _item(invited.invitation, collection_names(self.actor))
+        return Response({**item, "mailed": invited.is_mailed, "link": link}, status=201)
+
+
+class OneInvitation(Endpoint):
+    @documented({204: None})
+    def delete(self, request: Request, id: UUID) -> Response:
+        """Revoke an invitation."""
+        revoke_invitation(actor=self.actor, invitation_id=id)
+        return Response(status=204)

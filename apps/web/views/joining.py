@@ -1,0 +1,49 @@
+"""Making one's own account: by invitation, or where sign-up is open."""
+
+from collections.abc import Callable
+from typing import Any
+
+from allauth.account.utils import perform_login
+from allauth.decorators import rate_limit
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods
+
+from apps.access.actions.joining import Joined, accept_invitation, invited_collection
+from apps.accounts import actions
+from apps.accounts.selectors import get_invitation, require_open_sign_up
+from apps.core.errors import Conflict, Invalid
+from apps.web.entrance import entrance
+from apps.web.forms import WelcomeForm, cleaned
+
+
+@entrance
+@require_http_methods(["GET", "HEAD", "POST"])
+def join(request: HttpRequest, code: str) -> HttpResponse:
+    invitation = get_invitation(code)
+    context = {"invitation": invitation, "collection": invited_collection(invitation), "code": code}
+    return _create_account(request, context, lambda **chosen: accept_invitation(code=code, **chosen))
+
+
+@entrance
+@require_http_methods(["GET", "HEAD", "POST"])
+@rate_limit(action="signup")  # type: ignore[untyped-decorator]
+def sign_up(request: HttpRequest) -> HttpResponse:
+    require_open_sign_up()
+    return _create_account(request, {}, lambda **chosen: Joined(actions.sign_up(**chosen)))
+
+
+def _create_account(request: HttpRequest, context: dict[str, Any], create: Callable[..., Joined]) -> HttpResponse:
+    if request.method != "POST" or request.user.is_authenticated:
+        return render(request, "account/join.html", context)
+    try:
+        fields = cleaned(WelcomeForm(request.POST))
+        joined = create(username=fields["username"], password=fields["password"])
+    except (Invalid, Conflict) as refusal:
+        context |= {"refusal": refusal, "username": request.POST.get("username", "")}
+        return render(request, "account/join.html", context, status=refusal.status)
+    if joined.warning:
+        messages.warning(request, joined.warning)
+    signed_in: HttpResponse = perform_login(request, joined.user)
+    return signed_in

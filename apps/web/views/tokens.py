@@ -1,0 +1,64 @@
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from apps.access.selectors import collection_names, get_collection
+from apps.accounts.actions import create_token, revoke_token
+from apps.accounts.selectors import own_tokens
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Refusal
+from apps.web.account_forms import TokenForm
+from apps.web.forms import cleaned
+from apps.web.pages import page, page_of
+
+_SCOPES = {
+    Scope.READ: "Sync and read skills. Enough for an agent.",
+    Scope.FEEDBACK: "Report use and ratings.",
+    Scope.WRITE: "Propose changes, import, and create collections.",
+    Scope.REVIEW: "Approve, withdraw and release. Never give this to an agent.",
+    Scope.ADMIN: "Change members, policies and settings. Never give this to an agent.",
+}
+_LIFETIMES = {"7": "7 days", "30": "30 days", "90": "90 days", "365": "A year", "": "Never"}
+
+
+@page("GET", "POST")
+def tokens(request: HttpRequest, actor: Actor) -> HttpResponse:
+    context: dict[str, Any] = {"form": TokenForm(initial={"scopes": [Scope.READ], "days": "90"})}
+    if request.method != "POST":
+        return _render(request, actor, context)
+    form = TokenForm(request.POST)
+    try:
+        fields = cleaned(form)
+        _, context["secret"] = create_token(
+            actor=actor,
+            username=actor.name,
+            name=fields["name"],
+            scopes=fields["scopes"],
+            collection_ids=[get_collection(actor, name).pk for name in fields["collections"]] or None,
+            expires_at=form.expires_at(),
+        )
+    except Refusal as refusal:
+        return _render(request, actor, {"form": form, "refusal": refusal}, refusal.status)
+    return _render(request, actor, context)
+
+
+@page("POST")
+def revoke(request: HttpRequest, actor: Actor, id: UUID) -> HttpResponse:
+    revoke_token(actor=actor, token_id=id)
+    messages.success(request, "The token is revoked.")
+    return redirect("tokens")
+
+
+def _render(request: HttpRequest, actor: Actor, context: dict[str, Any], status: int = 200) -> HttpResponse:
+    names, shown = collection_names(actor), page_of(request, own_tokens(actor))
+    context |= {
+        "page": shown,
+        "rows": [(token, [names[pk] for pk in token.collection_ids or () if pk in names]) for token in shown],
+        "collections": sorted(names.values()),
+        "scopes": _SCOPES,
+        "lifetimes": _LIFETIMES,
+    }
+    return render(request, "account/tokens.html", context, status=status)
