@@ -19,13 +19,14 @@ from apps.api.bare.events import serve_events
 from apps.api.bare.follower import follower
 from apps.api.bare.threads import REQUEST_THREADS
 from apps.core.buffers import save_buffers
+from apps.mcp.endpoint import serve_mcp
 
 _SAVE_EVERY_SECONDS = 3
 _DRAIN_SECONDS = 10
 
 _django: Any = WSGIMiddleware(_wsgi)
 _django.executor = REQUEST_THREADS
-_BARE_ROUTES: dict[str, ASGIApp] = {"/v1/events": serve_events}
+_BARE_ROUTES: dict[str, ASGIApp] = {"/v1/events": serve_events, "/mcp": serve_mcp, "/mcp/": serve_mcp}
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:

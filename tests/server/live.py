@@ -24,8 +24,8 @@ def port():
     return listener.getsockname()[1]
 
 
-def send(caller, method, path, body=None, headers=None, to_port=None):
-    connection = HTTPConnection("127.0.0.1", to_port or port(), timeout=PATIENCE)
+def send(caller, method, path, body=None, headers=None):
+    connection = HTTPConnection("127.0.0.1", port(), timeout=PATIENCE)
     credential = {"Authorization": f"Bearer {caller.secret}"} if caller.secret else {}
     content = body if isinstance(body, bytes | None) else json.dumps(body)
     connection.request(method, path, content, {**credential, **(headers or {})})
@@ -64,7 +64,7 @@ class Stream:
         return self._events.get(timeout=PATIENCE)
 
     def so_far(self):
-        """What was sent about all that has been committed. It waits for a keep-alive, so use `quick_pings`."""
+        """What was sent about all that has been committed. It waits for a keep-alive, so make those frequent."""
         from apps.api.bare.follower import follower
 
         follower._thread.submit(follower._watches.catch_up).result()

@@ -1,0 +1,59 @@
+"""`/mcp`. Every request stands alone, so any worker can answer it."""
+
+import importlib
+from functools import cache
+from types import ModuleType
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.http.request import split_domain_port, validate_host
+from starlette.types import Receive, Scope, Send
+
+from apps.api.addresses import site_address
+from apps.api.bare.callers import Caller, authenticate, checked_request, failure_response
+from apps.api.bare.threads import in_thread
+from apps.core.errors import Forbidden, Unauthenticated
+from apps.oauth.terms import SCOPES
+
+
+async def serve_mcp(scope: Scope, receive: Receive, send: Send) -> None:
+    try:
+        request = checked_request(scope)
+        _check_origin(request)
+        caller = await in_thread(lambda: _admit(request))
+    except Unauthenticated as refusal:
+        return await failure_response(refusal, {"WWW-Authenticate": _challenge(request, refusal)})(scope, receive, send)
+    except Exception as error:  # noqa: BLE001
+        return await failure_response(error)(scope, receive, send)
+    await _transport().serve(caller, scope, receive, send)
+
+
+def _admit(request: HttpRequest) -> Caller:
+    caller = authenticate(request)
+    _transport()  # Here, so that the import does not stop the event loop.
+    return caller
+
+
+@cache
+def _transport() -> ModuleType:
+    """The SDK takes a second to import, which a site that never uses MCP should not pay at every start."""
+    return importlib.import_module("apps.mcp.transport")
+
+
+def _check_origin(request: HttpRequest) -> None:
+    """The specification's guard against a web page that reaches a server on its visitor's network."""
+    if origin := request.headers.get("Origin"):
+        try:
+            host = split_domain_port(urlsplit(origin).netloc)[0]
+        except ValueError:
+            host = ""
+        if not host or not validate_host(host, settings.ALLOWED_HOSTS):
+            raise Forbidden("A page from another site may not call this server.")
+
+
+def _challenge(request: HttpRequest, refusal: Unauthenticated) -> str:
+    """From this header alone, a client finds out how to sign its user in."""
+    metadata = f"{site_address(request)}/.well-known/oauth-protected-resource/mcp"
+    error = 'error="invalid_token", ' if refusal.code == "INVALID_TOKEN" else ""
+    return f'Bearer {error}resource_metadata="{metadata}", scope="{" ".join(SCOPES)}"'

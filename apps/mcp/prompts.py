@@ -1,0 +1,45 @@
+"""Skills as prompts, which clients offer to people as commands."""
+
+import mcp_types as types
+
+from apps.core.errors import Forbidden
+from apps.mcp.invocation import argument_hint, is_for_users
+from apps.mcp.tools.reading import loaded_text
+from apps.mcp.visit import VERSION_KEY, Visit
+
+_PROMPTS_A_PAGE = 1000
+_ARGUMENT = "arguments"
+
+
+def list_prompts(visit: Visit, params: types.PaginatedRequestParams) -> types.ListPromptsResult:
+    skills, cursor = visit.page(params.cursor, _PROMPTS_A_PAGE)
+    prompts = [
+        types.Prompt(
+            name=skill.skill.name,
+            description=revision.description,
+            arguments=[
+                types.PromptArgument(
+                    name=_ARGUMENT, description=argument_hint(revision) or "What to use it on.", required=False
+                )
+            ],
+            _meta={VERSION_KEY: skill.version.number},
+        )
+        for skill in skills
+        if is_for_users(revision := skill.version.revision)
+    ]
+    return types.ListPromptsResult(prompts=prompts, next_cursor=cursor)
+
+
+def get_prompt(visit: Visit, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+    skill = visit.skill(params.name)
+    if not is_for_users(skill.version.revision):
+        raise Forbidden(f"{skill.skill.name} sets user-invocable to false, so it is not a prompt.")
+    text = loaded_text(visit, skill, "user")
+    # Delivered text is never rewritten, so the arguments follow it instead of replacing $ARGUMENTS.
+    if given := (params.arguments or {}).get(_ARGUMENT):
+        text += f"\n\nARGUMENTS: {given}"
+    return types.GetPromptResult(
+        description=skill.version.revision.description,
+        messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))],
+        _meta={VERSION_KEY: skill.version.number},
+    )

@@ -1,0 +1,89 @@
+"""The SDK's server. Its handlers are plain functions of a Visit, which run on the request threads."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import mcp_types as types
+from django.conf import settings
+from mcp.extensions.skills.server import Skills
+from mcp.server import apply_extensions
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.server.lowlevel.server import NotificationOptions, Server
+from mcp.server.models import InitializationOptions
+from mcp.shared.exceptions import MCPError
+
+from apps.api.bare.threads import in_thread
+from apps.api.errors import as_refusal
+from apps.mcp import changes, prompts, resources, tools
+from apps.mcp.instructions import instructions
+from apps.mcp.visit import VISIT, Visit
+
+Result = TypeVar("Result")
+Context = ServerRequestContext[Any, Any]
+
+
+class _Server(Server[Any]):
+    def create_initialization_options(self, *given: Any, **named: Any) -> InitializationOptions:
+        """The SDK assumes that a stateless server has no stream for the older revisions."""
+        every_list = NotificationOptions(prompts_changed=True, resources_changed=True, tools_changed=True)
+        return super().create_initialization_options(every_list)
+
+
+def _visit(context: Context) -> Visit:
+    assert context.request
+    visit: Visit = context.request.scope[VISIT]
+    return visit
+
+
+@contextmanager
+def _as_protocol_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        refusal = as_refusal(error)
+        code = types.INVALID_PARAMS if refusal.status < 500 else types.INTERNAL_ERROR
+        raise MCPError(code, refusal.message, {"code": refusal.code}) from error
+
+
+def _threaded(handle: Callable[[Visit, Any], Result]) -> Callable[[Context, Any], Awaitable[Result]]:
+    async def handler(context: Context, params: Any) -> Result:
+        with _as_protocol_errors():
+            return await in_thread(lambda: handle(_visit(context), params))
+
+    return handler
+
+
+async def _listen(context: Context, params: types.SubscriptionsListenRequestParams) -> types.SubscriptionsListenResult:
+    with _as_protocol_errors():
+        return await changes.listen(_visit(context).caller, context, params)
+
+
+async def _introduce(context: Context, call_next: CallNext) -> HandlerResult:
+    """Learn the client's name, and answer its greeting with instructions that fit this caller."""
+    client = (context.params or {}).get("clientInfo") or (context.meta or {}).get(types.CLIENT_INFO_META_KEY)
+    if isinstance(client, Mapping):
+        _visit(context).introduced_as = str(client.get("name") or "mcp")[:64]
+    result = await call_next(context)
+    if context.method in ("initialize", "server/discover") and isinstance(result, dict):
+        result["instructions"] = await _threaded(lambda visit, params: instructions(visit))(context, None)
+    return result
+
+
+server = _Server(
+    "SkillNote",
+    version=settings.VERSION,
+    get_tool_input_schema=lambda name: None,  # No argument travels in a header. Unset, each call would list the tools.
+    on_list_tools=_threaded(tools.list_tools),
+    on_call_tool=_threaded(tools.call_tool),
+    on_list_prompts=_threaded(prompts.list_prompts),
+    on_get_prompt=_threaded(prompts.get_prompt),
+    on_list_resources=_threaded(resources.list_resources),
+    on_list_resource_templates=_threaded(resources.list_templates),
+    on_read_resource=_threaded(resources.read_resource),
+    on_subscriptions_listen=_listen,
+)
+server.middleware.append(_introduce)
+apply_extensions(
+    server, [Skills(list_skills=_threaded(resources.list_skills), get_skill=_threaded(resources.get_skill))]
+)

@@ -1,0 +1,119 @@
+"""The tools that reach a library of any size."""
+
+import base64
+
+from mcp_types import CallToolResult, ContentBlock, EmbeddedResource, ImageContent, TextContent
+from pydantic import Field
+
+from apps.core.errors import Forbidden, Invalid, Unavailable
+from apps.mcp.files import contents_of, get_file, text_in, type_of
+from apps.mcp.invocation import is_for_models, is_for_users
+from apps.mcp.tools.rating import reminder
+from apps.mcp.tools.terms import Arguments, said
+from apps.mcp.visit import VERSION_KEY, Visit, checked_line
+from apps.publishing.models import Publication
+from apps.versioning.revisions import bodies_of, files_of
+from skillnote.format.paths import SKILL_MD
+
+_MOST_RESULTS = 50
+_MOST_LISTED_FILES = 100
+_MOST_CHARACTERS = 200_000
+_IMAGES = ("image/gif", "image/jpeg", "image/png", "image/webp")
+
+
+class Search(Arguments):
+    """Find the team's skills for a task, best first. Search before you start work that a skill may cover, then call
+    load_skill on the one that fits."""
+
+    query: str = Field(max_length=2000)
+    """The task, or a few words about it. Empty lists skills by name."""
+    limit: int = Field(10, ge=1, le=_MOST_RESULTS)
+    """How many results; 10 if left out."""
+
+
+class Load(Arguments):
+    """Get a skill's approved instructions, with its version and the list of its other files."""
+
+    name: str
+    """The skill's name."""
+
+
+class Read(Arguments):
+    """Read one file of a skill, such as a reference or script that its instructions mention."""
+
+    name: str
+    """The skill's name."""
+    path: str
+    """The file's path within the skill, such as references/style.md."""
+    offset: int = Field(0, ge=0)
+    """For a long text, the character to start at."""
+
+
+def search_skills(visit: Visit, arguments: Search) -> CallToolResult:
+    if not visit.selection.names_by_id and visit.unavailable:
+        raise Unavailable(visit.unavailable)
+    query, spare = checked_line(arguments.query).strip(), arguments.limit + _MOST_RESULTS  # Some are for people only.
+    if query:
+        words = query.lower().split()
+        texts = {skill: f"{skill.skill.name} {skill.version.revision.description}".lower() for skill in visit.skills()}
+        scores = {skill: sum(word in text for word in words) for skill, text in texts.items()}
+        found = sorted(filter(scores.get, scores), key=scores.__getitem__, reverse=True)
+    else:
+        found = list(visit.skills()[:spare])
+    lines = [
+        f"- {skill.skill.name} (version {skill.version.number}): {' '.join(skill.version.revision.description.split())}"
+        for skill in found
+        if is_for_models(skill.version.revision)
+    ]
+    if not lines:
+        return said("No skill matches." if query else "This connection has no skills.", visit.unavailable)
+    return said("\n".join(lines[: arguments.limit]), "Call load_skill with a name.", visit.unavailable)
+
+
+def load_skill(visit: Visit, arguments: Load) -> CallToolResult:
+    skill = visit.skill(arguments.name)
+    _require_for_models(skill)
+    return said(loaded_text(visit, skill, "model"), _meta={VERSION_KEY: skill.version.number})
+
+
+def loaded_text(visit: Visit, skill: Publication, invoked_by: str) -> str:
+    """The body as it was approved, between a heading and what the agent can do next. It counts as a use."""
+    name, revision = skill.skill.name, skill.version.revision
+    parts = [f"# {name} (version {skill.version.number})", bodies_of([revision])[revision.digest]]
+    paths = [file.path for file in files_of(revision) if file.path != SKILL_MD] if revision.file_count > 1 else []
+    after = [reminder(visit, skill)]
+    if paths:
+        more = [f"and {len(paths) - _MOST_LISTED_FILES} more"] if len(paths) > _MOST_LISTED_FILES else []
+        listed = "".join(f"\n- {path}" for path in paths[:_MOST_LISTED_FILES] + more)
+        after.insert(0, f"The other files of {name} are not on disk. Get one with read_skill_resource:{listed}")
+    visit.count_load(skill, invoked_by)
+    return "\n\n".join([*parts, *(["---", *filter(None, after)] if any(after) else [])])
+
+
+def read_skill_resource(visit: Visit, arguments: Read) -> CallToolResult:
+    skill = visit.skill(arguments.name)
+    file = get_file(skill, arguments.path)
+    if file.path == SKILL_MD:  # Its other files stay readable, for when a person has started the skill.
+        _require_for_models(skill)
+    heading, content = f"{skill.skill.name} (version {skill.version.number}), {file.path}", file.read()
+    block: ContentBlock
+    if (text := text_in(content)) is not None:
+        start, end = arguments.offset, min(arguments.offset + _MOST_CHARACTERS, len(text))
+        if start > len(text):
+            raise Invalid(f"{heading} has only {len(text):,} characters.")
+        if start or end < len(text):
+            heading += f", characters {start} to {end} of {len(text)}"
+        if end < len(text):
+            heading += f" (call again with offset {end} for more)"
+        block = TextContent(text=text[start:end])
+    elif (kind := type_of(file.path)) and kind in _IMAGES:
+        block = ImageContent(data=base64.b64encode(content).decode(), mime_type=kind)
+    else:
+        block = EmbeddedResource(resource=contents_of(skill.skill.name, file.path, content))
+    return CallToolResult(content=[TextContent(text=f"{heading}:"), block], _meta={VERSION_KEY: skill.version.number})
+
+
+def _require_for_models(skill: Publication) -> None:
+    if not is_for_models(skill.version.revision):
+        how = " Ask the user to run it as a prompt." if is_for_users(skill.version.revision) else ""
+        raise Forbidden(f"{skill.skill.name} sets disable-model-invocation, so a model may not load it.{how}")

@@ -1,0 +1,169 @@
+"""`manage_skill`: it turns a call into a proposal, and says what became of it."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from django.conf import settings
+from django.urls import reverse
+from mcp_types import CallToolResult
+
+from apps.access.models import Role
+from apps.access.selectors import collections_for, find_collection
+from apps.authoring.actions import create_as_agent, delete_as_agent, propose_as_agent
+from apps.authoring.edits import Edit, FileEdit
+from apps.authoring.models import Change
+from apps.authoring.outcomes import Outcome, Written
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Invalid, Refusal, refusing_bad_format
+from apps.core.models import SiteSettings
+from apps.mcp.files import checked_path, text_in
+from apps.mcp.tools.terms import Arguments, said
+from apps.mcp.visit import Visit, checked_line
+from apps.publishing.standing import State
+from skillnote.format.paths import SKILL_MD, repair_name
+from skillnote.format.skill import load_files
+from skillnote.format.tree import File
+
+_NEEDS = {
+    "create": ("content",),
+    "edit": ("content",),
+    "patch": ("old_string", "new_string"),
+    "delete": (),
+    "write_file": ("content",),
+    "remove_file": ("path",),
+}
+
+
+class Manage(Arguments):
+    """Propose a new skill, or a change to one, when you have learned something that the team's agents should know.
+    It goes through review: the result says whether it is live, waiting or refused, so tell the user which. Further
+    calls on the same skill add to your waiting change, and read its files, not the live ones."""
+
+    action: Literal["create", "edit", "patch", "delete", "write_file", "remove_file"]
+    """create: a new skill, from content. edit: replace its SKILL.md with content. patch: replace old_string with
+    new_string. delete: archive it. write_file: add or replace the file at path. remove_file: remove that file."""
+    name: str
+    """The skill's name: lower-case letters, digits and hyphens."""
+    collection: str = ""
+    """For create: the collection that will hold it. May be left out if you can write to only one."""
+    content: str = ""
+    """The whole file. A SKILL.md starts with YAML frontmatter that has name and description."""
+    path: str = SKILL_MD
+    """The file within the skill; SKILL.md if left out."""
+    old_string: str = ""
+    """For patch: the exact text to replace. It must occur once, unless replace_all is set."""
+    new_string: str = ""
+    """For patch: what takes its place."""
+    replace_all: bool = False
+    """For patch: replace every occurrence."""
+    executable: bool = False
+    """For write_file: whether the file is a program."""
+    note: str = ""
+    """Why, for the reviewer."""
+
+
+def may_write(actor: Actor, switches: SiteSettings) -> bool:
+    return actor.has(Scope.WRITE) and switches.agents_author
+
+
+def manage_skill(visit: Visit, arguments: Manage) -> CallToolResult:
+    actor, note = visit.actor, arguments.note
+    try:
+        actor.require(Scope.WRITE)
+        name = checked_line(arguments.name).strip()
+        given = arguments.model_fields_set
+        if missing := [needed for needed in _NEEDS[arguments.action] if needed not in given]:
+            raise Invalid(f"{arguments.action} needs {' and '.join(missing)}.")
+        if arguments.action == "create":
+            return _create(visit, name, arguments)
+        if arguments.action == "delete":
+            return _report(visit, delete_as_agent(actor=actor, name=name, note=note))
+        written = propose_as_agent(actor=actor, name=name, editor=lambda read: _edit(arguments, read), note=note)
+        return _report(visit, written)
+    except Refusal as refusal:
+        return _result(Outcome.REFUSED, f"Refused, and nothing was changed: {refusal.message}", [], code=refusal.code)
+
+
+def _create(visit: Visit, name: str, arguments: Manage) -> CallToolResult:
+    if checked_path(arguments.path) != SKILL_MD:
+        raise Invalid(f"create takes the skill's {SKILL_MD}. Add other files afterwards, with write_file.")
+    with refusing_bad_format():
+        content = load_files([File.from_bytes(SKILL_MD, arguments.content.encode())], settings.LIMITS, name)
+    if content.name != repair_name(name):
+        raise Invalid(f"The name is {name}, but the frontmatter says {content.name}. Make them the same.")
+    collection = checked_line(arguments.collection).strip() or _only_collection(visit)
+    is_new = find_collection(visit.actor, collection) is None
+    written = create_as_agent(actor=visit.actor, content=content, collection_name=collection, note=arguments.note)
+    made = f"there was no collection named {collection}, so it was created, with you as its only member"
+    return _report(visit, written, *([made] if is_new else []))
+
+
+def _only_collection(visit: Visit) -> str:
+    writable = collections_for(visit.actor, Role.EDITOR).order_by("name")
+    if visit.reads and visit.caller.listed("collections"):
+        writable = writable.filter(pk__in=visit.selection.names_by_id)
+    names = list(writable.values_list("name", flat=True)[:20])
+    if len(names) != 1:
+        choices = f"You can write to {', '.join(names)}." if names else "You are an editor of none here."
+        raise Invalid(f"create needs a collection. {choices}")
+    return names[0]
+
+
+def _edit(arguments: Manage, read: Callable[[str], File]) -> Edit:
+    path = checked_path(arguments.path)
+    if arguments.action == "remove_file":
+        return Edit(files={path: None})
+    text = _patched(read(path), arguments) if arguments.action == "patch" else arguments.content
+    executable = arguments.executable if "executable" in arguments.model_fields_set else None
+    return Edit(files={path: FileEdit(File.from_bytes(path, text.encode()), executable)})
+
+
+def _patched(file: File, arguments: Manage) -> str:
+    text, old, new = text_in(file.read()), arguments.old_string, arguments.new_string
+    if text is None:
+        raise Invalid(f"{file.path} is not UTF-8 text, so it cannot be patched.")
+    if not old:
+        raise Invalid("old_string is empty. To replace the whole file, use edit or write_file.")
+    if "\r\n" in text and "\r" not in old + new and text.count("\n") == text.count("\r\n"):
+        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")  # A model cannot see a file's line endings.
+    count = text.count(old)
+    if count == 0:
+        raise Invalid(f"old_string does not occur in {file.path}. It must match exactly, with its white space.")
+    if count > 1 and not arguments.replace_all:
+        raise Invalid(f"old_string occurs {count} times in {file.path}. Give more of the text, or set replace_all.")
+    with refusing_bad_format():
+        size = len(text) + count * (len(new) - len(old))
+        settings.LIMITS.check("file_bytes", size, "the patched file would be too large", file.path)
+    return text.replace(old, new)
+
+
+def _report(visit: Visit, written: Written, *more: str) -> CallToolResult:
+    standing, change = written.standing, written.change
+    name, messages = standing.skill.name, [*written.messages, *more]
+    if change and written.is_waiting:
+        link = visit.address(reverse("change", args=[change.pk]))
+        what = f"archiving {name}" if change.kind == Change.Kind.ARCHIVE else f"the change to {name}"
+        if written.outcome is Outcome.BLOCKED:
+            text = f"Blocked: the checks stopped {what}, and no agent receives it. Mend it with another call: {link}"
+        else:
+            text = f"Waiting for review: {what} takes effect only when a person approves it, at {link}"
+        return _result(written.outcome, text, messages, skill=name, change=str(change.pk), url=link)
+    if standing.state is State.LIVE:
+        verdict, state = "Live", f"agents receive version {standing.number} of {name}"
+    else:
+        verdict, state = "Done", f"{name} is {standing.state}, so no agent receives it"
+    if written.outcome is Outcome.UNCHANGED:
+        verdict = "Unchanged"
+    return _result(
+        written.outcome, f"{verdict}: {state}.", messages, skill=name, state=standing.state, version=standing.number
+    )
+
+
+def _result(outcome: Outcome, text: str, messages: list[str], **facts: Any) -> CallToolResult:
+    """Some clients show a model only the structured part, so it says all that the text does."""
+    return said(
+        text,
+        "\n".join(f"- {message}" for message in messages),
+        is_error=outcome in (Outcome.REFUSED, Outcome.BLOCKED),
+        structured_content={"outcome": outcome, "summary": text, "messages": messages, **facts},
+    )
