@@ -1,25 +1,17 @@
 from typing import Any
 
+from django import forms
 from django.contrib import admin
-from django.db.models import Model
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
-from apps.core.models import Event, Job
+from apps.core import actions
+from apps.core.admin_operations import Operation, ReadOnlyAdmin
+from apps.core.models import SWITCHES, Event, Job, SiteSettings
 
+__all__ = ["Operation", "ReadOnlyAdmin"]
 
-class ReadOnlyAdmin(admin.ModelAdmin[Any]):
-    """Saving a form here would go round the actions, and so round review and the audit log."""
-
-    actions = None
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
-        return False
+admin.site.index_template = "admin/home.html"
 
 
 @admin.register(Event)
@@ -29,7 +21,52 @@ class EventAdmin(ReadOnlyAdmin):
     search_fields = ("actor_name", "subject")
 
 
+class CancelJob(Operation[Job]):
+    slug, label = "cancel", "Cancel the job"
+    explanation = "A running job stops when it next reports progress. What it has done so far stays."
+    is_destructive = True
+
+    @classmethod
+    def is_offered(cls, row: Job) -> bool:
+        return row.finished_at is None
+
+    def run(self) -> str:
+        actions.cancel_job(actor=self.actor, job_id=self.row.pk)
+        return "The job is cancelled."
+
+
 @admin.register(Job)
 class JobAdmin(ReadOnlyAdmin):
-    list_display = ("id", "kind", "state", "attempts", "created_at", "finished_at")
+    list_display = ("kind", "state", "progress", "attempts", "created_at", "finished_at", "error")
+    fields = ("id", *list_display, "due_at")  # Not the payload, which may hold a credential.
     list_filter = ("state", "kind")
+    ordering = ("-created_at",)
+    row_operations = (CancelJob,)
+
+    def progress(self, job: Job) -> str:
+        return f"{job.done:,} of {job.total:,}" if job.total else "-"
+
+
+class EditSiteSettings(Operation[SiteSettings]):
+    slug, label = "edit", "Change the settings"
+
+    def __init__(self, request: HttpRequest, row: SiteSettings) -> None:
+        super().__init__(request, row)
+        for name, field in forms.fields_for_model(SiteSettings, SWITCHES).items():
+            field.show_hidden_initial = True  # So that a page left open does not undo what another admin has set.
+            self.fields[name] = field
+
+    def starting_values(self) -> dict[str, Any]:
+        return {name: getattr(self.row, name) for name in SWITCHES}
+
+    def run(self) -> str:
+        actions.update_site_settings(actor=self.actor, **{name: self.cleaned_data[name] for name in self.changed_data})
+        return "The settings are saved."
+
+
+@admin.register(SiteSettings)
+class SiteSettingsAdmin(ReadOnlyAdmin):
+    row_operations = (EditSiteSettings,)
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        return redirect(self.address("edit", self.get_queryset(request).get()))

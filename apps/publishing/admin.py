@@ -1,16 +1,52 @@
 from django.contrib import admin
+from django.db.models import F, QuerySet
+from django.http import HttpRequest
 
-from apps.core.admin import ReadOnlyAdmin
+from apps.core.admin import Operation, ReadOnlyAdmin
+from apps.publishing import actions
 from apps.publishing.models import Version, Withdrawal
+from apps.versioning.models import SkillName
 
 
 @admin.register(Version)
 class VersionAdmin(ReadOnlyAdmin):
-    list_display = ("skill", "number", "author", "approvers", "created_at")
+    list_display = ("skill", "number", "author", "approved_by", "created_at")
+    fields = (*list_display, "revision", "policy", "note", "rolled_back_to")
     list_select_related = ("skill", "author")
     search_fields = ("skill__name",)
+
+    def approved_by(self, version: Version) -> str:
+        return ", ".join(version.approvers) or "-"
 
 
 @admin.register(Withdrawal)
 class WithdrawalAdmin(ReadOnlyAdmin):
-    list_display = ("revision", "reason", "created_at")
+    list_display = ("revision", "revision__name", "reason", "created_at")
+    list_select_related = ("revision",)
+    ordering = ("-created_at",)
+
+
+class FreeSkillName(Operation[SkillName]):
+    slug, label = "free", "Free the name"
+    explanation = (
+        "Anyone may then take it, and a project that still pins it would receive their skill. "
+        "An archived skill that loses its own name cannot come back."
+    )
+    is_destructive = True
+
+    def run(self) -> str:
+        actions.free_skill_name(actor=self.actor, name=self.row.name)
+        return f"The name {self.row.name} is free."
+
+
+@admin.register(SkillName)
+class ReservedSkillNameAdmin(ReadOnlyAdmin):
+    title = "Names reserved by renamed and archived skills"
+    list_display = ("name", "skill")
+    list_select_related = ("skill",)
+    search_fields = ("name",)
+    ordering = ("name",)
+    row_operations = (FreeSkillName,)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[SkillName]:
+        return super().get_queryset(request).exclude(name=F("skill__name"), skill__publication__archived_at=None)
