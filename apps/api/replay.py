@@ -15,6 +15,8 @@ from apps.core.actor import Actor
 from apps.core.idempotency import begin_request, finish_request
 from apps.core.models import IdempotentRequest
 
+_SHOWN_ONCE = ("link", "secret", "token")
+
 logger = logging.getLogger(__name__)
 
 
@@ -32,12 +34,12 @@ def begin(actor: Actor, request: Request) -> IdempotentRequest:
 
 
 def finish(row: IdempotentRequest, response: Response) -> None:
-    """A skill's text is not kept, since it may be withdrawn before the replay; nor is a token's secret."""
+    """A skill's text is not kept, since it may be withdrawn before the replay; nor is a secret."""
     reply = response.data
     if _is_skill(reply):
         reply = {**reply, **WITHOUT_TEXT}
-    elif isinstance(reply, dict) and "token" in reply:
-        reply = {**reply, "token": None}
+    elif isinstance(reply, dict):
+        reply = {key: None if key in _SHOWN_ONCE else value for key, value in reply.items()}
     try:
         finish_request(row, response.status_code, reply)
     except DatabaseError:

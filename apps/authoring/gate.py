@@ -48,7 +48,9 @@ class Gate:
         """A release that was proposed to go live no longer does once a higher one has passed it."""
         if self.label is None or self.change.kind == Change.Kind.RELEASE or not self.change.is_waiting:
             return self.change.kind == Change.Kind.RELEASE
-        return not would_lead(self.label, self.standing.skill.releases.select_related("revision__withdrawal"))
+        listed = getattr(self.standing.skill, "listed_releases", None)  # A list of changes reads them all at once.
+        releases = self.standing.skill.releases.select_related("revision__withdrawal") if listed is None else listed
+        return not would_lead(self.label, releases)
 
     @cached_property
     def verdict(self) -> Verdict:

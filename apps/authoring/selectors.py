@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
 
 from apps.access.models import Role
 from apps.access.policy import strictest_policy
@@ -12,6 +12,7 @@ from apps.authoring.gate import Gate
 from apps.authoring.models import Approval, Change, Draft, Participant, ReviewComment
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Forbidden, Invalid, NotFound
+from apps.publishing.models import Release
 from apps.publishing.selectors import lock_standing
 from apps.publishing.standing import WITH_STANDING, Standing
 from apps.versioning.blobs import stored_files
@@ -31,7 +32,8 @@ def _within_roles(actor: Actor) -> QuerySet[Change]:
 def changes(actor: Actor, states: Sequence[str] = (), collection: str = "", skill: str = "") -> QuerySet[Change]:
     """Oldest first. Others' unreviewed text is for people who review, so a token without that scope gets none."""
     actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
-    found = _within_roles(actor).select_related(*_RELATED).order_by("created_at", "pk")
+    releases = Prefetch("skill__releases", Release.objects.select_related("revision__withdrawal"), "listed_releases")
+    found = _within_roles(actor).select_related(*_RELATED).prefetch_related(releases).order_by("created_at", "pk")
     if not actor.has(Scope.REVIEW):
         found = found.filter(pk__in=Participant.objects.filter(user_id=actor.require_user()).values("change_id"))
     if unknown := set(states) - set(Change.State.values):

@@ -38,6 +38,7 @@ def serve(host: str, port: int, workers: int) -> int:
     environment = {
         **os.environ,
         "SKILLNOTE_DATA_DIR": str(settings.DATA_DIR),
+        "SKILLNOTE_ANNOUNCED_URL": url,  # For links that the worker sends, where SKILLNOTE_URL is not set.
         "SKILLNOTE_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, "*" if any_name else shown_host]),
     }
     # Celery imports from its working directory, where a user's own `apps` folder would shadow ours.
