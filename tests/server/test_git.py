@@ -10,6 +10,7 @@ from dulwich.object_store import MemoryObjectStore, iter_tree_contents
 from dulwich.objects import Blob, Commit
 from dulwich.protocol import Protocol, pkt_line
 
+from apps.authoring.actions import purge_file
 from apps.core.kept import Kept
 from apps.packaging import history, selectors
 from apps.packaging.models import Packing
@@ -103,6 +104,18 @@ def test_no_object_id_yields_what_was_taken_back(team, method, path, body, gone)
     after = fetched(team.reader)
     assert [commit.parents for commit in of_kind(after, Commit)] == [[]]
     assert [word for word in [*gone, b"STAYS"] if word in text_in(after)] == [b"STAYS"]
+
+
+def test_a_purge_leaves_nothing_of_an_earlier_version(team):
+    team.publish("notes", "LEAK\n")
+    head(team.reader)
+    leaked = ok(team.reader.get("/v1/skills/notes"))
+    ok(team.reviewer.approve(proposed(team.editor.edit("MENDED\n"))))
+    assert b"LEAK" in text_in(fetched(team.reader))
+    purge_file(actor=team.admin.actor, sha256=leaked["files"][0]["sha256"], reason="Leak.")
+    after = fetched(team.reader)
+    assert (len(of_kind(after, Commit)), b"LEAK" in text_in(after), b"MENDED" in text_in(after)) == (1, False, True)
+    assert not Packing.objects.filter(pk=leaked["digest"]).exists()
 
 
 def test_a_link_shares_what_is_live_and_never_its_past(team):

@@ -51,16 +51,17 @@ class Registry:
 
 
 class Machine:
-    """A developer's home and project, where clients run with nothing inherited."""
+    """A developer's home and project, where clients run with nothing inherited, and know of no server but `site`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, site):
+        self._site = site
         self.home, self.project = folder / "home", folder / "project"
         self.project.mkdir(parents=True)
 
     def attempt(self, *command, cwd=None):
         return subprocess.run(
             [str(word) for word in command],
-            env=client_environment(self.home),
+            env=client_environment(self.home, ANTHROPIC_BASE_URL=self._site.url),
             cwd=cwd or self.project,
             stdin=subprocess.DEVNULL,
             capture_output=True,

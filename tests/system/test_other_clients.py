@@ -18,8 +18,8 @@ def registry(shared_site):
 
 
 @pytest.fixture
-def machine(tmp_path):
-    return Machine(tmp_path)
+def machine(tmp_path, shared_site):
+    return Machine(tmp_path, shared_site)
 
 
 def folder(name, body, executable=True, **options):
@@ -105,6 +105,12 @@ def claude_plugin(machine, plugin):
     return Path(listed["installPath"])
 
 
+def claude_skills(machine):
+    """What a session starts with. With no key it then stops, before it would call a model."""
+    started = machine.attempt("claude", "-p", "hi", "--output-format=stream-json", "--verbose").stdout
+    return next(event for event in map(json.loads, started.splitlines()) if event.get("subtype") == "init")["skills"]
+
+
 def test_claude_code_installs_and_updates_past_a_restart(registry, machine):
     def updated():
         machine.run("claude", "plugin", "marketplace", "update", "skillnote-agent-skills")
@@ -127,6 +133,7 @@ def test_claude_code_installs_and_updates_past_a_restart(registry, machine):
 
     registry.withdraw("cc-gone")
     assert [path.name for path in updated().iterdir()] == ["cc-kept"]
+    assert [name for name in claude_skills(machine) if ":cc-" in name] == ["agent-skills:cc-kept"]
     assert (first / "skills/cc-gone/SKILL.md").exists()  # What docs/channels.md warns of.
     registry.withdraw("cc-kept")
     assert not updated().exists()
@@ -145,6 +152,13 @@ def test_claude_code_installs_one_skill_from_the_json_marketplace(registry, mach
     machine.run("claude", "plugin", "marketplace", "update", "listed")
     machine.run("claude", "plugin", "update", "single@listed")
     assert read_tree(claude_plugin(machine, "single@listed")).items() >= folder("single", "Two.\n").items()
+
+    installed = claude_plugin(machine, "single@listed")
+    assert "single:single" in claude_skills(machine)
+    registry.withdraw("single")
+    machine.run("claude", "plugin", "marketplace", "update", "listed")
+    assert "single:single" not in claude_skills(machine)
+    assert (installed / "SKILL.md").exists()  # What docs/channels.md warns of.
 
 
 def test_codex_installs_and_upgrades_past_a_restart(registry, machine):
