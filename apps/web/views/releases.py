@@ -15,7 +15,7 @@ from apps.authoring.selectors import changes
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Forbidden, Invalid, NotFound, Refusal
 from apps.publishing import actions
-from apps.publishing.labels import STABLE, Label, checked_label, choose, precedence
+from apps.publishing.labels import STABLE, Label, checked_label, choose, is_stable, precedence
 from apps.publishing.models import Release
 from apps.publishing.pins import releases_of
 from apps.publishing.selectors import history, require_on_home
@@ -27,7 +27,7 @@ from apps.web.pages import go_to_outcome, page, page_of
 _OFFERED_VERSIONS = 50
 _SAID = {
     Release.Status.ACTIVE: "Release {} is active.",
-    Release.Status.YANKED: "Release {} is yanked. Only exact pins receive it.",
+    Release.Status.YANKED: "Release {} is yanked. Ranges and channels pass over it.",
     Release.Status.WITHDRAWN: "Release {} is withdrawn. Every agent loses its content on its next sync.",
 }
 
@@ -95,8 +95,12 @@ def _publish(request: HttpRequest, actor: Actor, name: str, label: Label, bundle
     written = publish_release(actor=actor, content=content, label=label)
     if written.is_waiting:
         return go_to_outcome(request, written)
-    said = {Outcome.UNCHANGED: "exists already, with this content", Outcome.LIVE: "is made, and is live"}
-    messages.success(request, f"Release {label.name} {said.get(written.outcome, 'is made. What is live stays')}.")
+    if written.outcome is Outcome.UNCHANGED:
+        messages.info(request, f"Release {label.name} already has this content.")
+    elif written.outcome is Outcome.LIVE and written.standing.state is State.LIVE:
+        messages.success(request, f"Released as {label.name}, which is now live.")
+    else:
+        messages.success(request, f"Released as {label.name}. It did not go live.")
     for warning in written.messages:
         messages.warning(request, warning)
     return redirect("releases", name)
@@ -109,7 +113,7 @@ def _tab(request: HttpRequest, actor: Actor, name: str) -> dict[str, Any]:
     channels = sorted({release.channel for release in listed} - {STABLE})
     versions = history(actor, standing).filter(revision__withdrawal=None)[:_OFFERED_VERSIONS] if can_review else []
     waiting = changes(actor, Change.WAITING).filter(skill=standing.skill)
-    highest = max((precedence(release.name) for release in listed), default=None)
+    highest = max((precedence(release.name) for release in listed if is_stable(release)), default=None)
     return {
         "standing": standing,
         "page": shown,
