@@ -1,10 +1,36 @@
 from django.urls import path
 
-from apps.api.routes import accounts, devices, imports, insight, notifications, releases, review, site, skills
+from apps.api.routes import (
+    accounts,
+    connector,
+    devices,
+    evals,
+    imports,
+    insight,
+    lessons,
+    notifications,
+    releases,
+    review,
+    site,
+    skills,
+)
 from apps.api.views.site import health, openapi
 
 # Releases come last: `skills/<slug>/<version>/download` would also match a skill's other routes.
-_SUBJECTS = (skills, review, accounts, site, imports, devices, insight, notifications, releases)
+_SUBJECTS = (
+    skills,
+    review,
+    accounts,
+    site,
+    imports,
+    devices,
+    insight,
+    connector,
+    evals,
+    lessons,
+    notifications,
+    releases,
+)
 
 app_name = "api"
 urlpatterns = [

@@ -44,6 +44,8 @@ INSTALLED_APPS = [
     "apps.devices",
     "apps.imports",
     "apps.notifications",
+    "apps.connector",
+    "apps.evals",
     "apps.evolution",
     "apps.operation",
     "apps.api",

@@ -1,0 +1,3 @@
+from apps.api.endpoint import Endpoint
+
+ENDPOINTS: dict[str, type[Endpoint]] = {}

@@ -1,0 +1,1 @@
+"""The language model that runs evals and drafts lessons and proposals."""

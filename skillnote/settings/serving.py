@@ -1,0 +1,1 @@
+"""Proxies, rate limits and metrics."""
