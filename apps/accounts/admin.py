@@ -99,6 +99,21 @@ class UnmakeAdmin(_SetFlag):
     explanation = "They keep the roles that they were granted."
 
 
+class ResetSecondFactor(Operation[User]):
+    slug, label = "reset-second-factor", "Reset the second factor"
+    explanation = (
+        "For someone who has lost their authenticator app and their recovery codes. Make sure that it is them."
+    )
+
+    @classmethod
+    def is_offered(cls, row: User) -> bool:
+        return not row.is_service
+
+    def run(self) -> str:
+        actions.reset_second_factor(actor=self.actor, username=self.row.username)
+        return f"The second factor of {self.row} is removed."
+
+
 @admin.register(User)
 class UserAdmin(ReadOnlyAdmin):
     list_display = ("username", "email", "is_active", "is_admin", "is_service", "last_login")
@@ -107,7 +122,7 @@ class UserAdmin(ReadOnlyAdmin):
     search_fields = ("username", "email")
     ordering = ("username",)
     list_operations = (AddPerson, AddServiceAccount)
-    row_operations = (CreateToken, MakeAdmin, UnmakeAdmin, Reactivate, Deactivate)
+    row_operations = (CreateToken, ResetSecondFactor, MakeAdmin, UnmakeAdmin, Reactivate, Deactivate)
 
     def member_of(self, user: User) -> str:
         return ", ".join(user.groups.order_by("name").values_list("name", flat=True)) or "-"

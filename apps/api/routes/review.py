@@ -1,5 +1,5 @@
 from apps.api.endpoint import Endpoint
-from apps.api.views import changes
+from apps.api.views import changes, purge, review_comments
 
 ENDPOINTS: dict[str, type[Endpoint]] = {
     "changes": changes.Changes,
@@ -13,4 +13,9 @@ ENDPOINTS: dict[str, type[Endpoint]] = {
     "changes/<uuid:id>/rebase": changes.Rebase,
     "changes/<uuid:id>/waivers": changes.Waivers,
     "changes/<uuid:id>/rescan": changes.Rescan,
+    "changes/<uuid:id>/accept": changes.AcceptFiles,
+    "changes/<uuid:id>/request-changes": review_comments.RequestChanges,
+    "changes/<uuid:id>/comments": review_comments.ReviewComments,
+    "changes/<uuid:id>/comments/<uuid:comment_id>": review_comments.OneReviewComment,
+    "purge/<sha256>": purge.Purge,
 }

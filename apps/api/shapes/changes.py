@@ -4,11 +4,11 @@ from typing import Any, TypedDict
 from apps.access.selectors import collection_names
 from apps.api.shapes.times import iso
 from apps.authoring.gate import Gate
-from apps.authoring.models import Change
+from apps.authoring.models import Change, ReviewComment
 from apps.authoring.outcomes import Written
 from apps.authoring.selectors import change_diff, gate_of, shows_change_text
 from apps.core.actor import Actor
-from apps.versioning.diff import FileDiff, within_budget
+from apps.versioning.diff import FileDiff, preloaded, within_budget
 
 # Of text in one reply. Files past it are listed without a diff, and are read one by one.
 _DIFF_BYTES = 8 * 1024 * 1024
@@ -26,6 +26,7 @@ class ChangeItem(TypedDict):
     needs_rebase: bool
     author: str
     origin: str
+    release: str | None
     note: str
     resolution: str
     created_at: str
@@ -45,7 +46,12 @@ class FindingItem(TypedDict):
 
 class ChangeDetail(ChangeItem):
     policy: dict[str, Any]
+    source: dict[str, Any] | None
+    needs_person: bool
+    release_only: bool
+    conflicts: list[str]
     approvers: list[str]
+    changes_requested_by: list[str]
     checks: dict[str, str]
     findings: list[FindingItem]
     unread: list[str]
@@ -58,7 +64,21 @@ class DiffItem(TypedDict):
     was_executable: bool
     executable: bool
     size: int | None
+    sha256: str | None
     diff: str | None
+
+
+class CommentItem(TypedDict):
+    id: str
+    author: str
+    body: str
+    digest: str
+    path: str | None
+    line: int | None
+    side: str | None
+    requests_changes: bool
+    answered: bool
+    created_at: str
 
 
 class Waiting(TypedDict):
@@ -81,6 +101,7 @@ def change_item(change: Change, names: Mapping[int, str]) -> ChangeItem:
         needs_rebase=gate.needs_rebase,
         author=change.author.username,
         origin=change.origin,
+        release=change.release.get("name"),
         note=change.note,
         resolution=change.resolution,
         created_at=iso(change.created_at),
@@ -117,7 +138,12 @@ def change_detail(actor: Actor, gate: Gate) -> ChangeDetail:
     return {
         **change_item(gate.change, collection_names(actor)),
         "policy": gate.policy.as_json(),
+        "source": gate.change.source or None,
+        "needs_person": gate.change.needs_person,
+        "release_only": gate.is_release_only,
+        "conflicts": gate.change.conflicts,
         "approvers": gate.approvers(),
+        "changes_requested_by": gate.critics() if gate.change.is_waiting else [],
         "checks": gate.verdict.statuses,
         "findings": findings,
         "unread": gate.verdict.unread if shows_text else [],
@@ -125,8 +151,25 @@ def change_detail(actor: Actor, gate: Gate) -> ChangeDetail:
     }
 
 
+def comment_item(comment: ReviewComment) -> CommentItem:
+    return CommentItem(
+        id=str(comment.pk),
+        author=comment.author.username,
+        body=comment.body,
+        digest=comment.digest,
+        path=comment.path or None,
+        line=comment.line,
+        side=comment.side if comment.path else None,
+        requests_changes=comment.requests_changes,
+        answered=comment.answered_at is not None,
+        created_at=iso(comment.created_at),
+    )
+
+
 def diff_items(actor: Actor, gate: Gate) -> list[DiffItem]:
-    return [_diff_item(diff, fits) for diff, fits in within_budget(change_diff(actor, gate), _DIFF_BYTES)]
+    diffs = change_diff(actor, gate)
+    loaded = {diff.path: diff for diff in preloaded([diff for diff, fits in within_budget(diffs, _DIFF_BYTES) if fits])}
+    return [_diff_item(loaded.get(diff.path, diff), diff.path in loaded) for diff in diffs]
 
 
 def _diff_item(diff: FileDiff, with_text: bool) -> DiffItem:
@@ -136,5 +179,6 @@ def _diff_item(diff: FileDiff, with_text: bool) -> DiffItem:
         was_executable=diff.was_executable,
         executable=diff.is_executable,
         size=diff.new.size if diff.new else None,
+        sha256=diff.new.sha256 if diff.new else None,
         diff=diff.unified() if with_text else None,
     )

@@ -15,9 +15,9 @@ from apps.api.views.versions import ReasonBody
 from apps.authoring import actions
 from apps.authoring.gate import Gate
 from apps.authoring.outcomes import Outcome, Written
-from apps.authoring.selectors import change_file, changes, get_change
+from apps.authoring.selectors import change_file, changes, get_change, waiting_for
 from apps.core.actor import Scope
-from apps.core.errors import Refusal
+from apps.core.errors import Invalid, Refusal
 
 MOST_APPROVALS_AT_ONCE = 5000
 
@@ -44,6 +44,10 @@ class ReviseBody(EditBody):
 
 class RebaseBody(Body):
     files = Files(**OPTIONAL)
+
+
+class AcceptBody(DigestBody):
+    paths = serializers.ListField(child=Text(), min_length=1, max_length=1000)
 
 
 class WaiverBody(DigestBody):
@@ -80,12 +84,22 @@ class ChangeEndpoint(Endpoint):
 class Changes(Endpoint):
     @documented(
         {200: list[ChangeItem]},
-        query={"state": "A comma list of states.", "collection": "A name.", "skill": "A name.", **PAGING},
+        query={
+            "state": "A comma list of states.",
+            "collection": "A name.",
+            "skill": "A name.",
+            "waiting_for": "me: only those that wait for your review.",
+            **PAGING,
+        },
     )
     def get(self, request: Request) -> Response:
         """List changes, oldest first. A token without the review scope gets only its owner's."""
         query = request.query_params
         found = changes(self.actor, self.listed("state"), query.get("collection", ""), query.get("skill", ""))
+        if "waiting_for" in query:
+            if query["waiting_for"] != "me":
+                raise Invalid("waiting_for can only be me.")
+            found = found.filter(pk__in=waiting_for(self.actor).values("pk"))
         return self.page(found, lambda rows: change_items(self.actor, rows))
 
 
@@ -166,6 +180,13 @@ class Rebase(ChangeEndpoint):
         """Merge a change onto the latest version. After a 409 MERGE_CONFLICT, send those files as they should be."""
         resolutions = self.body(RebaseBody)["files"]
         return self.reply(actions.rebase_change(actor=self.actor, change_id=id, resolutions=resolutions))
+
+
+class AcceptFiles(ChangeEndpoint):
+    @documented({200: ChangeDetail}, AcceptBody)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Resolve an import's conflicts by keeping the files as the change has them. They must hold no marks."""
+        return self.reply(actions.accept_conflicted_files(actor=self.actor, change_id=id, **self.body(AcceptBody)))
 
 
 class Waivers(ChangeEndpoint):

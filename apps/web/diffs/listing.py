@@ -64,12 +64,21 @@ class Listing:
         self.diffs = with_renames(diffs)
         self.is_split = (request.GET.get("view") or request.COOKIES.get(_VIEW_COOKIE)) == "split"
         self._places = {diff.path: place for place, diff in enumerate(self.diffs)}
-        self.alone = self.diffs[self._places[path]] if (path := request.GET.get("file")) in self._places else None
+        self.alone = self.diff_of(request.GET.get("file", ""))
         self.page = Paginator(self.diffs, FILES_PER_PAGE).get_page(request.GET.get("files"))
         kept = request.GET.copy()
         for name in ("files", "file", "whole", "part"):
             kept.pop(name, None)
         self._address = f"?{kept.urlencode()}&" if kept else "?"
+
+    def diff_of(self, path: str) -> FileDiff | None:
+        return self.diffs[self._places[path]] if path in self._places else None
+
+    def shows(self, path: str) -> bool:
+        """Whether the file has a card on this page."""
+        if self.alone or path not in self._places:
+            return bool(self.alone and self.alone.path == path)
+        return self._places[path] // FILES_PER_PAGE + 1 == self.page.number
 
     def link(self, path: str, line: int | None = None, side: str = NEW) -> str | None:
         """To a file's card, or to a line of the whole file. None if the file is not among the diffs."""
@@ -78,9 +87,8 @@ class Listing:
         if line:
             part = (line - 1) // LINES_PER_PAGE + 1
             return f"{self._alone(path)}&whole=1&part={part}#{line_anchor(_anchor(path), side, line)}"
-        number = self._places[path] // FILES_PER_PAGE + 1
-        is_here = number == self.page.number and not self.alone
-        return f"{'' if is_here else f'{self._address}files={number}'}#{_anchor(path)}"
+        page = "" if self.shows(path) else f"{self._address}files={self._places[path] // FILES_PER_PAGE + 1}"
+        return f"{page}#{_anchor(path)}"
 
     def contents(self) -> SafeString:
         return format_html_join(

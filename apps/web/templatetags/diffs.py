@@ -17,10 +17,12 @@ def diff_list(
     diffs: Sequence[FileDiff] | Listing,
     download_url: str = "",
     edit_url: str = "",
+    purge_url: str = "",
     notes: Mapping[str, Sequence[Note]] | None = None,
 ) -> dict[str, Any]:
-    """Show `diffs`, with the tag's own styles and script. A file's path is added to the end of each address given.
+    """Show `diffs`, with the tag's own styles and script.
 
+    A file's path is added to the end of `download_url` and `edit_url`, and its hash to that of `purge_url`.
     What does not fit is reached by a GET of the same page with more in its query, so the view must give the same
     diffs then.
     """
@@ -31,4 +33,5 @@ def diff_list(
         "cards": list(listing.cards(notes or {})),
         "download_url": download_url,
         "edit_url": edit_url,
+        "purge_url": purge_url,
     }

@@ -1,0 +1,44 @@
+from typing import TypedDict
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.api.endpoint import Endpoint, documented
+from apps.api.parsing import Body, Text
+from apps.authoring.actions.purge import Reach, purge_file, reach_of_file
+
+
+class PurgeBody(Body):
+    reason = Text(help_text="It is recorded, so do not repeat the secret.")
+
+
+class ReachDetail(TypedDict):
+    sha256: str
+    paths: list[str]
+    digests: list[str]
+    skills: list[str]
+    live_skills: list[str]
+    drafts: int
+
+
+def _detail(reach: Reach) -> ReachDetail:
+    return ReachDetail(
+        sha256=reach.sha256,
+        paths=reach.paths,
+        digests=reach.digests,
+        skills=sorted(skill.name for skill in reach.skills),
+        live_skills=sorted(skill.name for skill in reach.live_skills),
+        drafts=reach.draft_count,
+    )
+
+
+class Purge(Endpoint):
+    @documented({200: ReachDetail})
+    def get(self, request: Request, sha256: str) -> Response:
+        """For a site admin: show where the file with this SHA-256 is, and so what purging it would withdraw."""
+        return Response(_detail(reach_of_file(self.actor, sha256)))
+
+    @documented({200: ReachDetail}, PurgeBody)
+    def post(self, request: Request, sha256: str) -> Response:
+        """For a site admin: erase a file for good, and withdraw every revision that holds it."""
+        return Response(_detail(purge_file(actor=self.actor, sha256=sha256, **self.body(PurgeBody))))

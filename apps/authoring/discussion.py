@@ -1,0 +1,55 @@
+"""What has happened to a change, and the earlier states of it that people spoke of."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from apps.access.models import Role
+from apps.authoring.gate import Gate
+from apps.authoring.models import ReviewComment
+from apps.core.actor import Actor, Scope
+from apps.core.errors import NotFound
+from apps.core.models import Event
+from apps.publishing.selectors import require_on_home
+from apps.versioning.blobs import read_small_blobs
+from apps.versioning.diff import FileDiff, by_path, compare
+from apps.versioning.lines import split_lines
+from apps.versioning.models import Revision
+from apps.versioning.revisions import files_of
+from skillnote.format.tree import File
+
+_GIVES_CONTENT = ("change.proposed", "change.edited")
+_MOST_QUOTED_CHARS = 300
+
+
+def steps(actor: Actor, gate: Gate) -> list[Event]:
+    """The change's events, oldest first."""
+    actor.require(Scope.REVIEW)
+    change = gate.change
+    events = Event.objects.filter(skill_id=change.skill_id, kind__startswith="change.", data__change=str(change.pk))
+    return list(events.order_by("number"))
+
+
+def diff_since(actor: Actor, gate: Gate, digest: str) -> list[FileDiff]:
+    """What has been edited since the change held `digest`."""
+    if digest not in {step.data.get("digest") for step in steps(actor, gate) if step.kind in _GIVES_CONTENT}:
+        raise NotFound("The change never held that digest.", "REVISION_NOT_FOUND")
+    return compare(files_of(Revision.objects.get(pk=digest)), files_of(gate.change.revision))
+
+
+def quoted_lines(actor: Actor, gate: Gate, remarks: Sequence[ReviewComment]) -> dict[UUID, str]:
+    """The line that each comment was made on, as it was then. A skill's earlier text is only for its editors."""
+    actor.require(Scope.REVIEW)
+    on_lines = [remark for remark in remarks if remark.line] if gate.standing.holds(Role.EDITOR) else []
+    contents = read_small_blobs(remark.file_sha256 for remark in on_lines)
+    lines = {sha256: split_lines(content.decode(errors="replace")) for sha256, content in contents.items()}
+    return {
+        remark.pk: line.rstrip("\r\n")[:_MOST_QUOTED_CHARS]
+        for remark in on_lines
+        for line in lines[remark.file_sha256][(remark.line or 1) - 1 : remark.line]
+    }
+
+
+def rebase_sides(actor: Actor, gate: Gate) -> tuple[dict[str, File], dict[str, File]]:
+    """By path, the files that the change proposes and those of the latest version."""
+    require_on_home(actor, gate.standing, Role.EDITOR, Scope.REVIEW)
+    return by_path(files_of(gate.change.revision)), by_path(files_of(gate.standing.revision))

@@ -1,0 +1,136 @@
+"""Changes as a queue shows them, in the same few queries however many there are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
+
+from apps.access.models import Collection
+from apps.access.selectors import collection_names
+from apps.authoring.checks import SCAN
+from apps.authoring.models import Approval, Change, Check, Participant, ReviewComment, Waiver
+from apps.authoring.selectors import changes, gate_of, waiting_for
+from apps.core.actor import Actor
+from apps.versioning.models import RevisionFile
+from skillnote.format.errors import located
+from skillnote.format.scan import Severity
+
+
+@dataclass(frozen=True)
+class Glance:
+    change: Change
+    summary: str
+    home: str | None
+    needs_rebase: bool
+    approvals: int
+    comments: int
+    has_critics: bool
+    findings: int  # High and medium.
+    new_executables: int
+    # Why the reader cannot approve it now. The action has the last word, and may still refuse.
+    obstacle: str
+
+
+def own_changes(actor: Actor) -> QuerySet[Change]:
+    own = Participant.objects.filter(user_id=actor.require_user()).values("change_id")
+    return changes(actor, Change.WAITING).filter(pk__in=own)
+
+
+def matching(found: QuerySet[Change], words: str, collection: Collection | None) -> QuerySet[Change]:
+    """Each word must be the author, or part of the skill's name or of the note."""
+    if collection:
+        found = found.filter(Q(skill__home=collection) | Q(entering=collection))
+    for word in words[:200].split()[:10]:
+        found = found.filter(
+            Q(skill__name__icontains=word) | Q(author__username__iexact=word) | Q(note__icontains=word)
+        )
+    return found
+
+
+def glances(actor: Actor, shown: Sequence[Change]) -> list[Glance]:
+    """`shown` must come from `changes` for the same actor, who must have the review scope."""
+    ids, names = [change.pk for change in shown], collection_names(actor)
+    approvals = Approval.objects.filter(change__in=ids, voided_at=None)
+    comments = ReviewComment.objects.filter(change__in=ids)
+    requests = comments.filter(requests_changes=True, answered_at=None)
+    approval_counts, comment_counts, request_counts = map(_count_by_change, (approvals, comments, requests))
+    executables, findings = _new_executables(ids), _findings(ids)
+    others = _not_for(actor, ids, approvals, requests)
+    blocks = _blocks([change for change in shown if change.state == Change.State.BLOCKED], findings)
+
+    def glance(change: Change) -> Glance:
+        gate = gate_of(change)
+        needs_rebase = gate.needs_rebase
+        stale = "Another version went live first, so it needs a rebase." if needs_rebase else ""
+        return Glance(
+            change=change,
+            summary=gate.summary(names),
+            home=names.get(change.skill.home_id),
+            needs_rebase=needs_rebase,
+            approvals=approval_counts[change.pk],
+            comments=comment_counts[change.pk],
+            has_critics=change.is_waiting and change.pk in request_counts,
+            findings=len(findings[change.pk]),
+            new_executables=executables[change.pk],
+            obstacle=blocks.get(change.pk) or stale or others.get(change.pk, ""),
+        )
+
+    return [glance(change) for change in shown]
+
+
+def _count_by_change(rows: QuerySet[Approval] | QuerySet[ReviewComment]) -> Counter[UUID]:
+    return Counter(dict(rows.values_list("change_id").annotate(Count("pk"))))
+
+
+def _new_executables(ids: list[UUID]) -> Counter[UUID]:
+    rows = RevisionFile.objects.filter(executable=True, revision__changes__in=ids).annotate(
+        change=F("revision__changes"), base=F("revision__changes__base_revision")
+    )
+    before = RevisionFile.objects.filter(revision=OuterRef("base"), path=OuterRef("path"), executable=True)
+    return Counter(rows.filter(~Exists(before)).values_list("change", flat=True))
+
+
+def _findings(ids: list[UUID]) -> defaultdict[UUID, list[dict[str, Any]]]:
+    scans = Check.objects.filter(change__in=ids, name=SCAN, digest=F("change__revision_id"))
+    findings = defaultdict(list)
+    for change_id, details in scans.values_list("change_id", "details"):
+        findings[change_id] = [row for row in details.get("findings", []) if row["severity"] != Severity.LOW]
+    return findings
+
+
+def _blocks(blocked: list[Change], findings: dict[UUID, list[dict[str, Any]]]) -> dict[UUID, str]:
+    waivers = Waiver.objects.filter(collection__in={change.skill.home_id for change in blocked})
+    waived = set(waivers.values_list("collection_id", "rule", "file_sha256"))
+
+    def reason(change: Change) -> str:
+        if change.conflicts:
+            return f"{change.conflicts[0]} has a conflict that a person must resolve"
+        for row in findings[change.pk]:
+            if (
+                row["severity"] == Severity.HIGH
+                and (change.skill.home_id, row["rule"], row["file_sha256"]) not in waived
+            ):
+                return located(row["message"], row["path"], row["line"])
+        return "a check failed, or could not be completed"
+
+    return {change.pk: f"Blocked: {reason(change)}" for change in blocked}
+
+
+def _not_for(
+    actor: Actor, ids: list[UUID], approvals: QuerySet[Approval], requests: QuerySet[ReviewComment]
+) -> dict[UUID, str]:
+    """Why each change that `waiting_for` leaves out is left out."""
+    me = actor.require_user()
+    contributions = Participant.objects.filter(change__in=ids, user_id=me, contributed=True)
+    reasons = dict.fromkeys(ids, "You are not a reviewer where it is decided.")
+    for rows, reason in (
+        (contributions, "You contributed to it, so someone else must approve it."),
+        (requests.filter(author_id=me), "You asked for changes."),
+        (approvals.filter(user_id=me), "You have approved it."),
+    ):
+        reasons |= dict.fromkeys(rows.values_list("change_id", flat=True), reason)
+    for_me = set(waiting_for(actor).filter(pk__in=ids).values_list("pk", flat=True))
+    return {pk: reason for pk, reason in reasons.items() if pk not in for_me}

@@ -1,0 +1,67 @@
+"""What a change lets a skill do that it could not do before."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from django.conf import settings
+
+from apps.versioning.diff import FileDiff
+from apps.versioning.lines import text_of
+from skillnote.format.document import split_document
+from skillnote.format.errors import FormatError
+from skillnote.format.frontmatter import Value, parse_frontmatter
+from skillnote.format.paths import SKILL_MD
+from skillnote.format.scan.rights import strings_in
+from skillnote.format.tree import File
+
+# Spaces and commas part tools, except inside the brackets of one such as Bash(git add:*).
+_TOOL = re.compile(r"(?:[^\s,(]|\([^)]*\)?)+")
+_COMMAND = re.compile(r"(?:^|(?<=\s))!`([^`\n]+)`|^```![^\n]*\n(.*?)(?:^```|\Z)", re.M | re.S)
+
+
+class Right(NamedTuple):
+    what: str
+    detail: str
+
+
+def new_rights(diffs: Sequence[FileDiff]) -> list[Right]:
+    """Rights that SKILL.md gains, and limits that it loses."""
+    diff = next((diff for diff in diffs if diff.path == SKILL_MD), None)
+    if diff is None:
+        return []
+    (old, old_body), (new, new_body) = _parts(diff.old), _parts(diff.new)
+    held, kept = set(_rights(old, old_body)), set(_limits(new))
+    gained = [right for right in _rights(new, new_body) if right not in held]
+    return list(dict.fromkeys(gained + [limit for limit in _limits(old) if limit not in kept]))
+
+
+def _parts(file: File | None) -> tuple[dict[str, Value], str]:
+    try:
+        document = split_document((file and text_of(file)) or "")
+        return parse_frontmatter(document.head, settings.LIMITS).values, document.body
+    except FormatError:
+        return {}, ""  # There is no such file, or the limits have been lowered since it was taken.
+
+
+def _rights(values: dict[str, Value], body: str) -> Iterator[Right]:
+    for key in ("allowed-tools", "tools"):
+        yield from (Right("Uses without asking", tool) for tool in _tools(values.get(key)))
+    if hooks := values.get("hooks"):
+        for event, entries in hooks.items() if isinstance(hooks, dict) else [("any event", hooks)]:
+            for entry in entries if isinstance(entries, list) else [entries]:
+                yield Right("Runs a hook", f"{event}: {json.dumps(entry, ensure_ascii=False)}")
+    for inline, block in _COMMAND.findall(body):
+        yield Right("Runs when it is loaded", (inline or block).strip())
+
+
+def _limits(values: dict[str, Value]) -> Iterator[Right]:
+    """Each as the right that the skill would have without it."""
+    yield from (Right("No longer forbids", tool) for tool in _tools(values.get("disallowed-tools")))
+    if values.get("disable-model-invocation") in (True, "true"):
+        yield Right("An agent may now start it unasked", "disable-model-invocation")
+
+
+def _tools(value: Value) -> list[str]:
+    return [tool for text in strings_in(value) for tool in _TOOL.findall(text)]

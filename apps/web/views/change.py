@@ -1,0 +1,116 @@
+"""The page of one change."""
+
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from apps.access.models import Role
+from apps.access.selectors import collection_names
+from apps.authoring.checks import JudgedFinding
+from apps.authoring.discussion import diff_since
+from apps.authoring.gate import Gate
+from apps.authoring.models import Change
+from apps.authoring.rights import new_rights
+from apps.authoring.selectors import change_diff, change_file, get_change, waiting_for
+from apps.core.actor import Actor
+from apps.core.errors import Refusal
+from apps.versioning.lines import text_of
+from apps.web.conversation import Conversation
+from apps.web.diffs.listing import Listing
+from apps.web.markdown import render_markdown
+from apps.web.pages import page
+from skillnote.format.document import split_document
+from skillnote.format.paths import SKILL_MD
+from skillnote.format.scan import Severity
+
+
+@page("GET")
+def change(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
+    return change_page(request, actor, get_change(actor, change_id))
+
+
+@page("GET")
+def preview(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
+    gate = get_change(actor, change_id)
+    body = split_document(text_of(change_file(actor, gate, SKILL_MD)) or "").body
+    return render(request, "web/review/preview.html", {"change": gate.change, "html": render_markdown(body, {})})
+
+
+def change_page(request: HttpRequest, actor: Actor, gate: Gate, refusal: Refusal | None = None) -> HttpResponse:
+    change, names = gate.change, collection_names(actor)
+    diffs, since = change_diff(actor, gate), request.GET.get("since")
+    listing = Listing(request, diff_since(actor, gate, since) if since else diffs)
+    conversation = Conversation(request, actor, gate, listing)
+    context = {
+        "gate": gate,
+        "change": change,
+        "summary": gate.summary(names),
+        "home": names.get(change.skill.home_id),
+        "source_link": _web_address(change.source.get("url")),
+        "listing": listing,
+        "since": since,
+        "last_seen": conversation.last_seen_digest(),
+        "notes": conversation.notes(),
+        "entries": conversation.entries(),
+        "comment_count": len(conversation.comments),
+        "rights": new_rights(diffs),
+        "executables": [(diff.path, listing.link(diff.path)) for diff in diffs if diff.becomes_executable],
+        "findings": _findings(gate, listing),
+        "refusal": refusal,
+        **_standing_of(actor, gate),
+        **_file_addresses(actor, gate),
+    }
+    return render(request, "web/change.html", context, status=refusal.status if refusal else 200)
+
+
+def _standing_of(actor: Actor, gate: Gate) -> dict[str, Any]:
+    """Where the review stands, and what this reader can do about it."""
+    change, approvers = gate.change, gate.approvers()
+    blocking = [judged.finding for judged in gate.verdict.findings if judged.blocks]
+    return {
+        "approvers": approvers,
+        "has_approved": actor.name in approvers,
+        "critics": gate.critics() if change.is_waiting else [],
+        "cannot_approve": _why_not_approvable(actor, gate),
+        "is_reviewer": gate.is_reviewer(actor),
+        "is_contributor": actor.user_id in gate.contributors,
+        "is_editor": gate.standing.holds(Role.EDITOR),
+        "waivable": sorted({(each.rule, each.path) for each in blocking if gate.standing.holds(Role.OWNER)}),
+        "next_id": waiting_for(actor).exclude(pk=change.pk).values_list("pk", flat=True).first(),
+    }
+
+
+def _why_not_approvable(actor: Actor, gate: Gate) -> str:
+    try:
+        gate.require_approvable(actor, gate.change.revision_id)
+    except Refusal as refusal:
+        shorter = {"CHANGE_BLOCKED": "The change is blocked.", "ROLE_REQUIRED": "It waits for a reviewer."}
+        return shorter.get(refusal.code, refusal.message)
+    return ""
+
+
+def _findings(gate: Gate, listing: Listing) -> list[tuple[JudgedFinding, str | None]]:
+    """The gravest first, each with a link to its line."""
+    ranked = sorted(
+        gate.verdict.findings, key=lambda judged: (not judged.blocks, list(Severity).index(judged.finding.severity))
+    )
+    return [(judged, listing.link(judged.finding.path, judged.finding.line)) for judged in ranked]
+
+
+def _file_addresses(actor: Actor, gate: Gate) -> dict[str, str]:
+    change = gate.change
+    has_content = change.kind in (Change.Kind.CONTENT, Change.Kind.RELEASE)
+    may_edit = change.is_waiting and has_content and gate.standing.holds(Role.EDITOR)
+    return {
+        "download_url": reverse("api:ChangeFile", args=[change.pk, SKILL_MD]).removesuffix(SKILL_MD),
+        "edit_url": f"{reverse('edit_change', args=[change.pk])}?path=" if may_edit else "",
+        "purge_url": f"{reverse('admin:versioning_blob_purge')}?sha256=" if actor.is_admin else "",
+    }
+
+
+def _web_address(url: object) -> str:
+    """A source is what its importer typed, so only a plain web address becomes a link."""
+    return url if isinstance(url, str) and url.startswith(("https://", "http://")) else ""

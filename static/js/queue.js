@@ -1,0 +1,29 @@
+const boxesOf = (form) => [...form.querySelectorAll("[type=checkbox][name=change]")];
+
+function showCount(form) {
+  const button = form.querySelector("[data-approve-selected]");
+  if (!button) return;
+  const boxes = boxesOf(form);
+  const count = boxes.filter((box) => box.checked).length;
+  button.textContent = count ? `Approve ${count.toLocaleString("en")} selected` : "Approve selected";
+  button.disabled = !count;
+  const all = form.querySelector("[data-select-all]");
+  all.checked = count > 0 && count === boxes.length;
+  all.indeterminate = count > 0 && count < boxes.length;
+}
+
+const showCounts = () => document.querySelectorAll("form.queue").forEach(showCount);
+showCounts();
+document.addEventListener("htmx:afterSwap", showCounts);
+addEventListener("pageshow", showCounts);
+
+document.addEventListener("change", ({ target }) => {
+  if (!target.form?.matches(".queue")) return;
+  if (target.matches("[data-select-all]")) for (const box of boxesOf(target.form)) box.checked = target.checked;
+  showCount(target.form);
+});
+
+// As one field, because the server takes no more than a thousand.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.matches(".queue")) formData.set("change", formData.getAll("change").join(" "));
+});
