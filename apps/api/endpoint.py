@@ -16,6 +16,7 @@ from rest_framework.views import APIView
 
 from apps.api import replay
 from apps.api.parsing import Body
+from apps.api.query import whole
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
 from apps.core.models import IdempotentRequest
@@ -50,6 +51,7 @@ def documented(
 
 
 class Endpoint(APIView):
+    is_replayed = True  # Whether a request that is not a GET heeds its Idempotency-Key.
     _remembered: IdempotentRequest | None = None
 
     @property
@@ -72,8 +74,11 @@ class Endpoint(APIView):
     def absolute(self, path: str) -> str:
         return f"{settings.PUBLIC_URL}{path}" if settings.PUBLIC_URL else self.request.build_absolute_uri(path)
 
-    def page(self, rows: QuerySet[Row] | list[Row], present: Callable[[list[Row]], Sequence[Any]]) -> Response:
-        limit, offset = self._whole("limit"), self._whole("offset")
+    def page(
+        self, rows: QuerySet[Row] | list[Row], present: Callable[[list[Row]], Sequence[Any]], limit: int = 0
+    ) -> Response:
+        """`limit` is for a request that gives none."""
+        limit, offset = whole(self.request, "limit", limit), whole(self.request, "offset", 0)
         shown = list(rows[offset : offset + limit] if limit else rows[offset:])
         total = len(rows) if isinstance(rows, list) else rows.count() if limit or offset else len(shown)
         starts = {"first": 0}
@@ -85,15 +90,10 @@ class Endpoint(APIView):
         links = (f'<{replace_query_param(here, "offset", start)}>; rel="{rel}"' for rel, start in starts.items())
         return Response(present(shown), headers={"X-Total-Count": str(total), "Link": ", ".join(links)})
 
-    def _whole(self, name: str) -> int:
-        text = self.request.query_params.get(name) or "0"
-        if not (text.isascii() and text.isdecimal() and len(text) < 10):
-            raise Invalid(f"{name} must be a whole number from 0 to 999999999.")
-        return int(text)
-
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        if request.method not in ("GET", "HEAD", "OPTIONS") and request.headers.get("Idempotency-Key"):
+        is_write = self.is_replayed and request.method not in ("GET", "HEAD", "OPTIONS")
+        if is_write and request.headers.get("Idempotency-Key"):
             self._remembered = replay.begin(self.actor, request)
 
     def handle_exception(self, exc: Exception) -> Response:

@@ -13,6 +13,7 @@ EVENT_RETENTION_DAYS = environment.whole_number("EVENT_RETENTION_DAYS", default=
 CACHES["deliveries"] = {**CACHES["default"], **({} if REDIS_URL else {"LOCATION": str(DATA_DIR / "deliveries")})}
 
 SEARCH_DIR = DATA_DIR / "search"
+EMBEDDING_DOWNLOADS = DATA_DIR / "models"
 
 
 def _embedding_model() -> str:

@@ -5,23 +5,27 @@ from uuid import UUID
 
 from django.db.models import F, QuerySet
 
+from apps.access.selectors import collections_for
 from apps.core.actor import Actor, Scope
 from apps.core.errors import NotFound
 from apps.feedback.models import Comment
 from apps.feedback.selectors.slices import seen_by
 from apps.publishing.standing import Standing
+from apps.versioning.models import Skill
 
 
-def reads_others_words(actor: Actor, standing: Standing) -> bool:
-    """A link shares what is delivered, and not what the home's people say about it."""
-    return actor.has(Scope.REVIEW) and standing.role is not None
+def with_readable_words(actor: Actor, skill_ids: Iterable[UUID]) -> set[UUID]:
+    """Those on which `actor` may read others' words. A link shares what is delivered, not what is said at home."""
+    if not actor.has(Scope.REVIEW):
+        return set()
+    return set(Skill.objects.filter(pk__in=skill_ids, home__in=collections_for(actor)).values_list("pk", flat=True))
 
 
 def comments(actor: Actor, standing: Standing) -> QuerySet[Comment]:
     """Oldest first."""
     actor.require(Scope.READ, Scope.FEEDBACK, Scope.REVIEW)
     found = Comment.objects.filter(skill=standing.skill).order_by("created_at", "pk")
-    return found if reads_others_words(actor, standing) else found.filter(user_id=actor.require_user())
+    return found if with_readable_words(actor, [standing.skill.pk]) else found.filter(user_id=actor.require_user())
 
 
 def get_comment(actor: Actor, standing: Standing, comment_id: UUID) -> Comment:

@@ -1,5 +1,5 @@
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from django.db.models import Count, QuerySet, Sum
 
 from apps.core.actor import Actor
 from apps.feedback.models import DailyRating, Rating
-from apps.feedback.selectors.comments import reads_others_words
+from apps.feedback.selectors.comments import with_readable_words
 from apps.feedback.selectors.slices import Slice, within
 from apps.publishing.standing import Standing
 
@@ -40,6 +40,10 @@ class Stars:
     def average(self) -> float | None:
         return round(self.mean, 1) if self.count else None
 
+    def __add__(self, other: "Stars") -> "Stars":
+        both = {stars: self.distribution[stars] + other.distribution[stars] for stars in STARS}
+        return Stars(both, self.by_people + other.by_people)
+
     def add(self, stars: int, count: int, by_person: bool) -> None:
         self.distribution[stars] += count
         self.by_people += count if by_person else 0
@@ -65,7 +69,7 @@ def _totals(actor: Actor, part: Slice) -> QuerySet[DailyRating]:
     return within(actor, part, DailyRating).filter(ratings__gt=0)
 
 
-def stars_by(rows: QuerySet[DailyRating], *columns: str) -> dict[Any, Stars]:
+def _stars_by(rows: QuerySet[DailyRating], *columns: str) -> dict[Any, Stars]:
     """Keyed by the one column's value, or by a tuple of them."""
     found: defaultdict[Any, Stars] = defaultdict(Stars)
     for *key, stars, by_person, count in rows.values_list(*columns, "stars", "by_person").annotate(Sum("ratings")):
@@ -76,23 +80,34 @@ def stars_by(rows: QuerySet[DailyRating], *columns: str) -> dict[Any, Stars]:
 def ratings_of(actor: Actor, skill_ids: Iterable[UUID] | None = None, part: Slice | None = None) -> dict[UUID, Stars]:
     """In one query. A skill with no rating is left out."""
     rows = _totals(actor, part or Slice())
-    return stars_by(rows if skill_ids is None else rows.filter(skill_id__in=skill_ids), "skill_id")
+    return _stars_by(rows if skill_ids is None else rows.filter(skill_id__in=skill_ids), "skill_id")
 
 
 def ratings_by_skill(actor: Actor, part: Slice) -> dict[tuple[UUID, str], Stars]:
     """By the skill's id and name."""
-    return stars_by(_totals(actor, part), "skill_id", "skill__name")
+    return _stars_by(_totals(actor, part), "skill_id", "skill__name")
 
 
 def ratings_by_version(actor: Actor, part: Slice) -> dict[int, Stars]:
-    return stars_by(_totals(actor, part), "version")
+    return _stars_by(_totals(actor, part), "version")
+
+
+def ratings_by_skill_and_version(actor: Actor, skill_ids: Iterable[UUID]) -> dict[UUID, dict[int, Stars]]:
+    return by_skill_and_version(_totals(actor, Slice()).filter(skill_id__in=skill_ids))
+
+
+def by_skill_and_version(rows: QuerySet[DailyRating]) -> dict[UUID, dict[int, Stars]]:
+    found: dict[UUID, dict[int, Stars]] = {}
+    for (skill_id, version), stars in _stars_by(rows, "skill_id", "version").items():
+        found.setdefault(skill_id, {})[version] = stars
+    return found
 
 
 def rating_summary(actor: Actor, part: Slice) -> RatingSummary:
     rows = _totals(actor, part)
     agents = rows.filter(by_person=False).values("agent").distinct().count()
     skills = rows.aggregate(skills=Count("skill_id", distinct=True))["skills"]
-    return RatingSummary(stars_by(rows).get((), Stars()), skills, agents)
+    return RatingSummary(_stars_by(rows).get((), Stars()), skills, agents)
 
 
 def raw_ratings(actor: Actor, part: Slice) -> QuerySet[Rating]:
@@ -100,14 +115,14 @@ def raw_ratings(actor: Actor, part: Slice) -> QuerySet[Rating]:
     return within(actor, part, Rating).order_by("-at", "pk")
 
 
-def reviews(actor: Actor, standing: Standing, ratings: Iterable[Rating]) -> list[Review]:
+def reviews(actor: Actor, ratings: Sequence[Rating]) -> list[Review]:
     """Without who gave them, and without the words that `actor` may not read."""
-    reads_all = reads_others_words(actor, standing)
+    readable = with_readable_words(actor, {rating.skill_id for rating in ratings})
     return [
         Review(
             rating.pk,
             rating.stars,
-            rating.outcome if reads_all or rating.user_id == actor.user_id else "",
+            rating.outcome if rating.skill_id in readable or rating.user_id == actor.user_id else "",
             rating.agent,
             rating.version,
             rating.by_person,

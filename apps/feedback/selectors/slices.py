@@ -1,11 +1,15 @@
 """Which reports a figure covers. Every figure starts from `within`, which applies the reader's grants."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 from uuid import UUID
 
+from django.core.exceptions import EmptyResultSet
 from django.db.models import Q, QuerySet
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from apps.access.models import Role
@@ -91,8 +95,17 @@ def seen_by(actor: Actor) -> Q:
     actor.require(Scope.READ)
     if actor.is_admin and actor.collection_ids is None:
         return Q()
+    return Q(skill_id__in=RawSQL(*_seen_sql(actor)))
+
+
+@lru_cache(maxsize=256)
+def _seen_sql(actor: Actor) -> tuple[str, Sequence[Any]]:
+    """The query is kept, not its answer. A page asks it a dozen times, and building it costs more than running it."""
     edited = Skill.objects.filter(home__in=collections_for(actor, Role.EDITOR)).values("pk")
-    return Q(skill_id__in=edited) | Q(skill_id__in=deliverable(actor).order_by().values("skill_id"))
+    try:
+        return edited.union(deliverable(actor).order_by().values("skill_id"), all=True).query.sql_with_params()
+    except EmptyResultSet:  # A token that is limited to no collection.
+        return "NULL", ()
 
 
 def sees_figures_of(actor: Actor, user_id: int) -> bool:

@@ -1,0 +1,79 @@
+from typing import TypedDict
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.access.selectors import get_collection, select_collections
+from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.query import whole
+from apps.api.shapes.skills import Item, items
+from apps.api.views.skills import COLLECTIONS_QUERY
+from apps.publishing.pins import announce_delivery
+from apps.search import selectors
+
+
+class Found(Item):
+    snippet: str
+    highlights: list[list[int]]
+
+
+class OverlapItem(TypedDict):
+    skills: list[str]
+    same_content: bool
+    competing_descriptions: bool
+    content_similarity: float
+    description_similarity: float
+
+
+class Search(Endpoint):
+    @documented(
+        {200: list[Found]},
+        query={
+            "q": "A whole task, or a few letters. No character has a special meaning.",
+            "limit": "At most this many: 10 unless given, and 1,000 at most.",
+            "offset": PAGING["offset"],
+            "include": "`content` adds content_md.",
+            **COLLECTIONS_QUERY,
+        },
+    )
+    def get(self, request: Request) -> Response:
+        """Find live skills, best first. `highlights` are the ranges of characters in `snippet` that matched."""
+        selection = select_collections(self.actor, self.listed("collections"))
+        limit, offset = whole(request, "limit", 10) or selectors.MOST_HITS, whole(request, "offset", 0)
+        ranking = selectors.rank_skills(self.actor, request.query_params.get("q", ""), limit + offset, selection)
+        shown, with_content = ranking.publications[offset:], "content" in self.listed("include")
+        if with_content:
+            announce_delivery(self.actor, {publication.pk: publication.version.number for publication in shown})
+        return Response(
+            [
+                {**item, "snippet": hit.snippet.text, "highlights": hit.snippet.highlights}
+                for item, hit in zip(items(self.actor, shown, with_content), ranking.hits(shown), strict=True)
+            ]
+        )
+
+
+class Overlaps(Endpoint):
+    @documented({200: list[OverlapItem]}, query=PAGING)
+    def get(self, request: Request, name: str) -> Response:
+        """List the pairs of alike skills of which one is in the collection, the most alike first.
+
+        `X-Not-Compared` is the number of its skills that the worker has yet to compare.
+        """
+        collection = get_collection(self.actor, name)
+        waiting = selectors.still_to_compare(self.actor, collection)
+        response = self.page(
+            selectors.overlaps(self.actor, collection),
+            lambda rows: list(map(_overlap_item, selectors.pairs_of(self.actor, rows))),
+        )
+        response["X-Not-Compared"] = str(waiting)
+        return response
+
+
+def _overlap_item(pair: selectors.Pair) -> OverlapItem:
+    return OverlapItem(
+        skills=[pair.first.skill.name, pair.second.skill.name],
+        same_content=pair.likeness.says_the_same,
+        competing_descriptions=pair.likeness.competes,
+        content_similarity=round(pair.likeness.of_content, 2),
+        description_similarity=round(pair.likeness.of_description, 2),
+    )

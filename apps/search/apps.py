@@ -1,0 +1,13 @@
+from django.apps import AppConfig
+
+
+class SearchConfig(AppConfig):
+    name = "apps.search"
+
+    def ready(self) -> None:
+        from apps.core.signals import events_committed, purged
+        from apps.search.actions import forget_purged
+        from apps.search.store import discard_after_purge
+
+        events_committed.connect(discard_after_purge)
+        purged.connect(forget_purged)

@@ -1,0 +1,127 @@
+"""What the index holds for a skill: terms, and no text."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import UUID
+
+from tantivy import DocAddress, Document, Index, Occur, Query, Schema, SchemaBuilder, Searcher
+
+from apps.search.words import STEMS, WORDS, spaced
+
+# Raise it when a field or the making of terms changes, and every host rebuilds its index.
+FORMAT = 1
+
+# Each of the first four holds the one before it, so a term counts for more the earlier a skill says it.
+# BM25 gives little for a term past its first few times; `topics` holds each a quarter as often, and so goes on giving.
+_STEMMED = ("name", "summary", "opening", "text", "topics")
+_AS_WRITTEN = ("summary_words", "words")  # To complete and to correct what is typed.
+_TIMES_FOR_A_TOPIC = 4
+_OPENING_CHARACTERS = 1500
+_CODE_BLOCK = re.compile(r"^```.*?(?:^```|\Z)", re.M | re.S)
+
+
+@dataclass(frozen=True)
+class SkillText:
+    name: str
+    description: str
+    body: str
+
+    @property
+    def opening(self) -> str:
+        """The first of the body's prose, which is where a skill says what it is for."""
+        return _CODE_BLOCK.sub("", self.body)[:_OPENING_CHARACTERS]
+
+
+def _schema() -> Schema:
+    builder = SchemaBuilder()
+    for field in ("id", "digest"):
+        builder.add_text_field(field, stored=True, tokenizer_name="raw", index_option="basic")
+    for field in ("collection", "slug"):
+        builder.add_text_field(field, tokenizer_name="raw", index_option="basic")
+    for field in _STEMMED:
+        tokenizer = "whitespace" if field == "topics" else "stems"
+        builder.add_text_field(field, tokenizer_name=tokenizer, index_option="freq")
+    for field in _AS_WRITTEN:
+        builder.add_text_field(field, tokenizer_name="words", index_option="basic")
+    return builder.build()
+
+
+SCHEMA = _schema()
+
+
+def open_index(folder: Path | None = None) -> Index:
+    """The index in `folder`, which is made if there is none. With no folder, one in memory."""
+    index = Index(SCHEMA, str(folder) if folder else None)
+    index.config_reader(reload_policy="manual")
+    index.register_tokenizer("stems", STEMS)
+    index.register_tokenizer("words", WORDS)
+    return index
+
+
+def document(skill_id: UUID, digest: str, collection_ids: Collection[int], skill: SkillText) -> Document:
+    summary = spaced(f"{skill.name}\n{skill.description}")
+    text = f"{summary}\n{spaced(skill.body)}"
+    times = Counter(STEMS.analyze(text))
+    return Document(
+        id=skill_id.hex,
+        digest=digest,
+        collection=[str(pk) for pk in collection_ids],
+        slug=skill.name,
+        name=skill.name,
+        summary=summary,
+        opening=f"{summary}\n{spaced(skill.opening)}",
+        text=text,
+        topics="".join(f"{stem} " * (count // _TIMES_FOR_A_TOPIC) for stem, count in times.items()),
+        summary_words=summary,
+        words=text,
+    )
+
+
+def term(field: str, value: str, weight: float = 1) -> Query:
+    return Query.boost_query(Query.term_query(SCHEMA, field, value, "freq"), weight)
+
+
+def any_of(queries: Collection[Query]) -> Query:
+    return Query.boolean_query([(Occur.Should, query) for query in queries])
+
+
+@dataclass(frozen=True)
+class Match:
+    skill_id: UUID
+    digest: str
+    score: float
+
+
+class Shelf:
+    """The part of an index that is in some collections. With None, all of it."""
+
+    def __init__(self, searcher: Searcher, collection_ids: Collection[int] | None = None) -> None:
+        self.searcher = searcher
+        self._filter = None
+        if collection_ids is not None:
+            held = Query.term_set_query(SCHEMA, "collection", [str(pk) for pk in collection_ids])
+            self._filter = Query.const_score_query(held, 0)
+
+    def _narrowed(self, query: Query) -> Query:
+        return Query.boolean_query([(Occur.Must, query), (Occur.Must, self._filter)]) if self._filter else query
+
+    def best(self, query: Query, limit: int) -> list[Match]:
+        hits = self.searcher.search(self._narrowed(query), limit, count=False).hits
+        return [self._match(score, address) for score, address in hits]
+
+    def _match(self, score: float, address: DocAddress) -> Match:
+        stored = self.searcher.doc(address)
+        return Match(UUID(stored["id"][0]), stored["digest"][0], score)
+
+    def holds(self, field: str, value: str) -> bool:
+        if not self.searcher.doc_freq(field, value):
+            return False
+        query = self._narrowed(Query.term_query(SCHEMA, field, value, "basic"))
+        return bool(self.searcher.search(query, 1, count=False).hits)
+
+    def starting_with(self, field: str, prefix: str, limit: int) -> list[tuple[str, int]]:
+        """Terms, each with the number of skills that hold it, the commonest first."""
+        return self.searcher.terms_with_prefix(field, prefix, self._filter or Query.all_query(), limit)

@@ -1,0 +1,99 @@
+"""How alike two skills are, and which few are worth comparing with one. No step looks at all pairs.
+
+A skill's most telling terms are a query, whose best matches are the candidates. Each is then measured by the cosine
+of TF-IDF vectors, which rewording and reordering move far less than they move a measure of shared phrases.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from heapq import nlargest
+from math import hypot, log
+
+from apps.search.documents import Match, Shelf, SkillText, any_of, term
+from apps.search.words import is_unspaced, stems_of
+
+SAME_CONTENT = 0.4
+SAME_PURPOSE = 0.6
+
+_TERMS_ASKED = 24
+_CANDIDATES = 12
+_SHARE_OF_BEST = 0.2  # A candidate that scores less than this share of the best one is not measured.
+_MOST_CHARACTERS = 60_000
+_FEWEST_TERMS = 3  # Two texts with fewer in common, such as placeholders, say too little to be alike.
+# In a library of a few skills, whatever two of them share would count as common. So it is taken to have this many.
+_FEWEST_SKILLS = 100
+_STRESS_ON_RARITY = 1.5  # Above 1, so that a template which many skills follow counts for less than their subjects.
+_SHARE_OF_A_WORD = (0.2, 0.5)  # A letter, and a pair of them, of a script in which each word gives several terms.
+
+Vector = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Profile:
+    content: Vector
+    description: Vector
+
+
+@dataclass(frozen=True)
+class Likeness:
+    of_content: float
+    of_description: float
+
+    @property
+    def says_the_same(self) -> bool:
+        return self.of_content >= SAME_CONTENT
+
+    @property
+    def competes(self) -> bool:
+        return self.of_description >= SAME_PURPOSE
+
+    @property
+    def is_overlap(self) -> bool:
+        return self.says_the_same or self.competes
+
+    @property
+    def strength(self) -> float:
+        return (2 * self.of_content + self.of_description) / 3
+
+
+class Comparer:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._holders: dict[str, int] = {}
+
+    def profile(self, skill: SkillText) -> Profile:
+        content = stems_of(skill.body[:_MOST_CHARACTERS])
+        return Profile(self._vector(content), self._vector(stems_of(skill.description)))
+
+    def candidates(self, profile: Profile) -> list[Match]:
+        found = {}
+        for field, vector in (("text", profile.content), ("summary", profile.description)):
+            telling = nlargest(_TERMS_ASKED, vector, key=vector.__getitem__)
+            matches = self._shelf.best(any_of([term(field, stem, vector[stem]) for stem in telling]), _CANDIDATES)
+            found |= {match.skill_id: match for match in matches if match.score >= _SHARE_OF_BEST * matches[0].score}
+        return list(found.values())
+
+    def _vector(self, stems: list[str]) -> Vector:
+        searcher, times = self._shelf.searcher, Counter(stem for stem in stems if not stem.isdecimal())
+        for stem in times.keys() - self._holders.keys():
+            # A term that only this skill has weighs no more than one that it shares with its copy.
+            self._holders[stem] = max(searcher.doc_freq("text", stem), 2)
+        # A term is rare among the skills of its own script. Else all Japanese ones in an English library look alike.
+        unspaced = {stem for stem in times if not stem.isascii() and is_unspaced(stem)}
+        in_script = max((self._holders[stem] for stem in unspaced), default=0)
+        weights = {}
+        for stem, count in times.items():
+            skills = max(in_script if stem in unspaced else searcher.num_docs, _FEWEST_SKILLS)
+            share = _SHARE_OF_A_WORD[len(stem) > 1] if stem in unspaced else 1
+            weights[stem] = share * (1 + log(count)) * log(1 + skills / self._holders[stem]) ** _STRESS_ON_RARITY
+        length = hypot(*weights.values())
+        return {stem: weight / length for stem, weight in weights.items()}
+
+
+def likeness(first: Profile, second: Profile) -> Likeness:
+    return Likeness(_cosine(first.content, second.content), _cosine(first.description, second.description))
+
+
+def _cosine(first: Vector, second: Vector) -> float:
+    shared = first.keys() & second.keys()
+    return min(sum(first[stem] * second[stem] for stem in shared), 1) if len(shared) >= _FEWEST_TERMS else 0

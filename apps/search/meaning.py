@@ -1,0 +1,117 @@
+"""Ranking by meaning as well as by words. Until the model is loaded and a skill embedded, words alone rank it."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from heapq import nlargest
+from threading import Lock, Thread
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Exists, Max, OuterRef
+
+from apps.core.actor import OPERATOR
+from apps.core.selectors import Position, position
+from apps.publishing.models import Link, Withdrawal
+from apps.publishing.selectors import deliverable
+from apps.search.documents import Match
+from apps.search.models import Embedding
+from apps.search.store import texts_of
+
+if TYPE_CHECKING:
+    from apps.search.encoder import Encoder, Vectors
+
+logger = logging.getLogger(__name__)
+
+CANDIDATES = 50  # Of those found by words, at least this many should be given to `fuse`.
+_WEIGHT = 1.25  # Of the cosine, beside a score by words that is 1 for the best match.
+_CLOSE_ENOUGH = 0.35  # For a skill that shares no word with the query. Nonsense comes within about 0.25 of something.
+_RETRY_SECONDS = 600
+_BATCH = 50
+
+_encoder: "Encoder | None" = None
+_next_attempt = 0.0
+_loading = Lock()
+
+
+def fuse(by_words: Sequence[Match], cosines: Mapping[tuple[UUID, str], float], limit: int) -> list[Match]:
+    """`cosines` is by skill and digest. A skill that has none yet is given that of the average match."""
+    scores = {(match.skill_id, match.digest): match.score / by_words[0].score for match in by_words}
+    known = [cosines[key] for key in scores if key in cosines]
+    usual = sum(known) / len(known) if known else 0
+    close = (key for key, cosine in cosines.items() if cosine >= _CLOSE_ENOUGH)
+    fused = (Match(*key, scores.get(key, 0) + _WEIGHT * cosines.get(key, usual)) for key in {*scores, *close})
+    return nlargest(limit, fused, key=lambda match: (match.score, match.digest))
+
+
+def cosines_with(query: str, collection_ids: frozenset[int]) -> dict[tuple[UUID, str], float]:
+    """For each embedded skill in the collections. It never waits for the model."""
+    if _encoder is None:
+        if time.monotonic() >= _next_attempt and not _loading.locked():
+            Thread(target=load_encoder, daemon=True).start()
+        return {}
+    library = _library(position(), Embedding.objects.aggregate(last=Max("pk"))["last"])
+    if library is None:
+        return {}
+    cosines = (library.vectors @ _encoder.encode(query)).tolist()
+    return {library.keys[row]: cosines[row] for pk in collection_ids for row in library.rows_in.get(pk, ())}
+
+
+@dataclass(frozen=True)
+class _Library:
+    keys: list[tuple[UUID, str]]
+    vectors: "Vectors"
+    rows_in: dict[int, list[int]]  # By collection.
+
+
+@lru_cache(maxsize=1)
+def _library(now: Position, last_embedding: int | None) -> _Library | None:
+    from apps.search.encoder import stacked
+
+    live = deliverable(OPERATOR).order_by()
+    stored = Embedding.objects.filter(model=settings.EMBEDDING_MODEL, revision__in=live.values("version__revision"))
+    vectors = dict(stored.values_list("revision_id", "vector"))
+    skills = [row for row in live.values_list("skill_id", "version__revision_id", "skill__home") if row[1] in vectors]
+    if not skills:
+        return None
+    row_of = {pk: row for row, (pk, _, _) in enumerate(skills)}
+    rows_in: dict[int, list[int]] = {}
+    for pk, collection_id in [*(row[::2] for row in skills), *Link.objects.values_list("skill_id", "collection_id")]:
+        if pk in row_of:
+            rows_in.setdefault(collection_id, []).append(row_of[pk])
+    return _Library([row[:2] for row in skills], stacked([bytes(vectors[row[1]]) for row in skills]), rows_in)
+
+
+def load_encoder() -> "Encoder | None":
+    """It downloads the model the first time. After a failure, it does not try again for a while."""
+    global _encoder, _next_attempt
+    with _loading:
+        if _encoder is None and time.monotonic() >= _next_attempt:
+            try:
+                from apps.search.encoder import Encoder
+
+                _encoder = Encoder(settings.EMBEDDING_MODEL, settings.EMBEDDING_DOWNLOADS)
+            except Exception as error:  # noqa: BLE001 - Three libraries, each with errors of its own.
+                _next_attempt = time.monotonic() + _RETRY_SECONDS
+                logger.warning("Search ranks by words alone: cannot load %s: %s", settings.EMBEDDING_MODEL, error)
+    return _encoder
+
+
+def embed_new_skills(seconds: float) -> bool:
+    """Say whether none is left."""
+    deadline, model = time.monotonic() + seconds, settings.EMBEDDING_MODEL
+    embedded = Embedding.objects.filter(model=model, revision=OuterRef("version__revision"))
+    waiting = deliverable(OPERATOR).filter(~Exists(embedded))
+    while (batch := list(waiting[:_BATCH])) and time.monotonic() < deadline and (encoder := load_encoder()):
+        digests = [publication.version.revision_id for publication in batch]
+        vectors = map(encoder.encode_skill, texts_of(batch))
+        Embedding.objects.bulk_create(
+            (Embedding(revision_id=pk, model=model, vector=each) for pk, each in zip(digests, vectors, strict=True)),
+            ignore_conflicts=True,
+        )
+        # A purge withdraws, and one may have come and gone since the text was read.
+        Embedding.objects.filter(revision__in=Withdrawal.objects.filter(pk__in=digests).values("pk")).delete()
+    return not batch

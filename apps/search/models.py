@@ -1,0 +1,46 @@
+from django.db import models
+from django.utils import timezone
+
+from apps.versioning.models import Revision, Skill
+
+
+class MissedQuery(models.Model):
+    """A search that found nothing, on a site that keeps those."""
+
+    text = models.CharField(max_length=200)
+    user_id = models.BigIntegerField(null=True)
+    collection_ids = models.JSONField()  # Those that were searched, whose owners may see it.
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+
+
+class Embedding(models.Model):
+    """In the database, not the index, because it is slow to make and every host needs it."""
+
+    revision = models.ForeignKey(Revision, on_delete=models.CASCADE, related_name="+", db_index=False)
+    model = models.CharField(max_length=255)
+    vector = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["revision", "model"], name="embedding_once")]
+
+
+class Compared(models.Model):
+    """The content of a skill whose overlaps have been looked for."""
+
+    skill = models.OneToOneField(Skill, primary_key=True, on_delete=models.CASCADE, related_name="compared")
+    revision = models.ForeignKey(Revision, on_delete=models.CASCADE, related_name="+")
+
+
+class Overlap(models.Model):
+    """Two skills that are alike, the one with the lower id first. Each likeness is from 0 to 1."""
+
+    first = models.ForeignKey(Skill, on_delete=models.CASCADE, related_name="+", db_index=False)
+    second = models.ForeignKey(Skill, on_delete=models.CASCADE, related_name="+")
+    first_digest = models.CharField(max_length=64)
+    second_digest = models.CharField(max_length=64)
+    of_content = models.FloatField()
+    of_description = models.FloatField()
+    strength = models.FloatField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["first", "second"], name="overlap_once")]

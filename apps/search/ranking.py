@@ -1,0 +1,114 @@
+"""From what was typed to a query. Only the caller's shelf has a say in how a word is completed or corrected."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from string import ascii_lowercase
+
+from tantivy import Query
+
+from apps.search.documents import SCHEMA, Match, Shelf, any_of, term
+from apps.search.words import STEMS, STOP_WORDS, is_unspaced, spaced, words_of
+
+MOST_CHARACTERS = 8000
+_MOST_WORDS = 200
+_MOST_CORRECTED = 8
+_MOST_COMPLETIONS = 12
+_LONG_WORD = 6  # What begins with a word this long is likely its kin, as "postgresql" is of "postgres".
+_FEW_WORDS = 4  # With no more than this, someone is looking for a skill by name or subject, not describing a task.
+
+_WEIGHTS = {"text": 1, "opening": 0.25, "summary": 0.25, "topics": 0.25}
+_WEIGHTS_FOR_FEW_WORDS = {**_WEIGHTS, "summary": 0.5, "name": 0.75}
+_GUESS = 0.6  # What a completed or corrected word is worth, beside one that was typed.
+_IS_THE_NAME, _STARTS_THE_NAME, _WITHIN_THE_NAME = 1000, 4, 4
+
+
+@dataclass(frozen=True)
+class Ranked:
+    matches: list[Match]
+    stems: frozenset[str]  # All that was looked for, guesses included.
+    has_meaning: bool  # Not so for a few letters, which a model of meaning would read as some other word.
+
+
+def rank(shelf: Shelf, typed: str, limit: int) -> Ranked:
+    typed = typed[:MOST_CHARACTERS]
+    words = words_of(typed)
+    topical = [word for word in dict.fromkeys(words) if word not in STOP_WORDS][:_MOST_WORDS]
+    is_few = len(topical) <= _FEW_WORDS
+    readings = {word: dict.fromkeys(STEMS.analyze(word), 1.0) for word in topical}
+    unknown = [word for word, stems in readings.items() if not any(shelf.holds("text", stem) for stem in stems)]
+
+    last = words[-1] if words and typed[-1].isalnum() else ""
+    unfinished = [word for word in topical or [last] if word == last or word in unknown or len(word) >= _LONG_WORD]
+    for word in filter(None, unfinished) if is_few else {last}.intersection(unknown):
+        completions = _completions(shelf, word, is_a_word=word in topical and word not in unknown)
+        readings[word] = completions | readings.get(word, {})
+        if completions and word in unknown:
+            unknown.remove(word)
+    for word in unknown[:_MOST_CORRECTED]:
+        # In a task, an unknown word is more often rare than wrong, so it may only become one that a skill is about.
+        for correction in _corrections(shelf, word, "words" if is_few else "summary_words"):
+            readings[word] |= dict.fromkeys(STEMS.analyze(correction), _GUESS)
+
+    weights = _WEIGHTS_FOR_FEW_WORDS if is_few else _WEIGHTS
+    distinct = {tuple(stems.items()) for stems in readings.values() if stems}
+    clauses = [clause for stems in sorted(distinct) for clause in _clauses(dict(stems), weights)]
+    clauses += _by_name(typed, is_few)
+    matches = shelf.best(any_of(clauses), limit) if clauses else []
+    return Ranked(
+        matches,
+        frozenset(stem for stems in readings.values() for stem in stems),
+        any(len(word) > 3 for word in topical),
+    )
+
+
+def _clauses(stems: dict[str, float], weights: dict[str, float]) -> list[Query]:
+    """For one word. Of several readings, a skill scores by its best alone."""
+    readings = [
+        [term(field, stem, worth * weight) for field, weight in weights.items()] for stem, worth in stems.items()
+    ]
+    return readings[0] if len(readings) == 1 else [Query.disjunction_max_query(list(map(any_of, readings)))]
+
+
+def _by_name(typed: str, is_few: bool) -> Iterator[Query]:
+    slug = "-".join(re.findall(r"[^\W_]+", spaced(typed).lower()))
+    if not slug or not slug.isascii() or len(slug) > 64:
+        return
+    yield Query.const_score_query(term("slug", slug), _IS_THE_NAME)
+    if is_few:
+        yield Query.const_score_query(Query.regex_query(SCHEMA, "slug", f"{slug}.*"), _STARTS_THE_NAME)
+    if is_few and len(slug) > 2:
+        yield Query.const_score_query(Query.regex_query(SCHEMA, "slug", f".*{slug}.*"), _WITHIN_THE_NAME)
+
+
+def _completions(shelf: Shelf, start: str, is_a_word: bool) -> dict[str, float]:
+    found = shelf.starting_with("summary_words", start, _MOST_COMPLETIONS)
+    if not found and not is_a_word:
+        found = shelf.starting_with("words", start, _MOST_COMPLETIONS)
+    # BM25 favours the rarest completion, which is the least likely to be meant.
+    return {
+        stem: _GUESS * (count / found[0][1]) ** 0.2 for word, count in reversed(found) for stem in STEMS.analyze(word)
+    }
+
+
+def _corrections(shelf: Shelf, word: str, field: str) -> list[str]:
+    if len(word) < 4 or not word.isalpha() or is_unspaced(word):
+        return []
+    times = {edit: count for edit in _one_edit_from(word) if (count := shelf.searcher.doc_freq(field, edit))}
+    near = [edit for edit in sorted(times, key=lambda edit: (-times[edit], edit)) if shelf.holds(field, edit)]
+    if near or len(word) < 7:
+        return near[:2]
+    alike = [other for other, _ in shelf.starting_with("summary_words", word[:2], 500)]
+    return get_close_matches(word, alike, n=1, cutoff=0.8)
+
+
+def _one_edit_from(word: str) -> set[str]:
+    """Looking each of these up costs the same in a library of any size, which walking its vocabulary does not."""
+    letters = {*ascii_lowercase, *word}
+    edits = set()
+    for place in range(len(word) + 1):
+        before, after = word[:place], word[place:]
+        edits |= {before + after[1:], before + after[1:2] + after[:1] + after[2:]}
+        edits |= {before + letter + rest for letter in letters for rest in (after, after[1:])}
+    return edits - {word}

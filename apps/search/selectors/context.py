@@ -1,0 +1,44 @@
+"""The skills to put before an agent for a task, with figures about them and no words of feedback."""
+
+from dataclasses import dataclass
+
+from apps.access.selectors import Selection
+from apps.core.actor import Actor
+from apps.feedback.selectors.comments import called_deprecated
+from apps.feedback.selectors.ratings import Stars, ratings_by_skill_and_version
+from apps.feedback.selectors.slices import Slice, days_back
+from apps.feedback.selectors.uses import uses_of
+from apps.publishing.models import Publication
+from apps.publishing.selectors import deliverable
+from apps.search.selectors.finding import rank_skills
+
+_POOR = 3
+
+
+@dataclass(frozen=True)
+class Offer:
+    publication: Publication
+    stars: Stars
+    recent_uses: int  # In 30 days.
+    needs_review: bool  # Its live version is rated poorly, or an agent called it deprecated.
+
+
+def context_for(actor: Actor, task: str, limit: int, selection: Selection) -> list[Offer]:
+    """Those that match the task. The most used fill the rest, since the agent may see a fit that words miss."""
+    chosen, month = rank_skills(actor, task, limit, selection).publications, Slice(first=days_back(30))
+    if len(chosen) == limit:
+        uses = uses_of(actor, month, [each.pk for each in chosen])
+    else:
+        uses = uses_of(actor, month)
+        others = deliverable(actor, selection).exclude(pk__in=[each.pk for each in chosen])
+        most_used = sorted(others.values_list("pk", flat=True), key=lambda pk: -uses[pk])[: limit - len(chosen)]
+        chosen = chosen + sorted(others.filter(pk__in=most_used), key=lambda each: -uses[each.pk])
+    ids = [each.pk for each in chosen]
+    ratings, deprecated = ratings_by_skill_and_version(actor, ids), called_deprecated(actor, ids)
+    offers = []
+    for each in chosen:
+        by_version = ratings.get(each.pk, {})
+        live = by_version.get(each.version.number)
+        is_poor = live is not None and live.mean < _POOR
+        offers.append(Offer(each, sum(by_version.values(), Stars()), uses[each.pk], is_poor or each.pk in deprecated))
+    return offers

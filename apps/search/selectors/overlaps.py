@@ -1,0 +1,91 @@
+"""Skills that say nearly the same thing, or would compete for a task. Both must be deliverable to whoever asks."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import F, Q, QuerySet
+from tantivy import Searcher
+
+from apps.access.models import Collection, Role
+from apps.access.selectors import collections_for
+from apps.core.actor import Actor
+from apps.publishing.models import Publication
+from apps.publishing.selectors import deliverable
+from apps.search.comparing import add_profiles, compare_new_skills, not_compared
+from apps.search.documents import Shelf, SkillText
+from apps.search.likeness import Comparer, Likeness, Profile, likeness
+from apps.search.models import Overlap
+from apps.search.selectors.finding import searched_collections, still_deliverable
+from apps.search.store import with_searcher
+
+_MOST_SIMILAR = 5
+_SECONDS_WAITED = 0.3
+
+
+@dataclass(frozen=True)
+class Similar:
+    publication: Publication
+    likeness: Likeness
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: Publication
+    second: Publication
+    likeness: Likeness
+
+
+def similar_skills(actor: Actor, description: str, body: str, skill_id: UUID | None = None) -> list[Similar]:
+    """The live skills that a text overlaps, the most alike first. `skill_id` is the skill whose text it is."""
+    collection_ids = searched_collections(actor)
+
+    def compare(searcher: Searcher) -> list[Similar]:
+        comparer, profiles = Comparer(Shelf(searcher, collection_ids)), dict[str, Profile]()
+        own = comparer.profile(SkillText("", description, body))
+        others = still_deliverable(actor, [match for match in comparer.candidates(own) if match.skill_id != skill_id])
+        add_profiles(comparer, others, profiles)
+        return [Similar(other, likeness(own, profiles[other.version.revision_id])) for other in others]
+
+    found = [similar for similar in with_searcher(compare) if similar.likeness.is_overlap]
+    return sorted(found, key=lambda similar: -similar.likeness.strength)[:_MOST_SIMILAR]
+
+
+def _concerned(actor: Actor, collection: Collection | None) -> QuerySet[Publication]:
+    if collection is None:
+        return deliverable(actor).filter(skill__home__in=collections_for(actor, Role.EDITOR))
+    return deliverable(actor).filter(Q(skill__home=collection) | Q(pk__in=collection.links.values("skill_id")))
+
+
+def still_to_compare(actor: Actor, collection: Collection | None = None) -> int:
+    """Compare a few new skills at once, and say how many are left for the worker. Ask it before `overlaps`."""
+    concerned = _concerned(actor, collection)
+    return 0 if compare_new_skills(_SECONDS_WAITED, concerned) else not_compared(concerned).count()
+
+
+def overlaps(actor: Actor, collection: Collection | None = None) -> QuerySet[Overlap]:
+    """The most alike first. One of each pair is in `collection`, or with none, has a home that `actor` may edit."""
+    seen, concerned = (
+        live.order_by().values("skill_id") for live in (deliverable(actor), _concerned(actor, collection))
+    )
+    return Overlap.objects.filter(
+        Q(first__in=concerned) | Q(second__in=concerned),
+        first__in=seen,
+        second__in=seen,
+        first_digest=F("first__publication__version__revision_id"),
+        second_digest=F("second__publication__version__revision_id"),
+    ).order_by("-strength", "pk")
+
+
+def pairs_of(actor: Actor, rows: Iterable[Overlap]) -> list[Pair]:
+    rows = list(rows)
+    served = deliverable(actor)
+    if len(rows) <= 500:
+        served = served.filter(pk__in={pk for row in rows for pk in (row.first_id, row.second_id)})
+    live = {publication.pk: publication for publication in served}
+    pairs = []
+    for row in rows:
+        if row.first_id in live and row.second_id in live:
+            first, second = sorted((live[row.first_id], live[row.second_id]), key=lambda each: each.skill.name)
+            pairs.append(Pair(first, second, Likeness(row.of_content, row.of_description)))
+    return pairs

@@ -1,0 +1,27 @@
+from django.conf import settings
+
+from apps.core.selectors import Position, position
+from apps.search import actions, comparing, meaning, store
+from skillnote.celery import every
+
+_TURN_SECONDS = 4  # Of every 10, so that a large import leaves the worker free for other jobs.
+_done_at: Position | None = None
+
+
+@every(10)
+def follow_the_library() -> None:
+    """Do ahead of time what a search, or a list of overlaps, would otherwise wait for."""
+    global _done_at
+    now = position()
+    if now != _done_at:
+        store.with_searcher(lambda searcher: None)
+        comparing.forget_taken_back()
+        is_done = comparing.compare_new_skills(_TURN_SECONDS)
+        if settings.EMBEDDING_MODEL:
+            is_done &= meaning.embed_new_skills(_TURN_SECONDS)
+        _done_at = now if is_done else None
+
+
+@every(3600)
+def forget_missed_queries() -> None:
+    actions.forget_missed_queries()
