@@ -1,11 +1,15 @@
 """One web process of `skillnote serve`, on the listening socket that it inherits."""
 
+import resource
 import socket
 import sys
+from contextlib import suppress
 
 import uvicorn
 
 from skillnote.asgi import application, end_streams
+
+_OPEN_FILES = 65536
 
 
 class _Server(uvicorn.Server):
@@ -14,7 +18,15 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
+def _allow_many_streams() -> None:
+    """Each is a socket, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+
+
 def main(listener: int) -> None:
+    _allow_many_streams()
     # Django has set up logging, with the filter that hides tokens in paths.
     config = uvicorn.Config(
         application, log_config=None, lifespan="on", ws="none", server_header=False, timeout_graceful_shutdown=5

@@ -168,6 +168,7 @@ def test_ending_a_token_ends_its_refresh_token(app, ada, how):
 def test_secret_lasts_a_day_and_an_idle_sign_in_ninety(app, ada, monkeypatch):
     issued = app.sign_in()
     pass_time(monkeypatch, seconds=issued["expires_in"] + 1)
+    assert not works(issued)
     issued = ok(app.refresh(issued))
     assert works(issued)
     pass_time(monkeypatch, days=91)

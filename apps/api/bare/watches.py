@@ -110,7 +110,7 @@ class Watches:
         actor = watch.caller.actor
         assert actor.token_id
         token = get_token(actor, actor.token_id)
-        watch.expires_at = token.expires_at
+        watch.expires_at = min(filter(None, (token.expires_at, token.secret_expires_at)), default=None)
 
     def _marks(self, watch: Watch) -> Marks:
         actor, summarise = watch.caller.actor, watch.topic.summarise

@@ -17,9 +17,12 @@ from apps.mcp.visit import VERSION_KEY, Visit
 _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
 _ALTERS = ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
 
+# Claude Code shows its model only the names of other tools, until the model asks for them.
+_ALWAYS_SHOWN = {"anthropic/alwaysLoad": True}
+
 _READING = [
-    reading.Search.as_tool("search_skills", READ_ONLY),
-    reading.Load.as_tool("load_skill", READ_ONLY),
+    reading.Search.as_tool("search_skills", READ_ONLY, meta=_ALWAYS_SHOWN),
+    reading.Load.as_tool("load_skill", READ_ONLY, meta=_ALWAYS_SHOWN),
     reading.Read.as_tool("read_skill_resource", READ_ONLY),
 ]
 _RATING = rating.Complete.as_tool("complete_skill", _ADDS, without="outcome")

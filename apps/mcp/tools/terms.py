@@ -26,7 +26,9 @@ class Arguments(BaseModel):
             raise Invalid(" ".join(faults)) from error
 
     @classmethod
-    def as_tool(cls, name: str, annotations: ToolAnnotations, without: str = "") -> Tool:
+    def as_tool(
+        cls, name: str, annotations: ToolAnnotations, without: str = "", meta: dict[str, Any] | None = None
+    ) -> Tool:
         schema = cls.model_json_schema()
         schema["properties"] = {
             field: {key: value for key, value in rules.items() if key not in ("title", "default")}
@@ -35,7 +37,7 @@ class Arguments(BaseModel):
         }
         del schema["title"]
         description = " ".join(schema.pop("description").split())
-        return Tool(name=name, description=description, input_schema=schema, annotations=annotations)
+        return Tool(name=name, description=description, input_schema=schema, annotations=annotations, _meta=meta)
 
 
 def said(*paragraphs: str, is_error: bool = False, **more: Any) -> CallToolResult:

@@ -45,7 +45,8 @@ def exchange_for_token(*, client_id: str, code: str, ask_allauth: Callable[[], R
     token = _token_of(issued)
     token, secret = (token, _renew(token)) if token else _create(issued)
     token.expires_at = timezone.now() + timedelta(seconds=settings.IDP_OIDC_REFRESH_TOKEN_EXPIRES_IN)
-    token.save(update_fields=["expires_at"])
+    token.secret_expires_at = issued.expires_at
+    token.save(update_fields=["expires_at", "secret_expires_at"])
     return {**reply, "access_token": secret}
 
 

@@ -9,12 +9,14 @@ from urllib.parse import urlsplit
 from allauth.core.internal import ratelimit
 from allauth.idp.oidc import views as idp
 from django.conf import settings
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST, require_safe
+from redis import RedisError
 
 from apps.api.addresses import site_address
 from apps.core.errors import Refusal
@@ -23,6 +25,7 @@ from apps.oauth.terms import CODE_GRANTS, DEVICE_GRANT, SCOPES, OAuthRefusal
 
 _POLL_SECONDS = 2
 _MOST_BYTES = 64 * 1024
+_BUSY = "temporarily_unavailable"
 
 
 @require_safe
@@ -70,10 +73,14 @@ def _endpoint(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequ
             if any("\x00" in value for value in request.POST.dict().values() if isinstance(value, str)):
                 raise OAuthRefusal("The request holds a NUL byte.")
             return view(request)
-        except Refusal as refusal:
-            code = refusal.code if isinstance(refusal, OAuthRefusal) else "invalid_grant"
-            status = refusal.status if isinstance(refusal, OAuthRefusal) else 400
-            return JsonResponse({"error": code, "error_description": refusal.message}, status=status)
+        except OAuthRefusal as raised:
+            refusal = raised
+        except Refusal as raised:
+            refusal = OAuthRefusal(raised.message, "invalid_grant")
+        except (OperationalError, InterfaceError):
+            # Not a 400, on which a client would throw its refresh token away.
+            refusal = OAuthRefusal("The database is unavailable; try again.", _BUSY, status=503)
+        return JsonResponse({"error": refusal.code, "error_description": refusal.message}, status=refusal.status)
 
     return csrf_exempt(never_cache(require_POST(answer)))
 
@@ -170,8 +177,12 @@ def only(fields: QueryDict, *names: str) -> QueryDict:
 
 def limit_rate(request: HttpRequest, action: str) -> None:
     rates = settings.IDP_OIDC_RATE_LIMITS or {}
-    if not ratelimit.consume(request, app="allauth.idp.oidc", action=action, config=rates, limit_get=True):
-        raise OAuthRefusal("Too many tries. Wait a minute.", "temporarily_unavailable", status=429)
+    try:
+        is_allowed = ratelimit.consume(request, app="allauth.idp.oidc", action=action, config=rates, limit_get=True)
+    except RedisError as error:
+        raise OAuthRefusal("Sign-in is unavailable, because the server cannot reach Redis.", _BUSY, 503) from error
+    if not is_allowed:
+        raise OAuthRefusal("Too many tries. Wait a minute.", _BUSY, status=429)
 
 
 def _required(request: HttpRequest, name: str) -> str:
