@@ -2,40 +2,37 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-from skillnote.client.commands import add_client_commands, run
+from skillnote.client import main as client
 from skillnote.client.console import CommandError
+
+if TYPE_CHECKING:
+    import argparse
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments[:1] == ["manage"]:
-        return run(argparse.Namespace(command=_manage, arguments=arguments[1:]))
-    parser = _parser()
-    options = parser.parse_args(arguments)
-    if not hasattr(options, "command"):
-        parser.print_help(sys.stderr)
-        return 2
-    return run(options)
+        from argparse import Namespace
+
+        from skillnote.client.commands import run
+
+        return run(Namespace(command=_manage, arguments=arguments[1:]))
+    return client.main(arguments, _add_server_commands)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("skillnote", description="A registry that reviews the skills your agents follow.")
-    parser.add_argument("--version", action="store_const", dest="command", const=_version, default=argparse.SUPPRESS)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-
+def _add_server_commands(commands: Any) -> None:
+    """Those that need more than the standard library, and so are not in the zipapp."""
     lint = commands.add_parser("lint", help="check skills, offline", description="Check skills, offline.")
     lint.add_argument("paths", nargs="+", metavar="PATH", help="a skill, a tree of skills, a .md file or a ZIP")
     lint.add_argument("--agent", action="append", default=[], help="report all that this agent would refuse")
     lint.add_argument("--strict", action="store_true", help="exit 1 on warnings too")
     lint.add_argument("--json", action="store_true", help="print the results as JSON")
     lint.set_defaults(command=_lint)
-
-    add_client_commands(commands)
 
     serve = commands.add_parser("serve", help="run the server", description="Migrate, then run web, worker and beat.")
     serve.add_argument("--host", default="127.0.0.1")
@@ -44,14 +41,6 @@ def _parser() -> argparse.ArgumentParser:
     serve.set_defaults(command=_serve)
 
     commands.add_parser("manage", help="run a management command, such as create_user")
-    return parser
-
-
-def _version(options: argparse.Namespace) -> int:
-    from importlib.metadata import version
-
-    print(f"skillnote {version('skillnote')}")
-    return 0
 
 
 def _lint(options: argparse.Namespace) -> int:

@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from skillnote.format.errors import printable
-
 
 class CommandError(Exception):
     """The command cannot go on. The message says why, and the exit code is 1."""
@@ -19,18 +17,47 @@ class CommandError(Exception):
         self.code = code
 
 
+def _printable(text: str) -> str:
+    from skillnote.format.errors import printable  # Late, since a hook prints nothing and must start quickly.
+
+    return printable(text)
+
+
 def say(line: str, *details: str) -> None:
-    print(printable(line))
+    print(_printable(line))
     for detail in details:
-        print(f"          {printable(detail)}")
+        print(f"          {_printable(detail)}")
 
 
 def warn(line: str) -> None:
-    print(f"skillnote: {printable(line)}", file=sys.stderr)
+    print(f"skillnote: {_printable(line)}", file=sys.stderr)
 
 
 def print_json(data: Any) -> None:
     print(json.dumps(data, indent=2))
+
+
+def say_table(rows: Sequence[Sequence[str]], is_cut: bool = True) -> None:
+    """With `is_cut`, each row is one line of a terminal."""
+    import shutil
+
+    widths = [max(len(cell) for cell in column) for column in zip(*rows)]
+    most = shutil.get_terminal_size().columns if is_cut and sys.stdout.isatty() else sys.maxsize
+    for row in rows:
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip()
+        say(line if len(line) <= most else f"{line[: most - 3]}...")
+
+
+def say_text(text: str) -> None:
+    """A file's lines, with what would not show spelt out."""
+    from skillnote.format.errors import revealed
+
+    for line in text.removesuffix("\n").split("\n"):
+        say(revealed(line.removesuffix("\r")).expandtabs(4))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def tally(outcomes: Iterable[str], order: Sequence[str]) -> str:

@@ -1,58 +1,133 @@
-"""A project's files: `.skillnote.json` says what it wants, `.skillnote.lock` the versions that that came to."""
+"""`.skillnote.json`: what a project wants. The one in the user's home is for all their projects: user scope."""
 
 from __future__ import annotations
 
-import json
-import os
-import tempfile
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from skillnote.client.agents import AGENT_FOLDERS, DEFAULT_AGENT
+from skillnote.client.agents import AGENTS, DEFAULT_AGENT, agent_name
 from skillnote.client.console import CommandError
+from skillnote.client.files import read_json, write_json
+from skillnote.client.logins import checked_url
 
 CONFIG = ".skillnote.json"
 LOCK = ".skillnote.lock"
-LOCK_FORMAT = 1
+HOME = ".skillnote"
 
 _EXAMPLE = '{"collections": ["team"], "agents": ["claude-code"]}'
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(NamedTuple):
     root: Path
     collections: list[str]
     agents: list[str]
-    pins: list[str]
+    pins: dict[str, str]
+    server: str | None
+    ignores_skills: bool
+
+    @property
+    def home(self) -> Path:
+        return self.root / HOME
+
+    @property
+    def is_user_scope(self) -> bool:
+        return is_user_scope(self.root)
+
+    @property
+    def selection(self) -> dict[str, str]:
+        """As the query of /v1/sync and /v1/events. To the server, an empty one would mean everything."""
+        pins = ",".join(f"{name}@{pin}" for name, pin in sorted(self.pins.items()))
+        return {key: value for key, value in (("collections", ",".join(self.collections)), ("pins", pins)) if value}
+
+    def agents_with(self, agent: str) -> list[str]:
+        """Those to sync for when `agent` runs here. The user's skills, unlike a project's, are only for those named."""
+        if agent in self.agents:
+            return self.agents
+        return [] if self.is_user_scope else [*self.agents, agent]
+
+    def folders_of(self, agents: Iterable[str]) -> dict[str, str]:
+        """The agents' skills folders, each with the first of them that reads it."""
+        folders: dict[str, str] = {}
+        for agent in agents:
+            folders.setdefault(AGENTS[agent].folder(self.is_user_scope), agent)
+        return folders
 
 
-def find_project(start: Path) -> Project:
-    """The nearest folder, from `start` upwards, that has a `.skillnote.json`."""
-    for folder in (start, *start.parents):
-        if (folder / CONFIG).is_file():
-            return _read(folder)
-    raise CommandError(f"there is no {CONFIG} here. Make one: echo '{_EXAMPLE}' > {CONFIG}", "NO_PROJECT")
+def is_user_scope(root: Path) -> bool:
+    return root.resolve() == Path.home().resolve()
 
 
-def _read(root: Path) -> Project:
+def nearest_root(start: Path) -> Path | None:
+    return next((folder for folder in (start, *start.parents) if (folder / CONFIG).is_file()), None)
+
+
+def find_project(for_user: bool = False) -> Project:
+    """The nearest, from the working folder upwards, or else the user's."""
+    root = (None if for_user else nearest_root(Path.cwd())) or Path.home()
+    if (root / CONFIG).is_file():
+        return read_project(root)
+    if for_user:
+        raise CommandError(f"there is no {root / CONFIG}. Make one with `skillnote init --user`", "NO_PROJECT")
+    text = f"there is no {CONFIG} here. Make one with `skillnote init`, or: echo '{_EXAMPLE}' > {CONFIG}"
+    raise CommandError(text, "NO_PROJECT")
+
+
+def roots_in_reach(start: Path | None = None) -> list[Path]:
+    """Those whose skills an agent that runs in `start` can see: the project's, and the user's."""
+    nearest, home = nearest_root(start or Path.cwd()), Path.home()
+    roots = [nearest] if nearest and not is_user_scope(nearest) else []
+    return [*roots, home] if (home / CONFIG).is_file() else roots
+
+
+def server_named_here() -> str | None:
+    roots = roots_in_reach()
+    return _server_in(read_config(roots[0])) if roots else None
+
+
+def read_config(root: Path) -> dict[str, Any]:
+    """As it is written, with any keys that this version does not know."""
     try:
-        # Given bytes, the parser also reads the UTF-16 and the byte order mark that PowerShell writes.
-        config = json.loads((root / CONFIG).read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise CommandError(f"{CONFIG} is not valid JSON: {error}") from error
+        config = read_json(root / CONFIG)
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise CommandError(f"{root / CONFIG} is not valid JSON: {error}") from error
+    if not isinstance(config, dict):
+        raise CommandError(f"{CONFIG} must be an object, as in {_EXAMPLE}")
+    return config
+
+
+def write_config(root: Path, config: dict[str, Any]) -> None:
+    write_json((root / CONFIG).resolve(), config, sort_keys=False)
+
+
+def read_project(root: Path) -> Project:
+    return project_from(root, read_config(root))
+
+
+def project_from(root: Path, config: dict[str, Any]) -> Project:
     # A misspelt key must not read as "nothing", which would remove every skill.
-    if not isinstance(config, dict) or not {"collections", "skills"} & set(config):
+    if not {"collections", "skills"} & set(config):
         raise CommandError(f"{CONFIG} must name its collections, as in {_EXAMPLE}")
     collections = config.get("collections", [])
     collections = ["*"] if collections == "*" else _names(collections, "collections")
-    agents = _names(config.get("agents", []), "agents")
-    if unknown := [agent for agent in agents if agent not in AGENT_FOLDERS]:
-        raise CommandError(f"{CONFIG}: the agent {unknown[0]} is not known; use {' or '.join(AGENT_FOLDERS)}")
+    agents = [agent_name(agent) for agent in _names(config.get("agents", []), "agents")]
+    if unknown := [agent for agent in agents if agent not in AGENTS]:
+        raise CommandError(f"{CONFIG}: the agent {unknown[0]} is not known; use one of {', '.join(AGENTS)}")
     pins = config.get("skills", {})
-    if not isinstance(pins, dict):
-        raise CommandError(f'{CONFIG}: "skills" must be an object')
-    return Project(root, collections, agents or [DEFAULT_AGENT], sorted(pins))
+    if not isinstance(pins, dict) or not all(isinstance(pin, str) and pin.strip() for pin in pins.values()):
+        raise CommandError(f'{CONFIG}: "skills" must give each name a pin, as in {{"notes": "^1.2", "triage": "*"}}')
+    pins = dict(zip(_names(list(pins), "skills"), _names(list(pins.values()), "skills")))
+    ignores_skills = config.get("gitignore", True)
+    if not isinstance(ignores_skills, bool):
+        raise CommandError(f'{CONFIG}: "gitignore" must be true or false')
+    return Project(root, collections, agents or [DEFAULT_AGENT], pins, _server_in(config), ignores_skills)
+
+
+def _server_in(config: dict[str, Any]) -> str | None:
+    named = config.get("server")
+    return None if named is None else checked_url(str(named), f'{CONFIG}: "server"')
 
 
 def _names(value: Any, key: str) -> list[str]:
@@ -61,21 +136,3 @@ def _names(value: Any, key: str) -> list[str]:
     if any("," in name or not name.isprintable() for name in value):
         raise CommandError(f'{CONFIG}: "{key}" must have one name in each string')
     return [name.strip() for name in value]
-
-
-def write_json(path: Path, data: Any) -> None:
-    """Replace `path` in one step, and only if that changes it."""
-    content = (json.dumps(data, indent=2, sort_keys=True) + "\n").encode()
-    if path.is_file() and path.read_bytes() == content:
-        return
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=path.name)
-    try:
-        with os.fdopen(descriptor, "wb") as handle:
-            handle.write(content)
-            handle.flush()
-            os.fsync(handle.fileno())
-        os.chmod(draft, 0o644)
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO, Any
 
 from skillnote.client.console import CommandError, Progress, print_json, say, tally, warn
+from skillnote.client.project import find_project
 from skillnote.client.server import Refused, Server
+from skillnote.client.syncing.edits import SyncedFolders, as_edited, base_files, edited_copies
 from skillnote.format.errors import FormatError, printable
 from skillnote.format.find import Found, find_skills
 from skillnote.format.limits import MIB
@@ -30,7 +34,7 @@ Result = dict[str, Any]
 def push_command(options: argparse.Namespace) -> int:
     server = Server.from_environment()
     limits = server.limits()
-    with find_skills(options.paths, limits) as everything:
+    with find_skills(options.paths or _edited_here(), limits) as everything:
         limits.check("import_skills", len(everything), "too many skills at once")
         results = _Push(server, options).run(everything)
     if options.json:
@@ -38,6 +42,14 @@ def push_command(options: argparse.Namespace) -> int:
     else:
         _report(results, options.verbose or len(results) <= _FEW, server)
     return int(any(result["outcome"] in _FAILURES for result in results))
+
+
+def _edited_here() -> list[str]:
+    project = find_project()
+    paths = [str(project.root / path) for path, _ in edited_copies(project)]
+    if not paths:
+        warn("no synced skill has been edited here; to push others, name their folders")
+    return paths
 
 
 class _Push:
@@ -50,6 +62,7 @@ class _Push:
             "create_collection": json.dumps(options.create),
         }
         self._earlier: dict[str, dict[str, str]] = {}
+        self._synced = SyncedFolders(server)
 
     def run(self, everything: list[Found]) -> list[Result]:
         results: list[Result] = []
@@ -75,7 +88,7 @@ class _Push:
             for index, found in enumerate(batch):
                 try:
                     if index not in results:
-                        form.add_skill(found)
+                        form.add_skill(*self._with_base(found))
                 except FormatError as error:
                     results[index] = _refused(found, str(error))
             sent = [index for index in range(len(batch)) if index not in results]
@@ -84,6 +97,25 @@ class _Push:
                 answers = self._answers(body, form.content_type, len(sent))
                 results.update((index, self._taken(batch[index], answer)) for index, answer in zip(sent, answers))
         return [results[index] for index in range(len(batch))]
+
+    def _with_base(self, found: Found) -> tuple[Found, str]:
+        """A synced folder is an edit of the revision that it came from, and goes to that skill's home."""
+        copy = self._synced.copy_at(found.path)
+        if copy is None:
+            if not self._fields["collection"]:
+                raise FormatError("it is not a synced skill, so name its home with --collection")
+            return found, ""
+        files = list(found.files)
+        if os.name == "nt":
+            files = [file.with_mode(file.path in copy.executables) for file in files]
+        try:
+            with base_files(self._server, found.folder, copy) as base:
+                files = as_edited(files, base)
+        except CommandError as error:
+            if error.code != "NOT_SERVED":  # A mend of what was withdrawn is for the server to judge.
+                raise
+            files = as_edited(files, [])
+        return replace(found, files=tuple(files)), f"{copy.id}@sha256:{copy.digest}"
 
     def _answers(self, body: IO[bytes], content_type: str, expected: int) -> list[Result]:
         try:
@@ -138,7 +170,7 @@ class _Form:
         self._boundary = uuid.uuid4().hex
         self.content_type = f"multipart/form-data; boundary={self._boundary}"
 
-    def add_skill(self, found: Found) -> None:
+    def add_skill(self, found: Found, base: str) -> None:
         """The server falls back on the folder's or file's name, so that travels too, as a name would be spelt."""
         with tempfile.TemporaryFile() as archive:
             pack(found.files, archive, folder=_plain(found.folder))
@@ -147,6 +179,7 @@ class _Form:
             shutil.copyfileobj(archive, self._body)
         self._body.write(b"\r\n")
         self._add_field("paths", printable(found.path))
+        self._add_field("bases", base)
 
     def finish(self, fields: dict[str, str]) -> None:
         for name, value in fields.items():

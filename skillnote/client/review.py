@@ -5,11 +5,10 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Sequence
 from typing import Any
-from urllib.parse import quote
 
-from skillnote.client.console import CommandError, Progress, print_json, say, tally, warn
-from skillnote.client.server import Refused, Server
-from skillnote.format.errors import located, revealed
+from skillnote.client.console import CommandError, Progress, counted, print_json, say, say_text, tally, warn
+from skillnote.client.server import Refused, Server, in_path
+from skillnote.format.errors import located
 
 _BATCH = 100
 _WAITING = "open,blocked"
@@ -20,7 +19,7 @@ Change = dict[str, Any]
 def list_command(options: argparse.Namespace) -> int:
     server = Server.from_environment()
     changes = _listed(server, options, options.state)
-    if "review" not in server.get("/v1/me")["scopes"]:
+    if "review" not in server.me()["scopes"]:
         warn("this token lacks the review scope, so only your own changes are listed")
     if options.json:
         print_json({"changes": changes})
@@ -30,7 +29,7 @@ def list_command(options: argparse.Namespace) -> int:
         state = "rebase" if change["needs_rebase"] else change["state"]
         about = f"{change['summary']} in {change['collection'] or 'another collection'}, by {change['author']}"
         say(f"{change['id'][:8]}  {state:<8}  {change['skill']:<{width}}  {change['digest'][:12]}  {about}")
-    say(f"{len(changes):,} change{'' if len(changes) == 1 else 's'}.")
+    say(f"{counted(len(changes), 'change')}.")
     return 0
 
 
@@ -71,7 +70,8 @@ def approve_command(options: argparse.Namespace) -> int:
                 _result(change, "waiting" if answer["outcome"] == "proposed" else answer["outcome"], messages)
             )
         progress.advance(len(batch))
-    return _report(results, ("live", "waiting", "refused"), options)
+    released = ["released"] if any(result["outcome"] == "released" for result in results) else []
+    return _report(results, ("live", *released, "waiting", "refused"), options)
 
 
 def reject_command(options: argparse.Namespace) -> int:
@@ -87,7 +87,7 @@ def waive_command(options: argparse.Namespace) -> int:
 
 
 def standing_command(options: argparse.Namespace) -> int:
-    path = f"/v1/skills/{quote(options.skill, safe='', errors='replace')}/{options.verb}"
+    path = f"/v1/skills/{in_path(options.skill)}/{options.verb}"
     status = Server.from_environment().post(path, {"reason": options.reason, "version": options.number})
     if options.json:
         print_json(status)
@@ -164,6 +164,6 @@ def _print_change(change: Change) -> None:
         say(f"=== {file['path']} ({file['status']}{mode.get((file['was_executable'], file['executable']), '')})")
         if file["diff"] is None:
             say("binary or too large to show")
-        for line in (file["diff"] or "").split("\n")[:-1]:
-            say(revealed(line.removesuffix("\r")).expandtabs(4))
+        elif file["diff"]:
+            say_text(file["diff"])
     say("")

@@ -4,66 +4,93 @@ from __future__ import annotations
 
 import http.client
 import json
-import os
 import socket
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any
-from urllib.parse import urlencode, urlsplit
+from ssl import SSLError
+from typing import IO, TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode, urlsplit
 
 from skillnote.client.console import CommandError
-from skillnote.format.errors import LimitError
-from skillnote.format.limits import Limits, setting_name
-from skillnote.format.tree import CHUNK_BYTES
+from skillnote.client.logins import choose_login
+from skillnote.client.project import server_named_here
 
-DEFAULT_URL = "http://127.0.0.1:8082"
+if TYPE_CHECKING:
+    from skillnote.format.limits import Limits
+
 _READ_SECONDS = 60
 _WRITE_SECONDS = 900
+_STREAM_SECONDS = 50  # The server writes a line every 15.
+_CHUNK_BYTES = 2**20
+_MOST_JSON_BYTES = 256 * 2**20
 
 
 class Refused(CommandError):
     """The registry itself said no."""
 
-    def __init__(self, message: str, code: str, details: Mapping[str, Any]) -> None:
+    def __init__(self, message: str, code: str, details: Mapping[str, Any], status: int = 0) -> None:
         super().__init__(message, code)
-        self.details = details
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would carry the token along to wherever a redirect points."""
-
-    def redirect_request(self, *arguments: Any, **options: Any) -> None:
-        return None
+        self.details, self.status = details, status
 
 
 class Server:
-    def __init__(self, url: str, token: str) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
-            raise CommandError("SKILLNOTE_URL must look like https://skills.example.com")
-        if not token and "/t/" not in parts.path:
-            raise CommandError("set SKILLNOTE_TOKEN to a token from `skillnote manage create_token`", "NO_TOKEN")
+    def __init__(self, url: str, token: str = "", seconds: float | None = None) -> None:
+        """`url` comes from `logins.checked_url`. `seconds` replaces the usual time allowed for an answer."""
         if not (token.isascii() and token.isprintable()):
-            raise CommandError("SKILLNOTE_TOKEN does not hold a token", "NO_TOKEN")
-        self._url = url.rstrip("/")
+            raise CommandError("that is not a token: it holds characters that no token has", "NO_TOKEN")
+        parts = urlsplit(url)
+        self._url, self._seconds = url, seconds
         self.origin = f"{parts.scheme}://{parts.netloc}"  # Safe to print: the path may hold a token.
+        self.address = self.origin + parts.path.partition("/t/")[0]
         self._headers = {"User-Agent": "skillnote", **({"Authorization": f"Bearer {token}"} if token else {})}
-        self._opener = urllib.request.build_opener(_NoRedirects)
+        # With no handler for redirects, since urllib would carry the token along to wherever one points.
+        self._opener = urllib.request.OpenerDirector()
+        self._opener.add_handler(urllib.request.ProxyHandler())
+        self._opener.add_handler(urllib.request.HTTPHandler())
+        if parts.scheme == "https" or urllib.request.getproxies():
+            self._opener.add_handler(urllib.request.HTTPSHandler())
+        self._opener.add_handler(urllib.request.UnknownHandler())
 
     @classmethod
     def from_environment(cls) -> Server:
-        url = os.environ.get("SKILLNOTE_URL", "").strip() or DEFAULT_URL
-        try:
-            return cls(url, os.environ.get("SKILLNOTE_TOKEN", "").strip())
-        except ValueError as error:
-            raise CommandError(f"SKILLNOTE_URL is not an address: {error}") from error
+        """The server for a command that is run in this folder."""
+        return cls.chosen(server_named_here())
+
+    @classmethod
+    def chosen(cls, named: str | None, seconds: float | None = None) -> Server:
+        """The server for a project that names `named`, or none."""
+        login = choose_login(named)
+        return cls(login.url, login.token, seconds)
 
     def get(self, path: str, **query: str | None) -> Any:
-        given = urlencode({name: value for name, value in query.items() if value})
-        with self._open("GET", f"{path}?{given}" if given else path) as response:
+        with self._open("GET", _with_query(path, query)) as response:
             return self._json(response)
+
+    def get_changed(self, path: str, etag: str | None, **query: str | None) -> tuple[Any, str | None] | None:
+        """The answer and its ETag, or None if `etag` still stands."""
+        with self._open("GET", _with_query(path, query), headers={"If-None-Match": etag} if etag else {}) as response:
+            return None if response.status == 304 else (self._json(response), response.headers["ETag"])
+
+    def lines(self, path: str, **query: str | None) -> Iterator[str]:
+        """The lines of an event stream, as they come."""
+        headers = {"Accept": "text/event-stream"}
+        with self._open("GET", _with_query(path, query), headers=headers, seconds=_STREAM_SECONDS) as response:
+            if response.headers.get_content_type() != "text/event-stream":
+                raise self.not_a_registry()
+            while line := response.readline(_CHUNK_BYTES):
+                yield line.decode(errors="replace").strip()
+
+    def delete(self, path: str, **query: str | None) -> None:
+        with self._open("DELETE", _with_query(path, query)):
+            pass
+
+    def post_form(self, path: str, **fields: str) -> Any:
+        """As OAuth takes it. An empty answer is None."""
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        with self._open("POST", path, urlencode(fields).encode(), headers) as response:
+            return self._json(response) if response.peek(1) else None
 
     def post(self, path: str, data: Mapping[str, Any]) -> Any:
         with self._open("POST", path, json.dumps(data).encode(), {"Content-Type": "application/json"}) as response:
@@ -72,18 +99,35 @@ class Server:
     def upload(self, path: str, body: IO[bytes], content_type: str) -> Any:
         headers = {"Content-Type": content_type, "Content-Length": str(body.seek(0, 2))}
         body.seek(0)
-        with self._open("POST", path, iter(lambda: body.read(CHUNK_BYTES), b""), headers) as response:
+        with self._open("POST", path, iter(lambda: body.read(_CHUNK_BYTES), b""), headers) as response:
             return self._json(response)
 
     def download(self, path: str, target: IO[bytes], most_bytes: int) -> None:
         with self._open("GET", path) as response:
-            while chunk := response.read(CHUNK_BYTES):
+            while chunk := response.read(_CHUNK_BYTES):
                 target.write(chunk)
                 if target.tell() > most_bytes:
                     raise CommandError("the download is larger than the server said it would be")
 
+    def me(self) -> dict[str, Any]:
+        """The `username` and `scopes` of the token."""
+        reply = self.get("/v1/me")
+        if not (isinstance(reply, dict) and isinstance(reply.get("scopes"), list) and "username" in reply):
+            raise self.not_a_registry()
+        return reply
+
+    def rows(self, path: str, *keys: str, **query: str | None) -> list[dict[str, Any]]:
+        """A list whose items all have `keys`."""
+        rows = self.get(path, **query)
+        if not isinstance(rows, list) or not all(isinstance(row, dict) and row.keys() >= set(keys) for row in rows):
+            raise self.not_a_registry()
+        return rows
+
     def limits(self) -> Limits:
         """The server's, since it is the server that will take or refuse a skill."""
+        from skillnote.format.errors import LimitError
+        from skillnote.format.limits import Limits, setting_name
+
         try:
             given = self.get("/v1/site")["limits"]
             return Limits.from_environment({setting_name(name): str(value) for name, value in given.items()})
@@ -96,32 +140,50 @@ class Server:
 
     @contextmanager
     def _open(
-        self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None
+        self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None, seconds: float = 0
     ) -> Iterator[Any]:
         request = urllib.request.Request(self._url + path, body, {**self._headers, **(headers or {})}, method=method)
+        seconds = seconds or self._seconds or (_READ_SECONDS if method == "GET" else _WRITE_SECONDS)
         try:
-            with self._opener.open(request, timeout=_READ_SECONDS if method == "GET" else _WRITE_SECONDS) as response:
+            with self._opener.open(request, timeout=seconds) as response:
+                if response.status >= 300 and not (response.status == 304 and request.has_header("If-none-match")):
+                    raise self._failure(response)
                 yield response
-        except urllib.error.HTTPError as error:
-            raise self._failure(error) from error
-        except (urllib.error.URLError, http.client.HTTPException, ConnectionError, socket.timeout) as error:
+        except (urllib.error.URLError, http.client.HTTPException, ConnectionError, socket.timeout, SSLError) as error:
             cause = getattr(error, "reason", None) or error
             raise CommandError(f"the server at {self.origin} is unavailable: {cause}", "UNAVAILABLE") from error
 
     def _json(self, response: IO[bytes]) -> Any:
+        content = bytearray()
+        while len(content) < _MOST_JSON_BYTES and (chunk := response.read(_CHUNK_BYTES)):
+            content += chunk
         try:
-            return json.load(response)
+            return json.loads(content)
         except (ValueError, RecursionError) as error:
             raise self.not_a_registry() from error
 
-    def _failure(self, error: urllib.error.HTTPError) -> CommandError:
-        if 300 <= error.code < 400:
-            return CommandError(f"{self.origin} redirects; set SKILLNOTE_URL to the final address", "UNAVAILABLE")
+    def _failure(self, response: Any) -> CommandError:
+        status = response.status
+        if status < 400:
+            return CommandError(f"{self.origin} redirects; give skillnote the final address", "UNAVAILABLE")
         try:
-            problem = json.load(error)["error"]
+            reply = self._json(response)
+            problem = reply["error"]
+            if isinstance(problem, str):  # OAuth's form.
+                problem = {"code": problem, "message": reply.get("error_description") or problem}
             code, message = str(problem["code"]), str(problem["message"])
-        except (ValueError, KeyError, TypeError, OSError, http.client.HTTPException):
-            return CommandError(f"the server at {self.origin} is unavailable: HTTP {error.code}", "UNAVAILABLE")
-        if error.code >= 500:
+        except (CommandError, KeyError, TypeError):
+            text = f"the server at {self.origin} is unavailable: HTTP {status}, from something that is not SkillNote"
+            return CommandError(text, "UNAVAILABLE")
+        if status >= 500:
             return CommandError(f"the server at {self.origin} is unavailable: {message}", "UNAVAILABLE")
-        return Refused(f"the token was refused: {message}" if error.code == 401 else message, code, problem)
+        return Refused(f"the token was refused: {message}" if status == 401 else message, code, problem, status)
+
+
+def in_path(name: str) -> str:
+    return quote(name, safe="", errors="replace")
+
+
+def _with_query(path: str, query: Mapping[str, str | None]) -> str:
+    given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
+    return f"{path}?{given}" if given else path

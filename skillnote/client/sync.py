@@ -3,53 +3,71 @@
 from __future__ import annotations
 
 import argparse
+import json
+import sys
 from dataclasses import asdict
-from pathlib import Path
+from functools import partial
+from typing import Any
 
 from skillnote.client.console import print_json, say, tally, warn
-from skillnote.client.installer import FAILURES, OUTCOMES, Installer, Synced
-from skillnote.client.manifest import fetch_manifest
-from skillnote.client.project import LOCK, LOCK_FORMAT, find_project, write_json
-from skillnote.client.server import Server
-from skillnote.client.state import load_state, only_one_sync
+from skillnote.client.outbox import send_waiting
+from skillnote.client.project import Project, find_project
+from skillnote.client.syncing.installer import OUTCOMES
+from skillnote.client.syncing.run import Job, Outcome, sync_project
+from skillnote.client.syncing.watch import Watcher
 
 _FEW = 20
 
 
 def sync_command(options: argparse.Namespace) -> int:
-    project = find_project(Path.cwd())
-    server = Server.from_environment()
-    with only_one_sync(project.root):
-        state = load_state(project.root)
-        manifest = fetch_manifest(server, project.collections)
-        # What cannot be served as pinned is never swapped for whatever is live.
-        for name in project.pins:
-            manifest.skills.pop(name, None)
-        installer = Installer(project.root, server, state, manifest)
-        installer.run(options.agent or project.agents)
-        locked = {
-            name: {"id": skill.id, "version": skill.version, "digest": skill.digest}
-            for name, skill in manifest.skills.items()
-        }
-        write_json(project.root / LOCK, {"format": LOCK_FORMAT, "skills": locked})
-    results = sorted(installer.results, key=lambda result: result.path)
-    for name in manifest.unavailable:
-        warn(f"the collection {name} is unavailable: it does not exist, or is not granted to this token")
-    for name in project.pins:
-        warn(f"the pin on {name} is unavailable: a pin names a release, and this server has none")
-    if options.json:
-        print_json(
-            {"results": [asdict(result) for result in results], "unavailable": manifest.unavailable + project.pins}
-        )
-    else:
-        _report(results)
-    return int(bool(manifest.unavailable or project.pins) or any(result.outcome in FAILURES for result in results))
+    project = find_project(options.user)
+    job = Job(project, options.agent or project.agents, options.frozen, options.restore)
+    if options.watch:
+        Watcher(job, not options.agent, partial(_show_as_it_comes, as_json=options.json)).run()
+    return _sync_once(job, options.json)
 
 
-def _report(results: list[Synced]) -> None:
-    changed = [result for result in results if result.outcome != "unchanged"]
+def sync_and_show(project: Project, as_json: bool) -> int:
+    """For the commands that change what a project wants."""
+    return _sync_once(Job(project, project.agents), as_json)
+
+
+def _sync_once(job: Job, as_json: bool) -> int:
+    outcome = sync_project(job)
+    _warn_of(outcome)
+    print_json(_as_json(outcome)) if as_json else _report(outcome)
+    send_waiting(job.project.server)
+    return int(bool(outcome.problems))
+
+
+def _show_as_it_comes(outcome: Outcome, as_json: bool) -> None:
+    _warn_of(outcome)
+    print(json.dumps(_as_json(outcome))) if as_json else _report(outcome)
+    sys.stdout.flush()
+
+
+def _as_json(outcome: Outcome) -> dict[str, Any]:
+    return {"results": [asdict(result) for result in outcome.results], "unavailable": outcome.unavailable}
+
+
+def _warn_of(outcome: Outcome) -> None:
+    for warning in (*map(why_unavailable, outcome.unavailable), *outcome.warnings):
+        warn(warning)
+
+
+def why_unavailable(asked: str) -> str:
+    name, _, pin = asked.partition("@")
+    if pin.startswith("sha256:"):
+        return f"the locked version of {name} is unavailable: it was withdrawn, or is not granted to this token"
+    if pin:
+        return f"the pin {asked} is unavailable: nothing matches it, or that was withdrawn or is not granted"
+    return f"the collection {name} is unavailable: it does not exist, or is not granted to this token"
+
+
+def _report(outcome: Outcome) -> None:
+    changed = [result for result in outcome.results if result.outcome != "unchanged"]
     for result in changed:
         if result.messages or len(changed) <= _FEW:
             say(f"{result.outcome:<9} {result.path}", *result.messages)
-    outcomes = [result.outcome for result in results]
-    say(tally(outcomes, [outcome for outcome in OUTCOMES if outcome in outcomes]) or "There are no skills to sync.")
+    outcomes = [result.outcome for result in outcome.results]
+    say(tally(outcomes, [each for each in OUTCOMES if each in outcomes]) or "There are no skills to sync.")

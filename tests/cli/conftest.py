@@ -1,9 +1,16 @@
 import json
+import socket
+import threading
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from skillnote.cli import main
+from tests.cast import ok, proposed
+from tests.samples import write_tree
+
+WITHDRAW = "/v1/skills/notes/withdraw"
 
 
 @dataclass
@@ -13,11 +20,26 @@ class Ran:
     err: str
 
     @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
     def results(self):
-        return json.loads(self.out)["results"]
+        return self.json["results"]
 
     def outcomes(self, key="name"):
         return {result[key]: result["outcome"] for result in self.results}
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """No test sees the logins or the agents' folders of whoever runs it."""
+    folder = tmp_path_factory.mktemp("user") / "Zoë O'Neil"
+    folder.mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    for name in ("XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "OPENCLAW_STATE_DIR", "SKILLNOTE_URL", "SKILLNOTE_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    return folder
 
 
 @pytest.fixture
@@ -35,7 +57,74 @@ def skillnote(capsys, monkeypatch):
 
 
 @pytest.fixture
-def team(live_server, transactional_db, team, monkeypatch):
+def team(live_server, transactional_db, team, home, monkeypatch):
     """The team, on a server that the command can reach."""
     monkeypatch.setenv("SKILLNOTE_URL", live_server.url)
     return team
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    root = write_tree(tmp_path / "a project's é", {".skillnote.json": '{"collections": ["team"]}'})
+    monkeypatch.chdir(root)
+    return root
+
+
+@pytest.fixture
+def sync(team, project, skillnote):
+    """Sync as the reader, in a project that already has `notes`."""
+    team.publish()
+    token = team.reader.token("read")
+
+    def run(*arguments):
+        return skillnote("sync", "--json", *arguments, caller=token)
+
+    assert run().outcomes() == {"notes": "installed"}
+    return run
+
+
+@pytest.fixture
+def notes(project):
+    return project / ".claude/skills/notes"
+
+
+@pytest.fixture
+def impostor():
+    """A server that gives its `replies`, by the start of the path, and keeps the headers of its `requests`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests.append((self.path, self.headers))
+            matching = (reply for start, reply in server.replies.items() if self.path.startswith(start))
+            status, body = next(matching, (404, b""))
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.replies, server.requests = f"http://127.0.0.1:{server.server_port}", {}, []
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+_CLOSED = socket.socket()
+
+
+def closed_address():
+    """A port that is ours, and that refuses every connection."""
+    if _CLOSED.getsockname()[1] == 0:
+        _CLOSED.bind(("127.0.0.1", 0))
+    return f"http://127.0.0.1:{_CLOSED.getsockname()[1]}"
+
+
+def go_live(team, body, **fields):
+    ok(team.reviewer.approve(proposed(team.editor.edit(body, **fields))))
+
+
+def set_aside(project):
+    return [path.read_text() for path in project.glob(".skillnote/set-aside/*/notes/SKILL.md")]

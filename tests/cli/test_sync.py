@@ -1,51 +1,17 @@
-import io
 import json
+import os
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import time
 
 import pytest
 
 from apps.core.models import Ledger, new_epoch
-from skillnote.client import folders, installer
-from skillnote.format.pack import pack
-from skillnote.format.tree import File, digest
+from skillnote.client.agents import AGENTS
+from skillnote.client.server import Server
+from skillnote.client.syncing import folders, installer
 from tests.cast import ok, proposed
+from tests.cli.conftest import WITHDRAW, closed_address, go_live, set_aside
 from tests.samples import read_tree, skill_md, write_tree
-
-WITHDRAW = "/v1/skills/notes/withdraw"
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    root = write_tree(tmp_path / "a project's é", {".skillnote.json": '{"collections": ["team"]}'})
-    monkeypatch.chdir(root)
-    return root
-
-
-@pytest.fixture
-def sync(team, project, skillnote):
-    """Sync as the reader, in a project that already has `notes`."""
-    team.publish()
-
-    def run(*arguments):
-        return skillnote("sync", "--json", *arguments, caller=team.reader.token("read"))
-
-    assert run().outcomes() == {"notes": "installed"}
-    return run
-
-
-@pytest.fixture
-def notes(project):
-    return project / ".claude/skills/notes"
-
-
-def go_live(team, body, **fields):
-    ok(team.reviewer.approve(proposed(team.editor.edit(body, **fields))))
-
-
-def set_aside(project):
-    return [path.read_text() for path in project.glob(".skillnote/set-aside/*/notes/SKILL.md")]
 
 
 @pytest.mark.parametrize("has_exchange", [True, False])
@@ -139,10 +105,17 @@ def test_edit_that_was_approved_is_in_step_again(team, sync, notes, skillnote):
     assert [(result["outcome"], result["version"]) for result in sync().results] == [("unchanged", 2)]
 
 
-def test_after_a_new_epoch_vanished_skills_are_set_aside(team, sync, project):
+def test_after_a_new_epoch_what_vanished_or_changed_is_set_aside(team, sync, project):
+    team.publish("changed")
+    team.publish("same")
+    sync()
     ok(team.reviewer.delete("/v1/skills/notes"), 204)
+    go_live(team, "Two.\n", name="changed")
     Ledger.objects.update(epoch=new_epoch())
-    assert (sync().outcomes(), len(set_aside(project))) == ({"notes": "set-aside"}, 1)
+    assert sync().outcomes() == {"notes": "set-aside", "changed": "updated", "same": "unchanged"}
+    ok(team.reviewer.delete("/v1/skills/same"), 204)
+    assert sync().outcomes()["same"] == "removed"
+    assert sorted(path.name for path in project.glob(".skillnote/set-aside/*/*")) == ["changed", "notes"]
 
 
 def test_sync_that_was_killed_still_owns_what_it_wrote(team, sync, project, monkeypatch):
@@ -152,7 +125,7 @@ def test_sync_that_was_killed_still_owns_what_it_wrote(team, sync, project, monk
     def killed(self, *arguments):
         on_disk = (project / ".skillnote/state.json").read_bytes()
         put_in_place(self, *arguments)
-        monkeypatch.setattr(self._state, "save", lambda root: (root / ".skillnote/state.json").write_bytes(on_disk))
+        monkeypatch.setattr(self._state, "save", lambda _: (project / ".skillnote/state.json").write_bytes(on_disk))
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
@@ -181,19 +154,19 @@ def test_refused_token_removes_nothing(team, sync, notes, skillnote):
     assert (ran.code, "token was refused" in ran.err, notes.exists()) == (1, True, True)
 
 
-@pytest.mark.parametrize(
-    ("config", "cause"),
-    [
+def test_bad_project_file_removes_nothing(sync, project, notes):
+    for config, cause in (
         ("{", "not valid JSON"),
+        ("[]", "must be an object"),
         ('{"colections": ["team"]}', "must name its collections"),
         ('{"collections": "team"}', "list of names"),
         ('{"collections": ["team"], "agents": ["hal"]}', "hal is not known"),
-    ],
-)
-def test_bad_project_file_removes_nothing(sync, project, notes, config, cause):
-    (project / ".skillnote.json").write_text(config)
-    ran = sync()
-    assert (ran.code, cause in ran.err, notes.exists()) == (1, True, True)
+        ('{"skills": {"notes": 1}}', "give each name a pin"),
+        ('{"collections": [], "server": "file:///etc"}', "must look like"),
+    ):
+        (project / ".skillnote.json").write_text(config)
+        ran = sync()
+        assert (ran.code, cause in ran.err, notes.exists()) == (1, True, True), config
 
 
 def test_project_file_is_found_from_a_subfolder_and_read_as_powershell_writes_it(sync, project, monkeypatch):
@@ -208,60 +181,82 @@ def test_without_a_project_file_sync_says_how_to_make_one(skillnote, tmp_path, m
     assert (ran.code, '{"collections": [' in ran.err, list(tmp_path.iterdir())) == (1, True, [])
 
 
-@pytest.fixture
-def impostor(monkeypatch):
-    """Put a server in the registry's place that gives these replies, by the start of the path."""
-    replies = {"/v1/site": (200, b'{"limits": {}}')}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            status, body = next(reply for start, reply in replies.items() if self.path.startswith(start))
-            self.send_response(status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-            self.wfile.write(body)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-
-        def answer(more):
-            replies.update(more)
-            monkeypatch.setenv("SKILLNOTE_URL", f"http://127.0.0.1:{server.server_port}")
-
-        yield answer
-        server.shutdown()
-
-
-def manifest(name="notes", digest="0" * 64):
-    entry = {"id": "x", "name": name, "version": 2, "digest": digest, "size": 99, "withdrawn_versions": []}
-    return 200, json.dumps({"epoch": "e", "skills": [entry], "unavailable": []}).encode()
+def test_files_of_the_first_format_open_whole(team, sync, project, notes):
+    team.publish("edited")
+    team.publish("gone")
+    sync("--agent", "codex", "--agent", "claude-code")
+    manifest = ok(team.reader.get("/v1/sync"))
+    locked = {skill["name"]: {key: skill[key] for key in ("id", "version", "digest")} for skill in manifest["skills"]}
+    copies = {name: {**entry, "executables": []} for name, entry in locked.items()}
+    state = {
+        "format": 1,
+        "epoch": manifest["epoch"],
+        "installed": {"claude-code": copies},
+        "arriving": {"codex": copies},
+    }
+    shutil.rmtree(project / ".skillnote")
+    write_tree(project, {".skillnote/state.json": json.dumps(state), ".claude/skills/edited/SKILL.md": "Mine."})
+    (project / ".skillnote.lock").write_text(json.dumps({"format": 1, "skills": locked}))
+    ok(team.reviewer.delete("/v1/skills/gone"), 204)
+    assert sync("--frozen").outcomes("path") == {
+        f"{folder}/skills/{name}": outcome
+        for folder, edited in ((".agents", "unchanged"), (".claude", "edited"))
+        for name, outcome in (("edited", edited), ("gone", "removed"), ("notes", "unchanged"))
+    }
 
 
-def archive(*files):
-    buffer = io.BytesIO()
-    pack(files, buffer)
-    return 200, buffer.getvalue()
-
-
-ESCAPING = File.from_bytes("../../../evil", b"x")
-
-
-@pytest.mark.parametrize(
-    ("replies", "cause"),
-    [
-        ({"/v1/sync": (200, b"<html>Sign in to the proxy</html>")}, "did not answer as SkillNote"),
-        ({"/v1/sync": (200, b"{}")}, "did not answer as SkillNote"),
-        ({"/v1/sync": (502, b"Bad gateway")}, "unavailable"),
-        ({"/v1/sync": (302, b"")}, "redirects"),
-        ({"/v1/sync": manifest("../../../evil")}, "did not answer as SkillNote"),
-        ({"/v1/sync": manifest(), "/v1/skills": archive(File.from_bytes("SKILL.md", b"x"))}, "match its digest"),
-        ({"/v1/sync": manifest(digest=digest([ESCAPING])), "/v1/skills": archive(ESCAPING)}, "escapes"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_wrong_answer_changes_nothing_and_says_what_it_was(sync, impostor, notes, tmp_path, replies, cause):
-    before = read_tree(notes)
-    impostor(replies)
+def test_state_that_came_with_a_clone_cannot_reach_outside_the_project(sync, project, notes, tmp_path):
+    outside = shutil.copytree(notes, tmp_path / "outside/notes")
+    state = project / ".skillnote/state.json"
+    state.write_text(state.read_text().replace(".claude/skills", "../outside"))
+    (project / ".skillnote.json").write_text('{"collections": []}')
     ran = sync()
-    assert (ran.code, cause in ran.out, read_tree(notes)) == (1, True, before)
-    assert list(tmp_path.rglob("evil")) == []
+    assert (ran.code, "damaged" in ran.err, outside.exists()) == (1, True, True)
+
+
+def test_each_agent_gets_its_own_folder_at_either_scope(team, project, home, skillnote, monkeypatch):
+    team.publish()
+    agents = [word for agent in AGENTS for word in ("--agent", agent)]
+    assert set(skillnote("sync", "--json", *agents, caller=team.reader).outcomes("path")) == {
+        f"{folder}skills/notes" for folder in (".claude/", ".agents/", ".openhands/", "")
+    }
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home.parent / "claude"))
+    assert skillnote("init", "--user", "--collection", "team", *agents).code == 0
+    folders = [".agents", ".config/opencode", ".copilot", ".cursor", ".gemini", ".openclaw", ".openhands", "../claude"]
+    places = [home / folder / "skills/notes" for folder in folders]
+    assert [place for place in places if not (place / "SKILL.md").is_file()] == []
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR")
+    ok(team.reviewer.post(WITHDRAW, {"reason": "Bad."}))
+    assert (skillnote("sync", "--user").code, [place for place in places if place.exists()]) == (0, [])
+    assert not (home / ".gitignore").exists()
+
+
+def test_only_what_changed_is_fetched(team, sync, monkeypatch):
+    team.publish("other")
+    fetched, download = [], Server.download
+    monkeypatch.setattr(Server, "download", lambda *given: (fetched.append(given[1]), download(*given)))
+    sync("--agent", "claude-code")
+    assert (sync().outcomes(), len(fetched)) == ({"notes": "unchanged", "other": "unchanged"}, 1)
+
+
+def test_skills_past_their_offline_age_wait_for_the_next_good_sync(team, sync, project, notes, monkeypatch):
+    team.add_collection("lenient")
+    team.publish("kept", collection="lenient")
+    team.publish("gone")
+    team.set_policy(max_offline_hours=2)
+    (project / ".skillnote.json").write_text('{"collections": "*"}')
+    sync()
+    (notes / "SKILL.md").write_text("My edit.")
+
+    def after_hours_offline(hours):
+        os.utime(project / ".skillnote/last-sync.json", (time.time() - hours * 3600,) * 2)
+        with monkeypatch.context() as offline:
+            offline.setenv("SKILLNOTE_URL", closed_address())
+            assert sync().code == 1
+        return sorted(path.name for path in notes.parent.iterdir())
+
+    assert after_hours_offline(1) == ["gone", "kept", "notes"]
+    assert after_hours_offline(3) == ["kept"]
+    ok(team.reviewer.delete("/v1/skills/gone"), 204)
+    assert sync().outcomes() == {"gone": "removed", "kept": "unchanged", "notes": "edited"}
+    assert ((notes / "SKILL.md").read_text(), list(project.glob(".skillnote/offline/*/*"))) == ("My edit.", [])

@@ -5,11 +5,12 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from skillnote.client.state import Copy
+from skillnote.client.syncing.receipt import stamp_of
+from skillnote.client.syncing.state import Copy
 from skillnote.format.errors import FormatError
 from skillnote.format.nodes import DiskNode, Kind, Node
 from skillnote.format.paths import VERSION_CONTROL, compose_unicode, is_clutter
@@ -19,15 +20,54 @@ _AT_WORKING_DIRECTORY = -100
 _EXCHANGE = 2
 
 
-def holds_exactly(folder: Path, copy: Copy) -> bool:
-    """Whether `folder` is as sync wrote it. What merely opening or running a skill leaves behind is no edit."""
+def holds(folder: Path, copy: Copy) -> bool:
+    """Whether `folder` is as sync wrote it, but for line endings and what opening or running a skill leaves behind."""
+    return any(each in (copy.digest, copy.plain_digest) for each in digests_of(folder, copy.executables))
+
+
+def is_unedited(folder: Path, copy: Copy) -> bool:
+    """`holds`, without reading a folder that nothing has written to. Never enough to delete on."""
+    stamp = stamp_of(folder, [""])
+    if stamp != copy.stamp:
+        copy.stamp = stamp if holds(folder, copy) else None
+    return copy.stamp is not None
+
+
+def digests_of(folder: Path, executables: Sequence[str] = ()) -> Iterator[str]:
+    """The digests that `folder` may go by, the most exact first. It has none if sync cannot have written it."""
     try:
-        files = list(_files(DiskNode(str(folder)), ""))
-        if os.name == "nt":
-            files = [file.with_mode(file.path in copy.executables) for file in files]
-        return copy.digest in (digest(files), digest(file for file in files if not _is_by_product(file.path)))
+        files = read_folder(folder, executables)
+        yield digest(files)
+        yield digest(without_by_products(files))
+        yield plain_digest(files)
     except (FormatError, UnicodeError):
-        return False
+        return
+
+
+def read_folder(folder: Path, executables: Sequence[str] = ()) -> list[File]:
+    files = list(_files(DiskNode(str(folder)), ""))
+    return [file.with_mode(file.path in executables) for file in files] if os.name == "nt" else files
+
+
+def plain_digest(files: Iterable[File]) -> str:
+    # Only each hash is kept, so that no skill is held whole.
+    hashed = ((file, with_lf(file).sha256) for file in without_by_products(files))
+    return digest(File(file.path, file.size, file.executable, file.chunks, sha256) for file, sha256 in hashed)
+
+
+def with_lf(file: File) -> File:
+    """As git would store it: a text file's CRLF becomes LF."""
+    content = file.read()
+    is_text = b"\0" not in content
+    return File.from_bytes(file.path, content.replace(b"\r\n", b"\n") if is_text else content, file.executable)
+
+
+def without_by_products(files: Iterable[File]) -> list[File]:
+    return [file for file in files if not _is_by_product(file.path)]
+
+
+def is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _files(node: Node, path: str) -> Iterator[File]:
@@ -37,7 +77,7 @@ def _files(node: Node, path: str) -> Iterator[File]:
     elif node.kind is Kind.FILE:
         yield File(path, node.size, node.executable, node.chunks)
     else:
-        raise FormatError("sync writes only files", path)
+        raise FormatError("not a regular file, but a symlink, pipe or device", path)
 
 
 def _is_by_product(path: str) -> bool:

@@ -1,0 +1,121 @@
+from typing import TypedDict
+
+from apps.api.shapes.times import iso
+from apps.devices.selectors import AgentSetup, Holder, Overview, Spread
+
+
+class HeldSkill(TypedDict):
+    id: str
+    name: str
+    version: int | None
+    digest: str
+    state: str
+    edited: bool
+    project: str | None
+
+
+class DeviceItem(TypedDict):
+    id: str
+    name: str
+    owner: str
+    platform: str
+    client_version: str
+    agents: list[str]
+    last_sync_at: str | None
+    withdrawn: list[str]
+    stale: list[str]
+    edited: list[str]
+    skills: list[HeldSkill]
+
+
+class HolderItem(TypedDict):
+    id: str
+    name: str
+    owner: str
+    version: int | None
+    digest: str
+    state: str
+    edited: bool
+    last_sync_at: str | None
+
+
+class VersionSpread(TypedDict):
+    version: int | None
+    digest: str
+    state: str
+    devices: int
+
+
+class SkillSpread(TypedDict):
+    versions: list[VersionSpread]
+    devices: list[HolderItem]
+
+
+class AgentItem(TypedDict):
+    agent: str
+    state: str
+    installed_at: str | None
+    last_active_at: str | None
+    calls_24h: int
+    calls_7d: int
+
+
+def device_item(overview: Overview) -> DeviceItem:
+    device, flagged = overview.device, overview.flagged
+    return DeviceItem(
+        id=str(device.pk),
+        name=device.name,
+        owner=device.user.username,
+        platform=device.platform,
+        client_version=device.client_version,
+        agents=overview.agents,
+        last_sync_at=iso(device.last_sync_at),
+        withdrawn=flagged["withdrawn"],
+        stale=flagged["stale"],
+        edited=flagged["edited"],
+        skills=[
+            HeldSkill(
+                id=str(copy.skill_id),
+                name=copy.name,
+                version=copy.version,
+                digest=copy.digest,
+                state=copy.state,
+                edited=copy.is_edited,
+                project=copy.project or None,
+            )
+            for copy in overview.copies
+        ],
+    )
+
+
+def skill_spread(spread: list[Spread], holders: list[Holder]) -> SkillSpread:
+    return SkillSpread(
+        versions=[
+            VersionSpread(version=row.version, digest=row.digest, state=row.state, devices=row.devices)
+            for row in spread
+        ],
+        devices=[
+            HolderItem(
+                id=str(holder.device_id),
+                name=holder.device,
+                owner=holder.owner,
+                version=holder.version,
+                digest=holder.digest,
+                state=holder.state,
+                edited=bool(holder.edits),
+                last_sync_at=iso(holder.synced_at),
+            )
+            for holder in holders
+        ],
+    )
+
+
+def agent_item(setup: AgentSetup) -> AgentItem:
+    return AgentItem(
+        agent=setup.agent,
+        state=setup.state,
+        installed_at=iso(setup.installed_at),
+        last_active_at=iso(setup.last_active_at),
+        calls_24h=setup.calls_24h,
+        calls_7d=setup.calls_7d,
+    )

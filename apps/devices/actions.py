@@ -1,0 +1,153 @@
+"""What clients report. Like reports of use, these record no event: they change nothing that anyone is served."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.core.actor import Actor, Scope
+from apps.core.events import record, recorded
+from apps.devices.models import Device, Holding, Install, Project
+from apps.devices.selectors import get_device, known_skills
+from apps.publishing.models import Release, Version
+from apps.publishing.pins import announce_delivery
+
+# A build job is a new device each time, so the oldest make way.
+MOST_DEVICES = 200
+MOST_PROJECTS = 200
+KEPT = timedelta(days=180)
+_IDS_AT_ONCE = 2000
+
+_Key = tuple[UUID, str]
+
+
+@dataclass(frozen=True)
+class Held:
+    skill_id: UUID
+    digest: str
+    is_pinned: bool
+    is_edited: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    key: str
+    name: str
+    platform: str
+    client_version: str
+    agents: Sequence[str]
+    project_key: str
+    project_name: str
+    skills: Sequence[Held]
+
+
+def report_sync(*, actor: Actor, report: Report) -> Device:
+    """Replace what one project holds. What the actor cannot have been served is passed over, with no sign of why."""
+    actor.require(Scope.FEEDBACK)
+    now = timezone.now()
+    about = {"name": report.name, "platform": report.platform, "last_sync_at": now}
+    with transaction.atomic():
+        device = _lock_device(actor, report.key, report.client_version, **about)
+        Install.objects.bulk_create(
+            [Install(device=device, agent=agent) for agent in set(report.agents)], ignore_conflicts=True
+        )
+        project, is_new = device.projects.update_or_create(
+            key=report.project_key, defaults={"name": report.project_name, "synced_at": now}
+        )
+        if is_new:
+            _keep_only(device.projects.order_by("-synced_at"), MOST_PROJECTS)
+        holdings = _replace_holdings(actor, project, {(held.skill_id, held.digest): held for held in report.skills})
+    announce_delivery(actor, {holding.skill_id: holding.version for holding in holdings})
+    return device
+
+
+def record_install(*, actor: Actor, agent: str, device_key: str, client_version: str) -> Install:
+    actor.require(Scope.FEEDBACK)
+    with transaction.atomic():
+        device = _lock_device(actor, device_key, client_version)
+        return device.installs.update_or_create(agent=agent, defaults={"installed_at": timezone.now()})[0]
+
+
+def remove_install(*, actor: Actor, agent: str, device_key: str | None) -> None:
+    """Without a key, from all of the actor's devices."""
+    actor.require(Scope.FEEDBACK)
+    devices = Device.objects.filter(user_id=actor.require_user(), **({"key": device_key} if device_key else {}))
+    with transaction.atomic():
+        Install.objects.filter(device__in=devices, agent=agent).delete()
+        devices.filter(last_sync_at=None, installs=None).delete()
+
+
+def forget_device(*, actor: Actor, device_id: UUID) -> None:
+    """For a machine that is gone. One that syncs again is listed again."""
+    device = get_device(actor, device_id)
+    actor.require(Scope.FEEDBACK, Scope.ADMIN)
+    with recorded():
+        record(actor, "device.forgotten", str(device), owner=device.user.username)
+        device.delete()
+
+
+def forget_silent_devices() -> None:
+    cutoff = timezone.now() - KEPT
+    Project.objects.filter(synced_at__lt=cutoff).delete()
+    Device.objects.filter(last_seen_at__lt=cutoff).delete()
+
+
+def _lock_device(actor: Actor, key: str, client_version: str, **about: object) -> Device:
+    about |= {"last_seen_at": timezone.now(), **({"client_version": client_version} if client_version else {})}
+    own = Device.objects.filter(user_id=actor.require_user())
+    device, is_new = own.update_or_create(user_id=actor.require_user(), key=key, defaults=about)
+    if is_new:
+        _keep_only(own.order_by("-last_seen_at"), MOST_DEVICES)
+    return device
+
+
+def _keep_only(rows: QuerySet[Device] | QuerySet[Project], most: int) -> None:
+    if surplus := list(rows.values_list("pk", flat=True)[most:]):
+        rows.filter(pk__in=surplus).delete()
+
+
+def _replace_holdings(actor: Actor, project: Project, reported: dict[_Key, Held]) -> list[Holding]:
+    """Only the difference is checked and written, since most reports repeat the last."""
+    before = {(holding.skill_id, holding.revision_id): holding for holding in project.holdings.all()}
+    since = {holding.skill_id: holding.since for holding in before.values()}
+    # What a device holds stays on record though its user has lost the skill, since that is what an admin looks for.
+    versions = _approved(actor, [key for key in reported if key not in before])
+    versions |= {key: holding.version for key, holding in before.items()}
+    after = {
+        key: Holding(
+            project=project,
+            skill_id=held.skill_id,
+            revision_id=held.digest,
+            version=versions[key],
+            is_pinned=held.is_pinned,
+            is_edited=held.is_edited,
+            since=since.get(held.skill_id, project.synced_at),
+        )
+        for key, held in reported.items()
+        if key in versions
+    }
+    same = {key for key in before.keys() & after.keys() if _flags(before[key]) == _flags(after[key])}
+    Holding.objects.filter(pk__in=[holding.pk for key, holding in before.items() if key not in same]).delete()
+    Holding.objects.bulk_create([holding for key, holding in after.items() if key not in same])
+    return list(after.values())
+
+
+def _flags(holding: Holding) -> tuple[bool, bool]:
+    return holding.is_pinned, holding.is_edited
+
+
+def _approved(actor: Actor, keys: list[_Key]) -> dict[_Key, int | None]:
+    """The version numbers of the approved revisions of those skills, where the actor may know of them."""
+    versions: dict[_Key, int | None] = {}
+    ids = iter({skill_id for skill_id, _ in keys})
+    while batch := list(islice(ids, _IDS_AT_ONCE)):
+        skills = known_skills(actor).filter(pk__in=batch)
+        versions |= dict.fromkeys(Release.objects.filter(skill__in=skills).values_list("skill_id", "revision_id"))
+        numbered = Version.objects.filter(skill__in=skills).order_by("number")
+        versions |= {(pk, digest): n for pk, digest, n in numbered.values_list("skill_id", "revision_id", "number")}
+    return versions

@@ -1,0 +1,65 @@
+import uuid
+
+from django.db import models
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.versioning.models import Revision, Skill
+
+
+class Device(models.Model):
+    """One user's account on one machine, as its client describes it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="devices", db_index=False)
+    key = models.CharField(max_length=128)  # The client's own name for it.
+    name = models.CharField(max_length=100, blank=True)
+    platform = models.CharField(max_length=40, blank=True)
+    client_version = models.CharField(max_length=64, blank=True)
+    last_seen_at = models.DateTimeField(default=timezone.now)
+    last_sync_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "key"], name="device_key_once")]
+
+    def __str__(self) -> str:
+        return self.name or "Unnamed device"
+
+
+class Install(models.Model):
+    """An agent that a device syncs for, or has the plugin in."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    device = models.ForeignKey(Device, on_delete=models.CASCADE, related_name="installs", db_index=False)
+    agent = models.CharField(max_length=40)
+    installed_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["device", "agent"], name="agent_once_on_a_device")]
+
+
+class Project(models.Model):
+    """A folder on a device that syncs on its own."""
+
+    device = models.ForeignKey(Device, on_delete=models.CASCADE, related_name="projects", db_index=False)
+    key = models.CharField(max_length=128)
+    name = models.CharField(max_length=100, blank=True)  # Blank for the user's own skills, which every project has.
+    synced_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["device", "key"], name="project_key_once")]
+
+
+class Holding(models.Model):
+    """A revision that a project held when it last reported."""
+
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="holdings", db_index=False)
+    skill = models.ForeignKey(Skill, on_delete=models.CASCADE, related_name="+")
+    revision = models.ForeignKey(Revision, on_delete=models.CASCADE, related_name="+")
+    version = models.PositiveIntegerField(null=True)  # Null for a release that never went live.
+    is_pinned = models.BooleanField()
+    is_edited = models.BooleanField()
+    since = models.DateTimeField(default=timezone.now)  # Of the skill, in any version.
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "skill", "revision"], name="held_once")]

@@ -1,0 +1,200 @@
+"""Who sees which devices: their own, and a site admin all. Of what those hold, only skills that they may know of."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Case, Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Value, When
+from django.utils import timezone
+
+from apps.access.models import Role
+from apps.access.selectors import collections_for
+from apps.core.actor import Actor, Scope
+from apps.core.errors import NotFound
+from apps.devices.models import Device, Holding, Install
+from apps.feedback.selectors.uses import own_uses_by_agent
+from apps.publishing.models import Link
+from apps.publishing.standing import Standing
+from apps.versioning.models import Skill
+
+CURRENT, PINNED, STALE, WITHDRAWN, EDITED = "current", "pinned", "stale", "withdrawn", "edited"
+SETUP_AGENTS = ("claude-code", "codex", "openclaw", "claude-ai")
+_ACTIVE_WITHIN = timedelta(days=1)
+
+_IS_TAKEN_BACK = (
+    Q(skill__publication__withdrawn_at__isnull=False)
+    | Q(skill__publication__archived_at__isnull=False)
+    | Q(revision__withdrawal__isnull=False)
+)
+_STATE = Case(
+    When(_IS_TAKEN_BACK, then=Value(WITHDRAWN)),
+    When(revision_id=F("skill__publication__version__revision_id"), then=Value(CURRENT)),
+    When(is_pinned=True, then=Value(PINNED)),
+    default=Value(STALE),
+)
+FILTERS = {WITHDRAWN: Q(state=WITHDRAWN), STALE: Q(state=STALE), EDITED: Q(is_edited=True)}
+_NEEDS_A_LOOK = Q(state__in=(WITHDRAWN, STALE)) | Q(is_edited=True)
+
+
+class Copy(NamedTuple):
+    project: str
+    synced_at: datetime
+    skill_id: UUID
+    name: str
+    version: int | None
+    digest: str
+    state: str
+    is_edited: bool
+
+
+@dataclass(frozen=True)
+class Overview:
+    device: Device
+    agents: list[str]
+    skill_count: int
+    copies: list[Copy]
+
+    def _names(self, word: str) -> list[str]:
+        return sorted({copy.name for copy in self.copies if (copy.is_edited if word == EDITED else copy.state == word)})
+
+    @property
+    def flagged(self) -> dict[str, list[str]]:
+        return {word: self._names(word) for word in FILTERS}
+
+
+def known_skills(actor: Actor) -> QuerySet[Skill]:
+    """Those in the actor's collections, served or not: a device may still hold one that was withdrawn."""
+    collections = collections_for(actor)
+    linked = Link.objects.filter(collection__in=collections).values("skill_id")
+    return Skill.objects.filter(Q(home__in=collections) | Q(pk__in=linked))
+
+
+def _holdings(actor: Actor) -> QuerySet[Holding]:
+    holdings = Holding.objects.annotate(state=_STATE)
+    return holdings if actor.administers_site else holdings.filter(skill__in=known_skills(actor))
+
+
+def devices_for(actor: Actor, words: str = "", holding: str = "") -> QuerySet[Device]:
+    """The last seen first. `holding` is a key of FILTERS."""
+    actor.require(Scope.READ, Scope.FEEDBACK, Scope.ADMIN)
+    devices = Device.objects.select_related("user").order_by("-last_seen_at", "pk")
+    if not actor.administers_site:
+        devices = devices.filter(user_id=actor.require_user())
+    for word in words[:200].split()[:10]:
+        devices = devices.filter(Q(name__icontains=word) | Q(user__username__icontains=word))
+    if holding in FILTERS:
+        devices = devices.filter(Exists(_holdings(actor).filter(FILTERS[holding], project__device=OuterRef("pk"))))
+    return devices
+
+
+def get_device(actor: Actor, device_id: UUID) -> Device:
+    device = devices_for(actor).filter(pk=device_id).first()
+    if device is None:
+        raise NotFound("There is no such device that you can see.", "DEVICE_NOT_FOUND")
+    return device
+
+
+def overviews(actor: Actor, devices: Sequence[Device], only_flagged: bool = False) -> list[Overview]:
+    """For rows of `devices_for`. With `only_flagged`, the copies are just the stale, edited and withdrawn."""
+    actor.require(Scope.READ, Scope.ADMIN)
+    agents, copies = defaultdict(list), defaultdict(list)
+    for pk, agent in Install.objects.filter(device__in=devices).order_by("agent").values_list("device_id", "agent"):
+        agents[pk].append(agent)
+    held = _holdings(actor).filter(project__device__in=devices)
+    counts = dict(held.values_list("project__device_id").annotate(Count("skill_id", distinct=True)))
+    columns = ("project__name", "project__synced_at", "skill_id", "skill__name", "version", "revision_id", "state")
+    shown = (held.filter(_NEEDS_A_LOOK) if only_flagged else held).order_by("project__name", "project", "skill__name")
+    for pk, *row in shown.values_list("project__device_id", *columns, "is_edited"):
+        copies[pk].append(Copy(*row))
+    return [Overview(device, agents[device.pk], counts.get(device.pk, 0), copies[device.pk]) for device in devices]
+
+
+class Holder(NamedTuple):
+    device_id: UUID
+    device: str
+    owner: str
+    version: int | None
+    digest: str
+    state: str
+    synced_at: datetime
+    edits: int
+
+
+class Spread(NamedTuple):
+    version: int | None
+    digest: str
+    state: str
+    devices: int
+
+
+def holders_of(actor: Actor, standing: Standing) -> list[Holder]:
+    """The withdrawn first. An owner of the home also gets the devices of the members whom they can list by name."""
+    actor.require(Scope.READ, Scope.ADMIN)
+    held = _holdings(actor).filter(skill=standing.skill)
+    if not actor.administers_site:
+        named = Q(project__device__user_id=actor.require_user())
+        if standing.holds(Role.OWNER):
+            named |= Q(project__device__user__in=standing.skill.home.grants.exclude(user=None).values("user"))
+        held = held.filter(named)
+    device = ("project__device_id", "project__device__name", "project__device__user__username")
+    rows = held.values_list(*device, "version", "revision_id", "state").annotate(
+        Min("project__synced_at"), edits=Count("pk", filter=Q(is_edited=True))
+    )
+    return sorted(map(Holder._make, rows), key=lambda row: (row.state != WITHDRAWN, row.state != STALE, row.owner))
+
+
+def spread_of(actor: Actor, standing: Standing) -> list[Spread]:
+    """How many devices hold each version, newest first. It names nobody, and is for those who edit the skill."""
+    actor.require(Scope.READ, Scope.ADMIN)
+    if not standing.holds(Role.EDITOR):
+        return []
+    held = _holdings(actor).filter(skill=standing.skill).values_list("version", "revision_id", "state")
+    rows = map(Spread._make, held.annotate(Count("project__device_id", distinct=True)))
+    return sorted(rows, key=lambda row: (-(row.version or 0), row.state))
+
+
+def count_holding_withdrawn(actor: Actor, standing: Standing) -> int:
+    if not standing.holds(Role.EDITOR):
+        return 0
+    held = _holdings(actor).filter(FILTERS[WITHDRAWN], skill=standing.skill)
+    return held.values("project__device_id").distinct().count()
+
+
+class Installed(NamedTuple):
+    devices: int
+    since: datetime
+
+
+def installed_skills(actor: Actor) -> dict[UUID, Installed]:
+    """Of the skills whose home `actor` edits, those that any device holds."""
+    held = Holding.objects.filter(skill__home__in=collections_for(actor, Role.EDITOR)).values_list("skill_id")
+    rows = held.annotate(Count("project__device_id", distinct=True), Min("since"))
+    return {pk: Installed(devices, since) for pk, devices, since in rows}
+
+
+class AgentSetup(NamedTuple):
+    agent: str
+    state: str
+    installed_at: datetime | None
+    last_active_at: datetime | None
+    calls_24h: int
+    calls_7d: int
+
+
+def agent_setups(actor: Actor) -> list[AgentSetup]:
+    """The actor's own agents: `pending` until installed or used, `active` if used or synced for within a day."""
+    actor.require(Scope.READ)
+    own = Install.objects.filter(device__user_id=actor.require_user()).values_list("agent")
+    installs = {agent: times for agent, *times in own.annotate(Max("installed_at"), Max("device__last_sync_at"))}
+    uses, setups = own_uses_by_agent(actor), []
+    for agent in dict.fromkeys([*SETUP_AGENTS, *sorted(installs)]):
+        (installed_at, synced_at), used = installs.get(agent, (None, None)), uses.get(agent)
+        active_at = max(filter(None, (synced_at, used.last_used_at if used else None)), default=None)
+        is_active = active_at is not None and timezone.now() - active_at < _ACTIVE_WITHIN
+        state = "active" if is_active else "idle" if installed_at or active_at else "pending"
+        calls = (used.calls_24h, used.calls_7d) if used else (0, 0)
+        setups.append(AgentSetup(agent, state, installed_at, active_at, *calls))
+    return setups

@@ -1,0 +1,59 @@
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from apps.core.actor import Actor
+from apps.devices import actions, selectors
+from apps.publishing.selectors import get_standing
+from apps.web.pages import PAGE_SIZE, page, page_of, wants_fragment
+
+
+@page("GET")
+def fleet(request: HttpRequest, actor: Actor) -> HttpResponse:
+    words, holding = request.GET.get("q", ""), request.GET.get("holding", "")
+    shown = page_of(request, selectors.devices_for(actor, words, holding))
+    context = {
+        "page": shown,
+        "overviews": selectors.overviews(actor, list(shown), only_flagged=True),
+        "words": words,
+        "holding": holding,
+        "filters": list(selectors.FILTERS),
+        "sees_all": actor.administers_site,
+    }
+    response = render(request, f"web/devices/{'fleet_rows' if wants_fragment(request) else 'fleet'}.html", context)
+    response["Vary"] = "HX-Request"
+    return response
+
+
+@page("GET")
+def device(request: HttpRequest, actor: Actor, device_id: UUID) -> HttpResponse:
+    (overview,) = selectors.overviews(actor, [selectors.get_device(actor, device_id)])
+    first = (selectors.WITHDRAWN, selectors.STALE)
+    copies = sorted(overview.copies, key=lambda copy: (copy.state not in first, not copy.is_edited))
+    shown = Paginator(copies, PAGE_SIZE).get_page(request.GET.get("page"))
+    return render(request, "web/devices/device.html", {"overview": overview, "device": overview.device, "page": shown})
+
+
+@page("POST")
+def forget(request: HttpRequest, actor: Actor, device_id: UUID) -> HttpResponse:
+    actions.forget_device(actor=actor, device_id=device_id)
+    messages.success(request, "The device is forgotten. If it syncs again, it is listed again.")
+    return redirect("devices")
+
+
+@page("GET")
+def skill_devices(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    standing = get_standing(actor, name)
+    holders, spread = selectors.holders_of(actor, standing), selectors.spread_of(actor, standing)
+    context = {
+        "standing": standing,
+        "spread": spread,
+        "page": Paginator(holders, PAGE_SIZE).get_page(request.GET.get("page")),
+        "has_unnamed": sum(row.devices for row in spread) > len(holders),
+        "still_holding": selectors.count_holding_withdrawn(actor, standing),
+        "sees_all": actor.administers_site,
+    }
+    return render(request, "web/devices/skill.html", context)

@@ -1,0 +1,118 @@
+"""`skillnote list`, `search`, `show` and `rate`."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import uuid
+from typing import Any
+
+from skillnote.client import outbox
+from skillnote.client.console import CommandError, counted, print_json, say, say_table, say_text, warn
+from skillnote.client.project import read_project, roots_in_reach
+from skillnote.client.server import Server, in_path
+from skillnote.client.sync import why_unavailable
+from skillnote.client.syncing.manifest import fetch_manifest
+from skillnote.client.syncing.receipt import load_receipt
+from skillnote.format.limits import MIB, human_size
+
+_ITEM = ("name", "description", "collections", "currentVersion")
+_MOST_SHOWN_BYTES = 50 * MIB
+
+
+def list_command(options: argparse.Namespace) -> int:
+    server = Server.from_environment()
+    if options.collections:
+        collections = server.rows("/v1/collections", "name", "count", "description")
+        rows = [(each["name"], counted(each["count"], "skill"), _one_line(each["description"])) for each in collections]
+        print_json({"collections": collections}) if options.json else say_table(rows or [["There are no collections."]])
+        return 0
+    asked = ",".join(options.collection)
+    # The list route answers an unknown collection as it does an empty one.
+    unavailable = fetch_manifest(server, {"collections": asked}).unavailable if asked else []
+    _show_skills(server.rows("/v1/skills", *_ITEM, collections=asked), options.json)
+    for name in unavailable:
+        warn(why_unavailable(name))
+    return int(bool(unavailable))
+
+
+def search_command(options: argparse.Namespace) -> int:
+    query = {"q": " ".join(options.words), "limit": str(options.limit)}
+    _show_skills(Server.from_environment().rows("/v1/search", *_ITEM, **query), options.json)
+    return 0
+
+
+def show_command(options: argparse.Namespace) -> int:
+    server, route = Server.from_environment(), f"/v1/skills/{in_path(options.skill)}"
+    if options.file:
+        return _show_file(server, f"{route}/files/{'/'.join(map(in_path, options.file.split('/')))}", options.json)
+    skill = server.get(route)
+    if not isinstance(skill, dict) or "content_md" not in skill:
+        raise server.not_a_registry()
+    if options.json:
+        print_json(skill)
+        return 0
+    say(f"{skill['name']}, version {skill['current_version']}, in {', '.join(skill['collections'])}")
+    say(_one_line(skill["description"]))
+    say("")
+    say_table([("", file["path"], human_size(file["size"])) for file in skill["files"]])
+    say("")
+    say_text(skill["content_md"].strip("\n"))
+    return 0
+
+
+def rate_command(options: argparse.Namespace) -> int:
+    server = Server.from_environment()
+    rating = {"id": str(uuid.uuid4()), "skill_slug": options.skill, "rating": options.stars, "outcome": options.note}
+    rating.update(agent_name=options.agent, session_id=options.session, **_as_synced(server, options.skill))
+    try:
+        reply, is_sent = server.post("/v1/analytics/ratings", rating), True
+        if isinstance(reply, dict) and reply.get("status") == "ignored":
+            raise CommandError(f"the rating was not taken: {reply.get('reason')}", "SKILL_NOT_FOUND")
+    except CommandError as error:
+        if error.code != "UNAVAILABLE":
+            raise
+        outbox.keep(server.address, outbox.RATING, rating)
+        warn(str(error))
+        is_sent = False
+    if options.json:
+        print_json({"skill": options.skill, "rating": options.stars, "sent": is_sent})
+    else:
+        say(f"Rated {options.skill} {options.stars} of 5." if is_sent else "The rating goes with the next sync.")
+    return 0
+
+
+def _as_synced(server: Server, name: str) -> dict[str, Any]:
+    """A rating is of the version that was used, which need not be the live one."""
+    for receipt in (load_receipt(read_project(root)) for root in roots_in_reach()):
+        if receipt and receipt.server == server.address and name in receipt.skills:
+            return receipt.identity_of(name)
+    return {}
+
+
+def _show_file(server: Server, route: str, as_json: bool) -> int:
+    content = io.BytesIO()
+    server.download(route, content, _MOST_SHOWN_BYTES)
+    try:
+        text = content.getvalue().decode()
+    except UnicodeDecodeError as error:
+        raise CommandError("that file is not text; `skillnote add` installs the whole skill") from error
+    print_json({"content": text}) if as_json else say_text(text)
+    return 0
+
+
+def _show_skills(skills: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        print_json({"skills": skills})
+        return
+    say_table(
+        [
+            (each["name"], f"v{each['currentVersion']}", ",".join(each["collections"]), _one_line(each["description"]))
+            for each in skills
+        ]
+    )
+    say(f"{counted(len(skills), 'skill')}.")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

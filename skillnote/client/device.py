@@ -1,0 +1,78 @@
+"""What this machine tells the server of itself, so that a withdrawal can be followed to each laptop."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import socket
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from skillnote.client.files import locked, private_folder, write_file
+from skillnote.client.project import Project
+from skillnote.client.server import Refused, Server
+from skillnote.client.syncing.installer import Synced
+from skillnote.client.syncing.manifest import Manifest
+from skillnote.client.syncing.state import State
+from skillnote.client.version import client_version
+
+REPORT_SECONDS = 15
+
+
+def device_key(server: Server) -> str:
+    """Random, and another for each server."""
+    return _keyed(server.address)
+
+
+def device_name() -> str:
+    return _label(socket.gethostname())
+
+
+def _keyed(text: str) -> str:
+    path = private_folder() / "device"
+    if not path.exists():
+        with locked(path.with_suffix(".lock")):
+            if not path.exists():
+                write_file(path, uuid.uuid4().hex.encode())
+    return hashlib.sha256(path.read_bytes() + os.fsencode(text)).hexdigest()[:32]
+
+
+def report_holdings(
+    project: Project, agents: Sequence[str], state: State, manifest: Manifest, results: Sequence[Synced]
+) -> bool:
+    """Gives whether the server would take a rating. Without the feedback scope it takes neither."""
+    server = Server.chosen(project.server, REPORT_SECONDS)
+    if "feedback" not in server.me()["scopes"]:
+        return False
+    edited = {result.path for result in results if result.outcome in ("edited", "conflict")}
+    skills: dict[tuple[str, str], dict[str, Any]] = {}
+    for folder, name, copy in state.copies():
+        wanted = manifest.skills.get(name)
+        is_pinned = bool(wanted and wanted.digest == copy.digest and wanted.pin and not wanted.pin.endswith("@*"))
+        entry = {"id": copy.id, "digest": copy.digest, "pinned": is_pinned, "edited": False}
+        skills.setdefault((copy.id, copy.digest), entry)["edited"] |= f"{folder}/{name}" in edited
+    report = {
+        "key": device_key(server),
+        "name": device_name(),
+        "platform": platform.system(),
+        "client_version": client_version(),
+        "agents": sorted(set(agents)),
+        "project": {
+            "key": _keyed(f"{server.address} {project.root.resolve()}"),
+            "name": "" if project.is_user_scope else _label(project.root.resolve().name),
+        },
+        "skills": list(skills.values()),
+    }
+    try:
+        reply = server.post("/v1/devices", report)
+    except Refused as refusal:
+        if refusal.status == 404:  # A server from before devices.
+            return False
+        raise
+    return isinstance(reply, dict) and reply.get("takes_ratings") is True
+
+
+def _label(name: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in name)[:100]

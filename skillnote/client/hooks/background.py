@@ -1,0 +1,104 @@
+"""Syncs for hooks. Each runs in a process of its own, which outlives a hook that can wait no longer."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from skillnote.client.console import CommandError
+from skillnote.client.launcher import PYTHON, launcher_source
+from skillnote.client.project import Project, read_project
+from skillnote.client.syncing.receipt import confirm, load_receipt, seconds_offline
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+BACKGROUND = "in-background"
+_AWAITED = "awaited"
+_START_SECONDS = 4.0
+_CHECK_SECONDS = 20
+
+
+def catch_up(agent: str, projects: list[Project]) -> None:
+    """Sync `projects`, waiting for no more than a few seconds in all."""
+    deadline = time.monotonic() + _start_seconds()
+    # In threads, since no timeout covers the look-up of a host's name.
+    threads = [threading.Thread(target=_catch_up, args=(agent, project), daemon=True) for project in projects]
+    for thread in threads:
+        thread.start()
+    for thread, project in zip(threads, projects):
+        thread.join(max(deadline - time.monotonic(), 0))
+        if thread.is_alive():
+            _shelve_if_overdue(project)
+            start_in_background(agent, project, is_awaited=False)
+
+
+def _start_seconds() -> float:
+    try:
+        return float(os.environ["SKILLNOTE_HOOK_SECONDS"])
+    except (KeyError, ValueError):
+        return _START_SECONDS
+
+
+def _catch_up(agent: str, project: Project) -> None:
+    with suppress(OSError):
+        if not _is_in_step(agent, project):
+            start_in_background(agent, project, is_awaited=True).wait()
+
+
+def _is_in_step(agent: str, project: Project) -> bool:
+    """The common case: one conditional request, and no file is read. For any doubt there is the whole sync."""
+    from skillnote.client.server import Server
+
+    receipt = load_receipt(project)
+    try:
+        server = Server.chosen(project.server, _CHECK_SECONDS)
+        if not (receipt and receipt.stands(project, server.address, project.agents_with(agent))):
+            return False
+        if server.get_changed("/v1/sync", receipt.etag, **project.selection) is not None:
+            return False
+    except (CommandError, TypeError, ValueError):
+        return False
+    confirm(project)
+    return True
+
+
+def _shelve_if_overdue(project: Project) -> None:
+    """A server that never answers must not keep alive a skill that may not be used offline."""
+    receipt = load_receipt(project)
+    if receipt and receipt.max_offline_seconds is not None and seconds_offline(project) > receipt.max_offline_seconds:
+        from skillnote.client.syncing.shelves import shelve_overdue
+        from skillnote.client.syncing.state import load_state, only_one_sync
+
+        with suppress(BlockingIOError), only_one_sync(project, wait=False):
+            shelve_overdue(project, load_state(project))
+
+
+def start_in_background(agent: str, project: Project, is_awaited: bool) -> Popen[bytes]:
+    import subprocess
+
+    arguments = ["hook", BACKGROUND, agent, str(project.root), _AWAITED if is_awaited else ""]
+    apart: dict[str, Any] = {"start_new_session": True}
+    if sys.platform == "win32":
+        apart = {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+    silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    return subprocess.Popen([*PYTHON, "-c", launcher_source(), *arguments], **silent, **apart)
+
+
+def run_in_background(agent: str, root: str, how: str) -> None:
+    from skillnote.client.outbox import send_waiting
+
+    project = read_project(Path(root))
+    with suppress(CommandError, OSError):  # The sync has noted its failure, for `status` and the next start.
+        receipt = load_receipt(project)
+        if how == _AWAITED or not receipt or receipt.is_report_due or not _is_in_step(agent, project):
+            from skillnote.client.syncing.run import Job, sync_project
+
+            # Prompts come faster than a dead server times out, so these must not queue up.
+            sync_project(Job(project, project.agents_with(agent), waits_its_turn=how == _AWAITED))
+    send_waiting(project.server)

@@ -1,0 +1,23 @@
+"""Where the zipapp starts, and the plugins. A hook is told apart first, so that it does not pay for the parser."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+def main(arguments: Sequence[str] | None = None, add_commands: Callable[[Any], None] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments[:1] == ["hook"] and not {"-h", "--help"} & set(arguments):
+        from skillnote.client.hooks.entry import hook_main
+
+        return hook_main(arguments[1:])
+    from skillnote.client.commands import client_parser, run
+
+    parser = client_parser(add_commands)
+    options = parser.parse_args(arguments)
+    if not hasattr(options, "command"):
+        parser.print_help(sys.stderr)
+        return 2
+    return run(options)

@@ -1,0 +1,78 @@
+"""The files of each plugin. None holds a token or an address: the hooks find those as the commands do."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import pkgutil
+from typing import Any
+
+from skillnote.client.launcher import PYTHON, command_for_models, launcher_command, launcher_path
+
+NAME = "skillnote"
+_ABOUT = "Keeps your team's approved skills in step, and reports which are used."
+_ROUTER = ("SKILL.md", *(f"references/{topic}.md" for topic in ("find", "propose", "rate", "collections")))
+_HOOK_SECONDS = 120  # The agent's own limit. A hook gives up long before it.
+# By event, the tools that it is for.
+_EVENTS: dict[str, dict[str, str | None]] = {
+    "claude-code": {"UserPromptExpansion": None, "PostToolUse": "Skill"},
+    "codex": {"PostToolUse": None},
+}
+
+Files = dict[str, bytes]
+
+
+def marketplace_files(agent: str) -> Files:
+    """Claude Code's layout, which Codex reads too."""
+    # A Python that cannot start exits 2, which to the agent would mean "block this prompt".
+    hook = {"type": "command", "command": f"{launcher_command()} hook {agent} || exit 0", "timeout": _HOOK_SECONDS}
+    events = {"SessionStart": None, "UserPromptSubmit": None, "SubagentStart": None, **_EVENTS[agent]}
+    hooks = {event: [{**({"matcher": tools} if tools else {}), "hooks": [hook]}] for event, tools in events.items()}
+    plugin = {**router_files(), "hooks/hooks.json": _json({"hooks": hooks})}
+    about = {"name": NAME, "description": _ABOUT}
+    plugin[".claude-plugin/plugin.json"] = _json(
+        {**about, "version": _version(plugin), "author": {"name": "SkillNote"}}
+    )
+    marketplace = {**about, "owner": {"name": "SkillNote"}, "plugins": [{**about, "source": "./plugin"}]}
+    return {
+        ".claude-plugin/marketplace.json": _json(marketplace),
+        **{f"plugin/{path}": content for path, content in plugin.items()},
+    }
+
+
+def openclaw_files() -> Files:
+    plugin = {**router_files(), "index.js": _shipped("openclaw.js")}
+    plugin["client.json"] = _json([*PYTHON, str(launcher_path()), "hook", "openclaw"])
+    package = {"name": NAME, "version": _version(plugin), "type": "module", "openclaw": {"extensions": ["./index.js"]}}
+    manifest = {
+        "id": NAME,
+        "name": "SkillNote",
+        "description": _ABOUT,
+        "skills": ["skills"],
+        "activation": {"onStartup": True, "onCapabilities": ["hook"]},
+        "configSchema": {"type": "object", "additionalProperties": False},
+    }
+    return {**plugin, "package.json": _json(package), "openclaw.plugin.json": _json(manifest)}
+
+
+def router_files() -> Files:
+    files = {f"skills/{NAME}/{path}": _shipped(f"router/{path}") for path in _ROUTER}
+    if (command := command_for_models()) != NAME:
+        note = f"\n`skillnote` is not on this machine's PATH. Wherever these pages say it, run: `{command}`\n"
+        files[f"skills/{NAME}/SKILL.md"] += note.encode(errors="replace")
+    return files
+
+
+def _shipped(path: str) -> bytes:
+    content = pkgutil.get_data("skillnote.client.plugins", path)
+    assert content is not None
+    return content
+
+
+def _version(files: Files) -> str:
+    """Agents keep a copy of a plugin for as long as its version stands, so the version follows the content."""
+    return f"1.0.{int(hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:7], 16)}"
+
+
+def _json(data: Any) -> bytes:
+    return json.dumps(data, indent=2).encode() + b"\n"

@@ -1,0 +1,72 @@
+// Hands OpenClaw's events to `skillnote hook openclaw`, in the shape that the other agents' hooks use.
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+
+const [program, ...programArguments] = JSON.parse(readFileSync(new URL("./client.json", import.meta.url), "utf8"));
+const MOST_SESSIONS = 500;
+const HOOK_MILLISECONDS = 120_000;
+const sessions = new Map();
+
+/** Resolves to the text for the model, which is empty if anything goes wrong. */
+function hook(event) {
+  return new Promise((resolve) => {
+    const child = execFile(program, programArguments, { timeout: HOOK_MILLISECONDS, windowsHide: true }, (_, output) => {
+      try {
+        resolve(JSON.parse(output).hookSpecificOutput.additionalContext ?? "");
+      } catch {
+        resolve("");
+      }
+    });
+    child.stdin.on("error", () => {});
+    child.stdin.end(JSON.stringify(event));
+  });
+}
+
+function sessionOf(context) {
+  const id = context.sessionId ?? context.sessionKey ?? "";
+  const session = sessions.get(id) ?? { id, cwd: homedir(), starts: "startup", waiting: [] };
+  session.cwd = context.workspaceDir ?? session.cwd;
+  sessions.delete(id);
+  sessions.set(id, session);
+  if (sessions.size > MOST_SESSIONS) sessions.delete(sessions.keys().next().value);
+  return session;
+}
+
+export default {
+  id: "skillnote",
+  name: "SkillNote",
+  register(api) {
+    api.on("gateway_start", async (_, context) => {
+      await hook({ hook_event_name: "SessionStart", source: "startup", cwd: context?.workspaceDir ?? homedir() });
+    });
+
+    api.on("after_compaction", (_, context) => {
+      sessionOf(context).starts = "compact";
+    });
+
+    api.on("before_prompt_build", async (event, context) => {
+      const session = sessionOf(context);
+      const common = { session_id: session.id, turn_id: context.runId, cwd: session.cwd };
+      const texts = session.waiting.splice(0);
+      if (session.starts) {
+        const name = context.sessionKey?.includes(":subagent:") ? "SubagentStart" : "SessionStart";
+        texts.push(await hook({ ...common, hook_event_name: name, source: session.starts }));
+        session.starts = null;
+      }
+      const prompt = event.currentUserMessage ?? event.prompt;
+      texts.push(await hook({ ...common, hook_event_name: "UserPromptSubmit", prompt }));
+      const appendContext = texts.filter(Boolean).join("\n");
+      return appendContext ? { appendContext } : undefined;
+    });
+
+    // This event can add nothing to the turn, so the request for a rating waits for the next.
+    api.on("after_tool_call", async (event, context) => {
+      if (event.error || !JSON.stringify(event.params ?? {}).includes("SKILL.md")) return;
+      const session = sessionOf(context);
+      const common = { session_id: session.id, turn_id: context.runId ?? event.runId, cwd: session.cwd };
+      const tool = { tool_name: event.toolName, tool_input: event.params };
+      session.waiting.push(await hook({ ...common, ...tool, hook_event_name: "PostToolUse" }));
+    });
+  },
+};

@@ -1,0 +1,133 @@
+"""The server's word on what a project should hold, checked before any of it becomes a path."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from skillnote.client.console import CommandError
+from skillnote.client.server import Server
+from skillnote.format.limits import Limits
+from skillnote.format.pack import unpack
+from skillnote.format.paths import is_skill_name
+from skillnote.format.tree import File, digest
+
+_PINS_AT_ONCE = 40  # Proxies limit the length of an address.
+_ZIP_BYTES_PER_FILE = 2200  # Two headers, each with the longest path.
+_OWN_ROUTE = re.compile(r"/v1(/(?!\.)[\w.:@+~-]+)+(\?[\w.:@+~%=&-]*)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    id: str
+    name: str
+    version: int | None
+    digest: str
+    size: int | None
+    download: str
+    release: str | None
+    pin: str | None
+    withdrawn_versions: tuple[int, ...]
+    withdrawn_digests: tuple[str, ...]
+    max_offline_seconds: int | None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    epoch: str | None = None
+    skills: dict[str, Wanted] = field(default_factory=dict)
+    unavailable: list[str] = field(default_factory=list)
+    etag: str | None = None
+
+
+def fetch_manifest(server: Server, selection: Mapping[str, str]) -> Manifest:
+    manifest = fetch_if_changed(server, selection, None)
+    assert manifest is not None
+    return manifest
+
+
+def fetch_if_changed(server: Server, selection: Mapping[str, str], etag: str | None) -> Manifest | None:
+    if not selection:
+        return Manifest()
+    changed = server.get_changed("/v1/sync", etag, **selection)
+    if changed is None:
+        return None
+    reply, new_etag = changed
+    try:
+        if not isinstance(reply["skills"], list) or not isinstance(reply["unavailable"], list):
+            raise TypeError
+        skills = {skill.name: skill for skill in map(_wanted, reply["skills"])}
+        if len(skills) != len(reply["skills"]):
+            raise ValueError
+        return Manifest(_optional_text(reply.get("epoch")), skills, list(map(str, reply["unavailable"])), new_etag)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise server.not_a_registry() from error
+
+
+def fetch_exactly(server: Server, digests: Mapping[str, tuple[str, str]]) -> Manifest:
+    """Those revisions and no others. `digests` has a skill's id and digest for each name."""
+    names = {f"{skill_id}@sha256:{exact}": name for name, (skill_id, exact) in digests.items()}
+    pins, skills, epoch = list(names), {}, None
+    for start in range(0, len(pins), _PINS_AT_ONCE):
+        part = fetch_manifest(server, {"pins": ",".join(pins[start : start + _PINS_AT_ONCE])})
+        epoch = part.epoch
+        for skill in part.skills.values():
+            if name := names.pop(f"{skill.id}@sha256:{skill.digest}", None):
+                skills[name] = skill
+    return Manifest(epoch, skills, [f"{name}@{pin.partition('@')[2]}" for pin, name in names.items()])
+
+
+@contextmanager
+def downloaded(server: Server, wanted: Wanted, limits: Limits) -> Iterator[list[File]]:
+    """A skill's files, checked against its digest. They can be read until the block ends."""
+    size = limits.skill_bytes if wanted.size is None else min(wanted.size, limits.skill_bytes)
+    with tempfile.TemporaryFile() as archive:
+        server.download(wanted.download, archive, size + limits.skill_files * _ZIP_BYTES_PER_FILE)
+        files = unpack(archive, limits)
+        if digest(files) != wanted.digest:
+            raise CommandError("the download does not match its digest; if the skill has just changed, sync again")
+        yield files
+
+
+def _wanted(entry: Any) -> Wanted:
+    name = entry["name"]
+    download = entry.get("download") or f"/v1/skills/{name}/current/download"
+    if not is_skill_name(name) or not _OWN_ROUTE.fullmatch(download):
+        raise ValueError
+    return Wanted(
+        id=str(entry["id"]),
+        name=name,
+        version=optional_number(entry["version"]),
+        digest=checked_digest(entry["digest"]),
+        size=optional_number(entry.get("size")),
+        download=download,
+        release=_optional_text(entry.get("release")),
+        pin=_optional_text(entry.get("pin")),
+        withdrawn_versions=tuple(map(_number, entry.get("withdrawn_versions", ()))),
+        withdrawn_digests=tuple(map(checked_digest, entry.get("withdrawn_digests", ()))),
+        max_offline_seconds=optional_number(entry.get("max_offline_seconds")),
+    )
+
+
+def checked_digest(value: Any) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", value):
+        raise ValueError
+    return str(value)
+
+
+def optional_number(value: Any) -> int | None:
+    return None if value is None else _number(value)
+
+
+def _number(value: Any) -> int:
+    if type(value) is not int or value < 0:
+        raise ValueError
+    return value
+
+
+def _optional_text(value: Any) -> str | None:
+    return None if value is None else str(value)

@@ -1,0 +1,100 @@
+"""What the last good sync came to, in the few words that a hook needs. It imports little, since hooks read it."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from skillnote.client.files import age_of, read_json, write_file, write_json
+from skillnote.client.project import Project
+
+_RECEIPT = "last-sync.json"
+_FAILURE = "last-failure.txt"
+_REPORT_SECONDS = 600
+
+
+class Receipt(NamedTuple):
+    server: str
+    etag: str | None  # None if there is something to try again.
+    agents: list[str]
+    watched: list[str]  # The paths that `stamp` covers.
+    stamp: str
+    synced_at: float
+    skills: dict[str, tuple[str, int | None]]  # Id and version, by name.
+    edited: int
+    problems: int
+    max_offline_seconds: int | None
+    may_rate: bool
+
+    def stands(self, project: Project, server: str, agents: Iterable[str]) -> bool:
+        """Whether a sync would do nothing, provided that the server's manifest still has this ETag."""
+        is_same_job = self.etag is not None and self.server == server and set(agents) <= set(self.agents)
+        return is_same_job and self.stamp == stamp_of(project.root, self.watched)
+
+    def identity_of(self, name: str) -> dict[str, object]:
+        """As reports of use and ratings name a skill. Version 0 is a release that never went live."""
+        skill_id, version = self.skills[name]
+        return {"skill_slug": name, "skill_id": skill_id, "skill_version": version or 0}
+
+    @property
+    def is_report_due(self) -> bool:
+        return not 0 <= time.time() - self.synced_at < _REPORT_SECONDS
+
+
+def load_receipt(project: Project) -> Receipt | None:
+    """It can be made again, so one that cannot be read is as none."""
+    try:
+        return Receipt(**read_json(project.home / _RECEIPT))
+    except (OSError, TypeError, ValueError):
+        return None
+
+
+def save_receipt(project: Project, receipt: Receipt) -> None:
+    write_json(project.home / _RECEIPT, receipt._asdict())
+    confirm(project)
+
+
+def confirm(project: Project) -> None:
+    """Note that the server has just vouched for what is installed."""
+    os.utime(project.home / _RECEIPT)
+    (project.home / _FAILURE).unlink(missing_ok=True)
+
+
+def seconds_offline(project: Project) -> float:
+    return age_of(project.home / _RECEIPT)
+
+
+def note_failure(project: Project, error: Exception) -> None:
+    """A sync in the background has nobody to tell, so `status`, `doctor` and the status line read this."""
+    with suppress(OSError):
+        write_file(project.home / _FAILURE, str(error).encode(errors="replace"))
+
+
+def last_failure(project: Project) -> str | None:
+    try:
+        return (project.home / _FAILURE).read_bytes().decode(errors="replace")
+    except OSError:
+        return None
+
+
+def stamp_of(root: Path, paths: Iterable[str]) -> str:
+    """Changes when anything at or under `paths` is written, without reading any of it."""
+    seen, waiting = [], [os.path.join(root, path) for path in paths]
+    while waiting:
+        path = waiting.pop()
+        try:
+            status = os.lstat(path)
+            if stat.S_ISDIR(status.st_mode):
+                waiting += [os.path.join(path, name) for name in sorted(os.listdir(path))]
+                seen.append(ascii(path))
+            else:
+                seen.append(ascii((path, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)))
+        except OSError:
+            seen.append("missing")
+    return f"{len(seen)}-{zlib.crc32(''.join(seen).encode()):08x}"

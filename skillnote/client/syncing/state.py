@@ -1,0 +1,86 @@
+"""Which folders sync wrote, kept under `.skillnote/` and never committed. It touches no others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from skillnote.client.agents import AGENTS
+from skillnote.client.console import CommandError
+from skillnote.client.files import locked, read_json, write_file, write_json
+from skillnote.client.project import Project
+from skillnote.format.paths import is_skill_name
+
+STATE = "state.json"
+STATE_FORMAT = 2
+UNCONFIRMED = "unconfirmed"  # In place of an epoch, for a copy that only a lock file vouches for.
+
+
+@dataclass
+class Copy:
+    """A folder as sync wrote it."""
+
+    id: str
+    version: int | None
+    digest: str
+    executables: list[str] = field(default_factory=list)  # Windows has no bit to read them back from.
+    epoch: str | None = None
+    release: str | None = None
+    plain_digest: str | None = None  # The digest with every line ending as LF.
+    max_offline_seconds: int | None = None
+    stamp: str | None = None  # The folder's, when it was last seen to be unedited.
+
+
+Copies = dict[str, dict[str, Copy]]  # By skills folder, then by skill name.
+
+
+@dataclass
+class State:
+    installed: Copies = field(default_factory=dict)
+    arriving: Copies = field(default_factory=dict)  # Written ahead of the folders, for a sync that is killed.
+
+    def copies(self) -> list[tuple[str, str, Copy]]:
+        return [(folder, name, copy) for folder, held in self.installed.items() for name, copy in sorted(held.items())]
+
+    def save(self, project: Project) -> None:
+        write_json(project.home / STATE, {"format": STATE_FORMAT, **asdict(self)})
+
+
+def load_state(project: Project) -> State:
+    path = project.home / STATE
+    try:
+        stored = read_json(path)
+        if stored["format"] not in (1, STATE_FORMAT):
+            raise CommandError(f"{path} was written by a newer skillnote; upgrade this one")
+        return State(_copies(project, stored, "installed"), _copies(project, stored, "arriving"))
+    except FileNotFoundError:
+        return State()
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        text = f"{path} is damaged. Delete it and sync again; folders that are unedited will be adopted"
+        raise CommandError(text) from error
+
+
+def _copies(project: Project, stored: Any, kind: str) -> Copies:
+    copies: Copies = {}
+    for folder, held in stored[kind].items():
+        inherited = {}
+        if stored["format"] == 1:  # It was keyed by agent, and had one epoch for all.
+            folder, inherited = AGENTS[folder].project_folder, {"epoch": stored["epoch"]}
+        # A cloned project may bring a state file of its author's making, which must not point outside it.
+        is_known = project.is_user_scope or folder in project.folders_of(AGENTS)
+        if not is_known or not all(is_skill_name(name) for name in held):
+            raise ValueError
+        copies[folder] = {name: Copy(**inherited, **copy) for name, copy in held.items()}
+    return copies
+
+
+@contextmanager
+def only_one_sync(project: Project, wait: bool = True) -> Iterator[None]:
+    if project.home.is_symlink():
+        raise CommandError(f"{project.home} is a symlink; sync keeps its records only in a real folder")
+    project.home.mkdir(exist_ok=True)
+    with locked(project.home / "sync.lock", wait):
+        write_file(project.home / ".gitignore", b"*\n")
+        yield

@@ -1,0 +1,70 @@
+"""`skillnote self-update`: replace the zipapp with the one that the user's server offers. Nothing else ever does."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import io
+import re
+import zipfile
+
+from skillnote.client.console import CommandError, print_json, say
+from skillnote.client.files import write_file
+from skillnote.client.logins import checked_url, usual_url
+from skillnote.client.server import Server
+from skillnote.client.version import VERSION_FILE, client_location
+
+_ZIPAPP = "/client/skillnote.pyz"
+_MOST_BYTES = 20 * 2**20
+
+
+def self_update_command(options: argparse.Namespace) -> int:
+    location = client_location().resolve()
+    if not location.is_file():
+        raise CommandError("this skillnote was installed as a Python package; update it the way that you installed it")
+    # Never a project's server: whoever wrote the project would choose what code this machine runs.
+    server = update_server(options.url)
+    checksum = offered_checksum(server)
+    is_current = checksum == own_checksum()
+    if not (is_current or options.check):
+        write_file(location, _checked_download(server, checksum))
+    outcome = "current" if is_current else "available" if options.check else "updated"
+    if options.json:
+        print_json({"outcome": outcome, "sha256": checksum, "path": str(location)})
+    elif outcome == "available":
+        say(f"{server.address} offers another client; `skillnote self-update` installs it.")
+    else:
+        say(f"{location} is {'already' if is_current else 'now'} the client that {server.address} offers.")
+    return 0
+
+
+def update_server(url: str | None = None) -> Server:
+    return Server(Server(checked_url(url, "the address") if url else usual_url()).address)
+
+
+def own_checksum() -> str:
+    return hashlib.sha256(client_location().read_bytes()).hexdigest()
+
+
+def offered_checksum(server: Server) -> str:
+    match = re.match(rb"[0-9a-f]{64}\b", _fetch(server, f"{_ZIPAPP}.sha256"))
+    if match is None:
+        raise server.not_a_registry()
+    return match[0].decode()
+
+
+def _checked_download(server: Server, checksum: str) -> bytes:
+    content = _fetch(server, _ZIPAPP)
+    if hashlib.sha256(content).hexdigest() != checksum:
+        raise CommandError("the download does not match its checksum, so nothing was changed")
+    try:
+        zipfile.ZipFile(io.BytesIO(content)).getinfo(f"skillnote/client/{VERSION_FILE}")
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise server.not_a_registry() from error
+    return content
+
+
+def _fetch(server: Server, route: str) -> bytes:
+    content = io.BytesIO()
+    server.download(route, content, _MOST_BYTES)
+    return content.getvalue()

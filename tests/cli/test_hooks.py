@@ -1,0 +1,136 @@
+"""The hooks, fed as the agents feed them. system/test_agents.py has the agents themselves."""
+
+import io
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from apps.feedback.models import Use
+from skillnote.client.hooks import background, entry
+from skillnote.client.launcher import PYTHON, launcher_source
+from tests.cast import ok
+from tests.cli.conftest import WITHDRAW, closed_address
+from tests.samples import write_tree
+
+SECRET = "my private words"
+
+
+@pytest.fixture
+def hook(skillnote, project, monkeypatch):
+    """Send an event, let whatever it started in the background finish, and give the reply."""
+    monkeypatch.setenv("SKILLNOTE_HOOK_SECONDS", "100")
+    started, start = [], background.start_in_background
+
+    def remembered(*arguments, **options):
+        started.append(start(*arguments, **options))
+        return started[-1]
+
+    for module in (background, entry):
+        monkeypatch.setattr(module, "start_in_background", remembered)
+
+    def run(agent, kind, waits=True, **fields):
+        started.clear()
+        event = {"hook_event_name": kind, "session_id": "one", "cwd": str(project), **fields}
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(event).encode())))
+        ran = skillnote("hook", agent)
+        assert (ran.code, ran.err) == (0, "")
+        for process in started:
+            process.wait(100) if waits else process.kill()
+        run.processes = len(started)
+        return ran.out if agent == "status-line" else json.loads(ran.out or "{}")
+
+    return run
+
+
+@pytest.fixture
+def agent_token(team, monkeypatch):
+    team.publish()
+    monkeypatch.setenv("SKILLNOTE_TOKEN", team.reader.token("read", "feedback").secret)
+
+
+def context(reply):
+    return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
+
+
+def test_start_syncs_and_a_prompt_catches_up(team, agent_token, hook, notes, project):
+    assert hook("status-line", None) == "SkillNote: not synced\n"
+    reply = hook("claude-code", "SessionStart", source="startup")
+    assert (reply, notes.is_dir()) == (
+        {"hookSpecificOutput": {"hookEventName": "SessionStart", "reloadSkills": True}},
+        1,
+    )
+    assert "notes" in context(hook("claude-code", "SessionStart", source="compact"))
+    assert hook.processes == 0
+    assert "notes" in context(hook("claude-code", "SubagentStart"))
+
+    (notes / "SKILL.md").write_text("My edit.")
+    assert hook("codex", "SessionStart", source="startup") == {}
+    assert (project / ".agents/skills/notes").is_dir()
+    assert hook("status-line", None) == "SkillNote: 1 skill, 1 edited\n"
+    ok(team.reviewer.post(WITHDRAW, {"reason": "Bad."}))
+    assert hook("claude-code", "UserPromptSubmit", prompt="Hello") == {}
+    assert list(project.glob(".*/skills/*")) == []
+
+
+def test_use_is_kept_while_offline_and_sent_once_with_no_text(team, agent_token, hook, skillnote, home, monkeypatch):
+    skillnote("sync")
+    skill = {"tool_name": "Skill", "tool_input": {"skill": "notes", "args": SECRET}, "tool_use_id": "a"}
+    read = {"tool_name": "Bash", "tool_input": {"command": f"cat .agents/skills/notes/SKILL.md # {SECRET}"}}
+    with monkeypatch.context() as offline:
+        offline.setenv("SKILLNOTE_URL", closed_address())
+        assert "rate notes N --agent claude-code" in context(hook("claude-code", "PostToolUse", **skill))
+        assert "unavailable" in hook("claude-code", "SessionStart", source="resume")["systemMessage"]
+        assert "sync is failing" in hook("status-line", None)
+        for agent, kind, fields in (
+            ("claude-code", "PostToolUse", {**skill, "tool_input": {"skill": "my-private-skill"}, "tool_use_id": "b"}),
+            ("claude-code", "UserPromptExpansion", {"command_name": "notes", "command_args": SECRET}),
+            ("codex", "UserPromptSubmit", {"prompt": f"Use $notes on $HOME and {SECRET}", "turn_id": "1"}),
+            ("codex", "PostToolUse", {**read, "turn_id": "1"}),
+            ("codex", "PostToolUse", {**read, "turn_id": "2"}),
+            ("codex", "PostToolUse", {**read, "turn_id": "3", "tool_name": "apply_patch"}),
+        ):
+            is_asked = bool(context(hook(agent, kind, waits=False, **fields)))
+            assert is_asked == (kind == "UserPromptSubmit"), "a session is asked once for each skill"
+    kept = {path: path.read_text() for path in home.rglob("*.use")}
+    assert (len(kept), "private" in str(kept.values())) == (4, False)
+
+    skillnote("sync")
+    assert list(home.rglob("*.use")) == []
+    write_tree("/", kept)  # As if the server's answer had been lost.
+    skillnote("sync")
+    assert sorted(Use.objects.values_list("agent", "invoked_by", "version")) == [
+        (agent, by, 1) for agent in ("claude-code", "codex") for by in ("model", "user")
+    ]
+
+
+def test_server_that_never_answers_holds_up_nothing(team, agent_token, hook, skillnote, project, notes, monkeypatch):
+    team.set_policy(max_offline_hours=1)
+    skillnote("sync")
+    os.utime(project / ".skillnote/last-sync.json", (time.time() - 7200,) * 2)
+    monkeypatch.setattr(background, "_is_in_step", lambda *arguments: bool(silent.recv(1)) or True)
+    monkeypatch.setenv("SKILLNOTE_HOOK_SECONDS", "0.05")
+    monkeypatch.setenv("SKILLNOTE_URL", closed_address())
+    silent, other_end = socket.socketpair()
+    with silent, other_end:
+        hook("claude-code", "SessionStart", source="startup")
+        other_end.send(b"x")
+    assert not notes.exists()
+
+
+@pytest.mark.parametrize("given", [b"", b"\xff{", b"[1]", b'{"hook_event_name": "SessionStart", "cwd": 7}'])
+def test_hook_exits_0_on_anything_and_imports_nothing_from_the_project(project, given):
+    write_tree(project, {"skillnote/__init__.py": "raise SystemExit(3)", "json.py": "raise SystemExit(3)"})
+    command = [*PYTHON, "-c", launcher_source(), "hook", "claude-code"]
+    ran = subprocess.run(command, input=given, capture_output=True)
+    assert (ran.returncode, ran.stdout) == (0, b"")
+
+
+def test_broken_project_file_is_told_to_the_user_and_stops_nothing(hook, project):
+    (project / ".skillnote.json").write_text("{")
+    assert "not valid JSON" in hook("claude-code", "SessionStart", source="startup")["systemMessage"]
+    assert hook("claude-code", "UserPromptSubmit", prompt="Hello") == {}
