@@ -35,6 +35,13 @@
 
   onClick("[data-open]", (button) => {
     const dialog = document.getElementById(button.dataset.open);
+    // One dialog serves every row of a list: data-fill-version="3" sets its field `version`, and shows it.
+    for (const { name, value } of button.attributes) {
+      const field = name.match(/^data-fill-(.+)/)?.[1];
+      if (!field) continue;
+      for (const input of dialog.querySelectorAll(`[name="${field}"]`)) input.value = value;
+      for (const place of dialog.querySelectorAll(`[data-shows="${field}"]`)) place.textContent = value;
+    }
     dialog.dispatchEvent(new CustomEvent("opening", { detail: button }));
     dialog.showModal();
   });

@@ -19,19 +19,6 @@ class WelcomeForm(forms.Form):
         return self.cleaned_data
 
 
-class EditorForm(forms.Form):
-    text = forms.CharField(strip=False, required=False)
-    note = forms.CharField(required=False)
-    base_version = forms.IntegerField(required=False, min_value=0, max_value=10**8)
-    digest = forms.CharField(required=False)
-    collection = forms.CharField(required=False)
-
-
-class DecisionForm(forms.Form):
-    digest = forms.CharField(required=False)
-    reason = forms.CharField(required=False)
-
-
 def cleaned(form: forms.Form) -> dict[str, Any]:
     if not form.is_valid():
         field, errors = next(iter(form.errors.items()))

@@ -1,5 +1,8 @@
 """A skill's Markdown as HTML that can run nothing and fetch nothing."""
 
+import posixpath
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -10,7 +13,20 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from apps.web.highlighting import MOST_COLOURED_CHARS, coloured
+from apps.web.templatetags.skillnote import copy_button
 from skillnote.format.errors import revealed
+from skillnote.format.paths import compose_unicode
+
+# Keeps an author's headings from taking the id of anything else on the page.
+_ANCHOR = "section-"
+_ATTRIBUTES = {
+    "a": {"href", "title"},
+    "ol": {"start"},
+    **{tag: {"class"} for tag in ("div", "span")},
+    **{tag: {"tabindex"} for tag in ("pre", "table")},
+    **{f"h{level}": {"id"} for level in range(1, 7)},
+}
 
 
 def _image_as_link(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
@@ -18,18 +34,44 @@ def _image_as_link(renderer: Any, tokens: Sequence[Token], index: int, options: 
     return f'<a href="{escape(str(image.attrGet("src")))}">[image: {escape(image.content)}]</a>'
 
 
+def _code(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
+    block = tokens[index]
+    env["code_chars"] += len(block.content)
+    language = block.info.strip().partition(" ")[0] if env["code_chars"] <= MOST_COLOURED_CHARS else ""
+    return f'<div class="code-block"><pre tabindex="0"><code>{coloured(block.content, language)}</code></pre></div>\n'
+
+
+def _heading(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
+    """Its id follows GitHub's, for which authors write their links."""
+    slug = re.sub(r"[^\w -]", "", tokens[index + 1].content.lower()).replace(" ", "-")
+    earlier = env["slugs"][slug]
+    env["slugs"][slug] += 1
+    return f'<{tokens[index].tag} id="{_ANCHOR}{slug}{f"-{earlier}" if earlier else ""}">'
+
+
 # HTML is shown as the text that an agent reads. Rendered, a comment would hide from the person reading.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _MARKDOWN.add_render_rule("image", _image_as_link)
+_MARKDOWN.add_render_rule("fence", _code)
+_MARKDOWN.add_render_rule("code_block", _code)
+_MARKDOWN.add_render_rule("heading_open", _heading)
+_MARKDOWN.add_render_rule("table_open", lambda *_: '<table tabindex="0">')
 
 
-def render_markdown(text: str, file_urls: Mapping[str, str]) -> SafeString:
-    """`file_urls` gives the address of each file that a relative link may point at."""
+def render_markdown(text: str, file_urls: Mapping[str, str], folder: str = "") -> SafeString:
+    """`file_urls` gives the address of each file that a relative link may point at; `folder` holds this one."""
 
     def link_target(element: str, attribute: str, value: str) -> str | None:
         if attribute != "href" or value.startswith(("http://", "https://", "mailto:")):
             return value
-        return file_urls.get(unquote(value.partition("#")[0]).removeprefix("./"))
+        path, _, section = value.partition("#")
+        anchor = f"#{_ANCHOR}{section}" if section else ""
+        if not path:
+            return anchor or None
+        # Agents resolve a path from the skill's folder as readily as from the file that holds it.
+        places = (posixpath.normpath(posixpath.join(start, compose_unicode(unquote(path)))) for start in (folder, ""))
+        return next((file_urls[place] + anchor for place in places if place in file_urls), None)
 
-    html = _MARKDOWN.render(revealed(text.replace("\r\n", "\n")))
-    return mark_safe(nh3.clean(html, attribute_filter=link_target))
+    html = _MARKDOWN.render(revealed(text.replace("\r\n", "\n")), {"code_chars": 0, "slugs": Counter()})
+    cleaned = nh3.clean(html, attributes=_ATTRIBUTES, attribute_filter=link_target)
+    return mark_safe(cleaned.replace("</pre>", f"</pre>{copy_button('Copy the code')}"))

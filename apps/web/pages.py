@@ -9,9 +9,10 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.paginator import Page, Paginator
 from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_exempt, csrf_protect
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRefresh
 
@@ -22,7 +23,7 @@ from apps.core.errors import Refusal, Unavailable
 from apps.publishing.standing import State
 from apps.web.views.errors import error_page
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 PAGE_SIZE = 50
 _MOST_WARNINGS = 5
@@ -33,7 +34,7 @@ def page(*methods: str) -> Callable[[View], View]:
 
     def decorate(view: View) -> View:
         @wraps(view)
-        def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
             try:
                 if isinstance(request.user, User):
                     return view(request, actor_for_user(request.user), **arguments)
@@ -50,6 +51,11 @@ def page(*methods: str) -> Callable[[View], View]:
     return decorate
 
 
+def upload_page(*methods: str) -> Callable[[View], View]:
+    """A `page` whose body may be large. The CSRF check reads all of it, so here it comes after the sign-in's."""
+    return lambda view: csrf_exempt(page(*methods)(csrf_protect(view)))
+
+
 def wants_fragment(request: HttpRequest) -> bool:
     htmx = getattr(request, "htmx", None)
     return bool(htmx and not htmx.boosted and not htmx.history_restore_request)
@@ -64,7 +70,7 @@ def render_list(request: HttpRequest, name: str, context: dict[str, Any]) -> Htt
     return response
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Any]) -> Page[Any]:
+def page_of(request: HttpRequest, rows: QuerySet[Any] | list[Any]) -> Page[Any]:
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
 
 
@@ -79,6 +85,8 @@ def go_to_outcome(request: HttpRequest, written: Written) -> HttpResponseRedirec
         return redirect("change", written.change.pk)
     if written.outcome is Outcome.UNCHANGED:
         messages.info(request, f"Nothing changed: {name} already has this content.")
+    elif written.outcome is Outcome.RELEASED:
+        messages.success(request, f"The release of {name} is made. What is live stays as it is.")
     elif standing.state is State.LIVE:
         messages.success(request, f"Version {standing.number} of {name} is live.")
     else:

@@ -14,6 +14,7 @@ from apps.authoring import actions
 from apps.authoring.edits import FileEdit
 from apps.authoring.models import Draft
 from apps.authoring.selectors import draft_files, drafts, get_draft
+from apps.authoring.workspace import home_name_of
 from apps.versioning.lines import text_of
 
 
@@ -36,7 +37,8 @@ class NoteBody(Body):
 class DraftItem(TypedDict):
     id: str
     skill: str | None
-    collection: str
+    change: str | None
+    collection: str | None
     base_version: int
     sequence: int
     updated_at: str
@@ -56,7 +58,8 @@ def _item(draft: Draft) -> DraftItem:
     return DraftItem(
         id=str(draft.pk),
         skill=draft.skill.name if draft.skill else None,
-        collection=(draft.skill.home if draft.skill else draft.collection).name,
+        change=str(draft.change_id) if draft.change_id else None,
+        collection=home_name_of(draft) or None,
         base_version=draft.base_version,
         sequence=draft.sequence,
         updated_at=iso(draft.updated_at),

@@ -11,17 +11,20 @@ from django.utils import timezone
 from apps.access.models import Role
 from apps.access.selectors import get_collection, require_role
 from apps.authoring.actions.entry import propose_edit, propose_skill
+from apps.authoring.actions.revise import revise_change
 from apps.authoring.edits import Edit, FileEdit
 from apps.authoring.models import Draft, DraftFile
 from apps.authoring.outcomes import Written
 from apps.authoring.selectors import draft_files, get_draft
+from apps.authoring.workspace import Ground, Overlay, ground_of, home_name_of
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Invalid, refusing_bad_format
 from apps.publishing.selectors import get_standing, get_version, require_on_home
 from apps.versioning.blobs import store_blobs
-from apps.versioning.revisions import files_of
+from apps.versioning.diff import by_path
+from apps.versioning.merge import has_conflict_marks
 from skillnote.format.paths import compose_unicode
-from skillnote.format.tree import File, check_tree
+from skillnote.format.tree import check_tree
 
 
 @transaction.atomic
@@ -64,16 +67,21 @@ def save_draft(
     """
     draft = get_draft(actor, draft_id)
     if base_version is not None:
+        if base_version and (draft.skill is None or draft.change):
+            raise Invalid("The draft of a new skill, or of a change, has no base version.")
+        if not base_version and draft.base_version:
+            raise Invalid("The draft of a skill needs a base version.")
         draft.base_version = base_version
     row = Draft.objects.filter(pk=draft.pk, **({} if sequence is None else {"sequence": sequence}))
-    if not row.update(sequence=F("sequence") + 1, base_version=draft.base_version, updated_at=timezone.now()):
+    saved = {"base_version": draft.base_version, "writer": None, "updated_at": timezone.now()}
+    if not row.update(sequence=F("sequence") + 1, **saved):
         raise Conflict("The draft was saved elsewhere since you loaded it.", "STALE_DRAFT")
     overlay = draft_files(actor, draft)
     for path, edit in ((compose_unicode(path), edit) for path, edit in files.items()):
         earlier = overlay.get(path) or FileEdit()
         executable = earlier.executable if edit is None or edit.executable is None else edit.executable
         overlay[path] = FileEdit(edit.content or earlier.content, executable) if edit else None
-    in_base = {file.path for file in _base_files(actor, draft)}
+    in_base = {file.path for file in ground_of(actor, draft).files}
     overlay = {path: edit for path, edit in overlay.items() if edit or path in in_base}
     if missing := [path for path, edit in overlay.items() if edit and not edit.content and path not in in_base]:
         raise Invalid(f"The draft has no file {missing[0]}.")
@@ -81,9 +89,14 @@ def save_draft(
     with refusing_bad_format():
         check_tree(contents, settings.LIMITS)
     store_blobs(contents, touch=True)
+    put_overlay(draft, overlay)
+    return get_draft(actor, draft_id)
+
+
+def put_overlay(draft: Draft, overlay: Overlay) -> None:
+    """For the actions that have checked the rights and stored the blobs."""
     draft.files.all().delete()
     DraftFile.objects.bulk_create(_row(draft, path, edit or FileEdit()) for path, edit in overlay.items())
-    return get_draft(actor, draft_id)
 
 
 def discard_draft(*, actor: Actor, draft_id: UUID) -> None:
@@ -93,23 +106,29 @@ def discard_draft(*, actor: Actor, draft_id: UUID) -> None:
 def propose_draft(*, actor: Actor, draft_id: UUID, note: str = "") -> Written:
     """Propose a draft, merged with whatever went live meanwhile. If that is refused, the draft stays."""
     draft = get_draft(actor, draft_id)
-    edit = Edit(files=draft_files(actor, draft))
-    if draft.skill:
+    edit, note = Edit(files=draft_files(actor, draft)), note or draft.note
+    _refuse_new_conflict_marks(ground_of(actor, draft), edit.files)
+    if draft.change_id:
+        digest = draft.base_revision_id
+        written = revise_change(actor=actor, change_id=draft.change_id, edit=edit, digest=digest, note=note)
+    elif draft.skill:
         name, base = draft.skill.name, draft.base_version
         written = propose_edit(actor=actor, name=name, edit=edit, base_version=base, merge=True, note=note)
+    elif home := home_name_of(draft):
+        written = propose_skill(actor=actor, content=edit.apply(), collections=[home], note=note)
     else:
-        written = propose_skill(actor=actor, content=edit.apply(), collections=[draft.collection.name], note=note)
+        raise Invalid("Choose a collection for the skill.")
     # A save that arrived meanwhile was not proposed, so its draft stays too.
     Draft.objects.filter(pk=draft.pk, sequence=draft.sequence).delete()
     return written
 
 
-def _base_files(actor: Actor, draft: Draft) -> list[File]:
-    if draft.skill is None:
-        if draft.base_version:
-            raise Invalid("The draft of a new skill has no base version.")
-        return []
-    return files_of(get_version(actor, get_standing(actor, draft.skill.name), draft.base_version).revision)
+def _refuse_new_conflict_marks(ground: Ground, overlay: Overlay) -> None:
+    before = by_path(ground.files)
+    for path, edit in overlay.items():
+        is_marked = edit and edit.content and has_conflict_marks(edit.content)
+        if is_marked and not (path in before and has_conflict_marks(before[path])):
+            raise Invalid(f"{path} still has conflict markers. Keep the lines that you want, and remove the rest.")
 
 
 def _row(draft: Draft, path: str, edit: FileEdit) -> DraftFile:

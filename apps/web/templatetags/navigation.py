@@ -12,7 +12,9 @@ from apps.access.models import Role
 from apps.access.selectors import collections_for
 from apps.accounts.credentials import actor_for_user
 from apps.accounts.models import User
+from apps.authoring.selectors import waiting_for
 from apps.core.actor import Actor
+from apps.core.selectors import site_is_on_hold, site_settings
 from apps.publishing.standing import Standing
 
 register = template.Library()
@@ -57,7 +59,7 @@ _SECTIONS = {
 # With the least role on the skill's home that each needs.
 _TABS = (
     (Place("Overview", "skill", "book", "o"), None),
-    (Place("History", "history", "history", "h"), None),
+    (Place("History", "history", "history", "h"), Role.READER),
     (Place("Releases", "releases", "tag"), None),
     (Place("Feedback", "skill_feedback", "star"), None),
     (Place("Devices", "skill_devices", "device-laptop"), None),
@@ -86,7 +88,22 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
         for heading, places in _SECTIONS.items()
     }
     current = _nearest([url for links in sections.values() for _, url in links], request.path)
-    return {"sections": sections, "current": current, "version": settings.VERSION}
+    waiting = waiting_for(actor).count()
+    return {"sections": sections, "current": current, "waiting": waiting, "version": settings.VERSION}
+
+
+@register.inclusion_tag("web/parts/site_notices.html", takes_context=True)
+def site_notices(context: template.Context) -> dict[str, Any]:
+    """Whatever keeps agents from receiving skills, which people would otherwise have to guess at."""
+    user = context["request"].user
+    if not isinstance(user, User):
+        return {}
+    actor = actor_for_user(user)
+    return {
+        "is_on_hold": site_is_on_hold(actor),
+        "is_switched_off": not site_settings(actor).deliver_to_agents,
+        "is_admin": actor.is_admin,
+    }
 
 
 @register.inclusion_tag("web/parts/skill_tabs.html", takes_context=True)

@@ -5,24 +5,22 @@ from django import template
 from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.dateformat import format as format_date
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince
 
-from apps.versioning.diff import Hunk
 from skillnote.format.errors import revealed
 
 register = template.Library()
 
 _COLOURS = {
     **dict.fromkeys(("live", "approved", "added"), "green"),
-    **dict.fromkeys(("open", "modified", "unpublished"), "blue"),
-    **dict.fromkeys(("withdrawn", "blocked", "rejected", "removed", "high"), "red"),
+    **dict.fromkeys(("open", "proposed", "modified", "unpublished"), "blue"),
+    **dict.fromkeys(("withdrawn", "blocked", "rejected", "refused", "removed", "high"), "red"),
     **dict.fromkeys(("medium", "needs rebase", "executable"), "yellow"),
 }
 _AVATAR_HUES = ("blue", "green", "purple", "teal", "orange", "pink")
 _RECENT_DAYS = 30
-_ROW_CLASSES = {"+": "added", "-": "removed", " ": ""}
 _LABELS = {"unpublished": "waiting for review"}
 
 
@@ -61,16 +59,17 @@ def when(moment: datetime | None) -> str:
 
 
 @register.simple_tag
+def copy_button(label: str) -> SafeString:
+    """It copies the code in the `.code-block` that holds it."""
+    button = '<button type="button" class="btn btn-sm btn-icon" data-copy aria-label="{0}" title="{0}">{1}</button>'
+    return format_html(button, label, icon("copy"))
+
+
+@register.simple_tag
 def copyable(text: str, label: str = "Copy") -> SafeString:
     """A command or a secret, with a button that copies it."""
-    return format_html(
-        '<div class="code-block"><pre tabindex="0"><code>{}</code></pre>'
-        '<button type="button" class="btn btn-sm btn-icon" data-copy aria-label="{}" title="{}">{}</button></div>',
-        text,
-        label,
-        label,
-        icon("copy"),
-    )
+    block = '<div class="code-block"><pre tabindex="0"><code>{}</code></pre>{}</div>'
+    return format_html(block, text, copy_button(label))
 
 
 @register.simple_block_tag
@@ -92,17 +91,3 @@ def dialog(content: str, name: str, title: str, classes: str = "") -> SafeString
 def reveal(text: str) -> str:
     """Users' text, with its hidden characters spelt out."""
     return revealed(text.replace("\r\n", "\n"))
-
-
-@register.simple_tag
-def diff_rows(hunk: Hunk) -> SafeString:
-    """Built here because a template loop is too slow for thousands of lines."""
-    return format_html_join(
-        "\n",
-        '<tr class="{}"><td class="number">{}</td><td class="number">{}</td><td class="number">{}</td>'
-        '<td class="text">{}</td></tr>',
-        (
-            (_ROW_CLASSES[sign], old or "", new or "", sign, reveal(text).removesuffix("\n"))
-            for sign, old, new, text in hunk.lines
-        ),
-    )

@@ -1,97 +1,115 @@
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, JsonResponse
+"""A skill's own page, and its files."""
+
+import json
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from apps.access.models import Role
-from apps.access.selectors import collection_names, get_collection, readable_collections
+from apps.access.selectors import collection_names, collections_for
+from apps.api.downloads import archive_response, file_response
 from apps.authoring.models import Change
-from apps.authoring.selectors import changes, gate_of
+from apps.authoring.selectors import changes, gate_of, publishes_at_once
+from apps.authoring.workspace import started_drafts
 from apps.core.actor import Actor
-from apps.publishing import actions, selectors
+from apps.core.errors import NotFound
+from apps.publishing.selectors import collections_shown, get_standing
 from apps.publishing.standing import Standing, State
-from apps.versioning.revisions import bodies_of, files_of
-from apps.web.forms import DecisionForm, cleaned
-from apps.web.markdown import render_markdown
-from apps.web.pages import page, page_of, render_list
+from apps.versioning.revisions import file_of
+from apps.web.pages import page
+from apps.web.reading import Reading, is_markdown
+from skillnote.format.paths import SKILL_MD
 
-_SHOWN_FILES = 200
-_SHOWN_VERSIONS = 10
-
-
-@page("GET")
-def library(request: HttpRequest, actor: Actor) -> HttpResponse:
-    name, words = request.GET.get("collection", ""), request.GET.get("q", "")
-    collection = get_collection(actor, name) if name else None
-    shown = page_of(request, selectors.library(actor, words, collection))
-    homes = selectors.collections_shown(actor, list(shown))
-    context = {
-        "page": shown,
-        "rows": [(Standing(skill), homes[skill.pk]) for skill in shown],
-        "words": words,
-        "collection": collection,
-        "collections": readable_collections(actor),
-        "budget": selectors.description_budget(actor, collection) if collection else None,
-    }
-    return render_list(request, "library", context)
-
-
-@page("GET")
-def palette(request: HttpRequest, actor: Actor) -> HttpResponse:
-    found = [Standing(skill) for skill in selectors.library(actor, request.GET.get("q", ""))[:8]]
-    return JsonResponse(
-        {
-            "skills": [
-                {
-                    "name": item.skill.name,
-                    "url": reverse("skill", args=[item.skill.name]),
-                    "state": item.state,
-                    "snippet": [],
-                }
-                for item in found
-            ]
-        }
-    )
+_MOST_WAITING = 10
 
 
 @page("GET")
 def skill(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    standing = selectors.get_standing(actor, name)
+    standing = get_standing(actor, name)
     if name != standing.skill.name:
-        return redirect("skill", standing.skill.name)
-    revision, files, names = standing.revision, files_of(standing.revision), collection_names(actor)
-    served = files if standing.state is State.LIVE else []
-    urls = {file.path: reverse("api:SkillFile", args=[name, file.path]) for file in served[:_SHOWN_FILES]}
+        return redirect(reverse("skill", args=[standing.skill.name], query=request.GET))
+    names = collection_names(actor)
     waiting = changes(actor, Change.WAITING).filter(skill=standing.skill)
     context = {
         "standing": standing,
-        "revision": revision,
-        "body": render_markdown(bodies_of([revision])[revision.digest], urls) if revision else "",
-        "files": [(file, urls.get(file.path)) for file in files[:_SHOWN_FILES]],
-        "more_files": max(len(files) - _SHOWN_FILES, 0),
-        "collections": selectors.collections_shown(actor, [standing.skill])[standing.skill.pk],
-        "versions": selectors.history(actor, standing)[:_SHOWN_VERSIONS] if standing.role else [],
-        "waiting": [(change, gate_of(change).summary(names)) for change in waiting[:_SHOWN_VERSIONS]],
-        "can_edit": standing.holds(Role.EDITOR) and standing.state in (State.LIVE, State.WITHDRAWN),
-        "can_review": standing.holds(Role.REVIEWER),
+        "collections": collections_shown(actor, [standing.skill])[standing.skill.pk],
+        "waiting": [(change, gate_of(change).summary(names)) for change in waiting[:_MOST_WAITING]],
+        "more_waiting": max(waiting.count() - _MOST_WAITING, 0),
+        "draft": started_drafts(actor).filter(skill=standing.skill, change=None).first(),
+        "address": request.build_absolute_uri(request.path),
+        "install": _install(request, standing.skill.name),
+        **_offers(actor, standing),
     }
+    if standing.latest:
+        reading = Reading.asked_for(request, actor, standing)
+        source = next(file for file in reading.files if file.path == SKILL_MD)
+        context.update(reading=reading, tree=reading.tree(), preview=reading.preview(source))
     return render(request, "web/skill.html", context)
 
 
-@page("POST")
-def withdraw(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    actions.withdraw(actor=actor, name=name, reason=cleaned(DecisionForm(request.POST))["reason"])
-    messages.success(request, "Withdrawn. Every agent loses it on its next sync.")
-    return redirect("skill", name)
+def _install(request: HttpRequest, name: str) -> dict[str, str]:
+    """A skill's name holds nothing that a shell would read."""
+    url, folder = request.build_absolute_uri(reverse("api:SkillDownload", args=[name])), f".claude/skills/{name}"
+    return {
+        "project": json.dumps({"skills": {name: "*"}}),
+        "shell": f'curl -fsS -H "Authorization: Bearer $SKILLNOTE_TOKEN" -o {name}.zip \\\n  "{url}" &&\n'
+        f"mkdir -p {folder} && unzip -o {name}.zip -d {folder}",
+        "powershell": f'Invoke-WebRequest "{url}" `\n'
+        f'  -Headers @{{Authorization = "Bearer $env:SKILLNOTE_TOKEN"}} -OutFile {name}.zip\n'
+        f"Expand-Archive {name}.zip {folder} -Force",
+    }
 
 
-@page("POST")
-def reinstate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    before = selectors.get_standing(actor, name)
-    is_whole_skill = before.publication is None or before.publication.withdrawn_at is not None
-    after = actions.reinstate(actor=actor, name=name, version=None if is_whole_skill else before.number)
-    if after.state is State.LIVE:
-        messages.success(request, "Reinstated.")
-    else:
-        messages.warning(request, f"The skill is reinstated, but version {after.number} is still {after.state}.")
-    return redirect("skill", name)
+def _offers(actor: Actor, standing: Standing) -> dict[str, Any]:
+    """What the page has buttons for. Each action checks again for itself."""
+    is_kept, held = standing.state in (State.LIVE, State.WITHDRAWN), standing.collections()
+
+    def others(role: Role) -> list[str]:
+        found = collections_for(actor, role).exclude(pk=standing.skill.home_id).order_by("name")
+        return [collection.name for collection in found if role == Role.OWNER or collection not in held]
+
+    can_place, reviewing = is_kept and standing.holds(Role.OWNER), set(collections_for(actor, Role.REVIEWER))
+    known = collection_names(actor)
+    return {
+        "can_edit": is_kept and standing.holds(Role.EDITOR),
+        "can_review": standing.holds(Role.REVIEWER),
+        "can_place": can_place,
+        "publishes": publishes_at_once(actor, standing),
+        "move_targets": others(Role.OWNER) if can_place else [],
+        "link_targets": others(Role.REVIEWER) if can_place else [],
+        "removable_links": [link.name for link in held[1:] if link in reviewing or (can_place and link.pk in known)],
+    }
+
+
+@page("GET")
+def skill_file(request: HttpRequest, actor: Actor, name: str, path: str) -> HttpResponseBase:
+    standing = get_standing(actor, name)
+    reading = Reading.asked_for(request, actor, standing)
+    file = file_of(reading.version.revision, path)
+    if "raw" in request.GET:
+        _require_may_leave(reading)
+        return file_response(file)
+    context = {
+        "standing": standing,
+        "reading": reading,
+        "file": file,
+        "tree": reading.tree(file.path),
+        "preview": reading.preview(file, as_source="source" in request.GET),
+        "has_two_views": is_markdown(file.path),
+        "can_edit": reading.is_latest and standing.holds(Role.EDITOR) and standing.state is not State.ARCHIVED,
+    }
+    return render(request, "web/skills/file.html", context)
+
+
+@page("GET")
+def download(request: HttpRequest, actor: Actor, name: str) -> HttpResponseBase:
+    reading = Reading.asked_for(request, actor, get_standing(actor, name))
+    _require_may_leave(reading)
+    return archive_response(reading.files, f"{reading.version.revision.name}-v{reading.version.number}.zip")
+
+
+def _require_may_leave(reading: Reading) -> None:
+    if not reading.may_leave:
+        raise NotFound(f"Version {reading.version.number} was withdrawn or archived, so it cannot be downloaded.")

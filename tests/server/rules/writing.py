@@ -1,10 +1,14 @@
-from tests.samples import skill_md
+from apps.authoring.workspace import Ground, receipt_for
+from skillnote.format.tree import File
+from tests.cast import ok
 from tests.server.rules.terms import (
-    DIGEST,
+    ADMINS,
     EDITORS,
     EVERYONE,
     GUESTS,
     OPEN,
+    OWNERS,
+    READERS,
     REVIEWERS,
     WHY,
     on,
@@ -12,7 +16,21 @@ from tests.server.rules.terms import (
     site_wide,
 )
 
-EDITED = {"text": skill_md(body="Typed.\n"), "base_version": 2, **DIGEST}
+WORK = {"skill": "{notes_id}", "version": 2, "path": "SKILL.md", "files": '{"b.md": {"text": "Typed."}}'}
+TAB = {"draft": "{notes_id}", "writer": "{notes_id}", "sequence": 1, "seen": 0}
+
+
+def prepare(world):
+    editor = world.team.editor
+    return {
+        "notes_id": ok(editor.get("/v1/skills/notes"))["id"],
+        "receipt": receipt_for(editor.actor, Ground(), File.from_bytes("a.md", b"DRAFTED")),
+    }
+
+
+def of_notes(people, status=200, body=None):
+    return page(people, status, body, name="notes")
+
 
 RULES = {
     "GET v1/drafts": site_wide(EVERYONE, "write"),
@@ -23,14 +41,34 @@ RULES = {
     "POST v1/drafts/<uuid:id>/propose": on(("editor",), "write", 202, id="{draft}"),
     "GET ": site_wide(EVERYONE, OPEN, 302),
     "GET skills/": page(EVERYONE),
-    "GET skills/<name>/": page(GUESTS, name="notes"),
-    "GET skills/<name>/edit/": page(EDITORS, name="notes"),
-    "POST skills/<name>/edit/": page(EDITORS, 302, EDITED, name="notes"),
-    "POST skills/<name>/withdraw/": page(REVIEWERS, 302, WHY, name="notes"),
-    "POST skills/<name>/reinstate/": page(REVIEWERS, 302, name="leaky"),
     "GET palette/": page(EVERYONE),
-    "GET new/": page(EVERYONE),
-    "POST new/": page(EDITORS, 302, {"text": skill_md("fresh"), "collection": "team"}),
+    "GET skills/<name>/": of_notes(GUESTS),
+    "GET skills/<name>/files/<path:path>": of_notes(GUESTS),
+    "GET skills/<name>/download/": of_notes(GUESTS),
+    "GET skills/<name>/history/": of_notes(READERS),
+    "GET skills/<name>/history/compare/": of_notes(READERS),
+    "POST skills/<name>/rename/": of_notes(EDITORS, 302, {"name": "jottings"}),
+    "POST skills/<name>/move/": of_notes(OWNERS, 302, {"collection": "spare"}),
+    "POST skills/<name>/link/": of_notes(OWNERS, 302, {"collection": "spare"}),
+    "POST skills/<name>/unlink/": of_notes(OWNERS, 302, {"collection": "showcase"}),
+    "POST skills/<name>/archive/": of_notes(EDITORS, 302),
+    "POST skills/<name>/unarchive/": page(REVIEWERS, 302, name="shelved"),
+    "POST skills/<name>/withdraw/": of_notes(REVIEWERS, 302, WHY),
+    "POST skills/<name>/reinstate/": page(REVIEWERS, 302, name="leaky"),
+    "POST skills/<name>/roll-back/": of_notes(REVIEWERS, 302, {"version": 1}),
+    "POST skills/<name>/restore/": of_notes(EDITORS, 302, {"version": 1}),
+    "GET skills/<name>/edit/": of_notes(EDITORS),
     "GET review/<uuid:change_id>/edit/": page(EDITORS),
-    "POST review/<uuid:change_id>/edit/": page(EDITORS, 302, EDITED),
+    "GET new/": page(EVERYONE),
+    "GET upload/": page(EVERYONE),
+    "POST upload/": page(EVERYONE, 200, {"collection": "spare", "files": "{upload}"}),
+    "GET starters/": page(EVERYONE),
+    "POST starters/": page(EDITORS, 302, {"collection": "team", "starter": "commit-message"}),
+    "POST resume-delivery/": page(ADMINS, 302),
+    "GET drafts/": page(EVERYONE),
+    "POST drafts/save/": page(EDITORS, 200, {**WORK, **TAB}),
+    "POST drafts/check/": page(EDITORS, 200, WORK),
+    "POST drafts/preview/": page(EDITORS, 200, WORK),
+    "GET drafts/files/<source>": page(("editor",), source="{receipt}"),
+    "POST drafts/finish/": page(("editor",), 302, {"draft": "{draft}"}),
 }

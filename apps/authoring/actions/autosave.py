@@ -1,0 +1,99 @@
+"""The editor's saves. They may come late, twice, or from two tabs, and none may lose what was typed."""
+
+from dataclasses import dataclass
+from uuid import UUID, uuid5
+
+from django.conf import settings
+from django.db import transaction
+
+from apps.authoring.actions.drafts import put_overlay
+from apps.authoring.models import Change, Draft
+from apps.authoring.selectors import draft_files, get_draft
+from apps.authoring.workspace import Ground, Overlay, change_ground, ground_of, version_ground
+from apps.core.actor import Actor, Scope
+from apps.core.errors import checked_text, refusing_bad_format
+from apps.versioning.blobs import store_blobs
+from apps.versioning.merge import merge_trees
+from apps.versioning.revisions import files_of
+from skillnote.format.tree import check_tree
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All of one tab's work, so that the newest is enough."""
+
+    draft_id: UUID
+    writer: UUID
+    sequence: int  # Counts on from `seen`, with each edit.
+    seen: int  # The draft's sequence when the tab was opened.
+    overlay: Overlay
+    note: str = ""
+    home_name: str = ""
+
+
+def autosave_draft(*, actor: Actor, ground: Ground, snapshot: Snapshot) -> Draft:
+    """Make the draft if need be. If another tab has saved it meanwhile, this tab's work becomes a second draft.
+
+    `ground` must come from a selector, for the same actor.
+    """
+    actor.require(Scope.WRITE)
+    owner, files = actor.require_user(), ground.under(snapshot.overlay)
+    note, home_name = checked_text(snapshot.note, "note", 2000), checked_text(snapshot.home_name, "collection", 200)
+    with refusing_bad_format():
+        check_tree(files, settings.LIMITS)
+    overlay = ground.overlay_for(files)
+    store_blobs((edit.content for edit in overlay.values() if edit and edit.content), touch=True)
+    with transaction.atomic():
+        draft = _draft_to_write(owner, snapshot)
+        if draft.writer == snapshot.writer and draft.sequence >= snapshot.sequence:
+            return draft
+        draft.writer, draft.sequence, draft.note = snapshot.writer, snapshot.sequence, note
+        if draft.collection is None or draft.collection.name != home_name:
+            draft.collection, draft.home_name = None, home_name
+        _lay_on(draft, ground, overlay)
+    return draft
+
+
+def _draft_to_write(owner: int, snapshot: Snapshot) -> Draft:
+    draft_id = snapshot.draft_id
+    while True:
+        draft, is_new = Draft.objects.select_for_update().get_or_create(pk=draft_id, defaults={"owner_id": owner})
+        if is_new or (draft.owner_id == owner and (draft.writer == snapshot.writer or draft.sequence == snapshot.seen)):
+            return draft
+        draft_id = uuid5(draft_id, str(snapshot.writer))  # A retry finds the same second draft.
+
+
+@transaction.atomic
+def merge_draft(*, actor: Actor, draft_id: UUID) -> list[str]:
+    """Move a draft onto what is latest, and give the paths that conflict.
+
+    Those of text then hold both sides between markers; any other stays as the draft had it. The draft of a change
+    that has ended becomes one of the skill, or of a new skill if none went live.
+    """
+    Draft.objects.select_for_update().filter(pk=draft_id).first()
+    draft = get_draft(actor, draft_id)
+    old = ground_of(actor, draft)
+    if old.standing is None or not old.news:
+        return []
+    base, change = old.files, old.gate.change if old.gate else None
+    if change and change.is_waiting:
+        new = change_ground(actor, change.pk)
+    else:
+        new = version_ground(actor, old.standing) if old.standing.latest else Ground()
+        draft.home_name = old.standing.skill.home.name
+        if change and (change.state != Change.State.APPROVED or new.standing is None):
+            base = files_of(change.base_revision)  # What it proposed never went live, and is now the draft's own.
+    merge = merge_trees(base, old.under(draft_files(actor, draft)), new.files)
+    overlay = new.overlay_for(merge.files)
+    store_blobs((edit.content for edit in overlay.values() if edit and edit.content), touch=True)
+    draft.writer, draft.sequence = None, draft.sequence + 1
+    _lay_on(draft, new, overlay)
+    return merge.conflicts
+
+
+def _lay_on(draft: Draft, ground: Ground, overlay: Overlay) -> None:
+    draft.skill = ground.standing.skill if ground.standing else None
+    draft.change, draft.base_revision = (ground.gate.change, ground.revision) if ground.gate else (None, None)
+    draft.base_version = ground.version
+    draft.save()
+    put_overlay(draft, overlay)

@@ -1,0 +1,165 @@
+"""One version of a skill, laid out for a person to read."""
+
+import posixpath
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString, mark_safe
+
+from apps.core.actor import Actor
+from apps.publishing.models import Version
+from apps.publishing.selectors import get_version
+from apps.publishing.standing import Standing, is_withdrawn
+from apps.versioning.lines import text_of
+from apps.versioning.revisions import files_of
+from apps.web.highlighting import coloured
+from apps.web.markdown import render_markdown
+from apps.web.templatetags.skillnote import icon
+from skillnote.format.document import split_document
+from skillnote.format.errors import FormatError, revealed
+from skillnote.format.frontmatter import Value, parse_frontmatter
+from skillnote.format.lint import estimate_tokens
+from skillnote.format.paths import SKILL_MD
+from skillnote.format.tree import File
+
+# Formats that can hold no script. An SVG is shown as its text.
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_OPEN_UP_TO = 25
+_MOST_NUMBERED_LINES = 10_000
+
+
+@dataclass
+class _Folder:
+    folders: dict[str, "_Folder"] = field(default_factory=dict)
+    files: list[File] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Reading:
+    standing: Standing
+    version: Version
+
+    @classmethod
+    def asked_for(cls, request: HttpRequest, actor: Actor, standing: Standing) -> "Reading":
+        return cls(standing, get_version(actor, standing, request.GET.get("version") or standing.number))
+
+    @property
+    def is_latest(self) -> bool:
+        return self.version.number == self.standing.number
+
+    @property
+    def query(self) -> str:
+        return "" if self.is_latest else f"?version={self.version.number}"
+
+    @property
+    def may_leave(self) -> bool:
+        """What was taken back can be read by those who edit it, but is not handed out."""
+        return not self.standing.is_taken_back and not is_withdrawn(self.version.revision)
+
+    @cached_property
+    def files(self) -> list[File]:
+        return files_of(self.version.revision)
+
+    @cached_property
+    def urls(self) -> dict[str, str]:
+        start = reverse("skill_file", args=[self.standing.skill.name, SKILL_MD]).removesuffix(SKILL_MD)
+        return {file.path: f"{start}{quote(file.path)}{self.query}" for file in self.files}
+
+    def tree(self, current: str = "") -> SafeString:
+        """Built here because a template loop is too slow for thousands of files."""
+        root = _Folder()
+        for file in sorted(self.files, key=lambda file: (file.path != SKILL_MD, file.path.lower())):
+            folder = root
+            for name in file.path.split("/")[:-1]:
+                folder = folder.folders.setdefault(name, _Folder())
+            folder.files.append(file)
+        return self._listing(root, "", current)
+
+    def _listing(self, folder: _Folder, prefix: str, current: str) -> SafeString:
+        files = (
+            (
+                self.urls[file.path],
+                "page" if file.path == current else "false",
+                revealed(posixpath.basename(file.path)),
+                mark_safe(' <span class="badge state hue-yellow">executable</span>') if file.executable else "",
+            )
+            for file in folder.files
+        )
+        folders = (
+            (
+                "open" if len(self.files) <= _OPEN_UP_TO or current.startswith(f"{prefix}{name}/") else "",
+                icon("folder"),
+                revealed(name),
+                self._listing(inner, f"{prefix}{name}/", current),
+            )
+            for name, inner in folder.folders.items()
+        )
+        return format_html(
+            "<ul>{}{}</ul>",
+            format_html_join("", '<li><a href="{}" aria-current="{}">{}{}</a></li>', files),
+            format_html_join("", "<li><details {}><summary>{}{}</summary>{}</details></li>", folders),
+        )
+
+    def preview(self, file: File, as_source: bool = False) -> dict[str, Any]:
+        """What `web/skills/preview.html` needs."""
+        if file.path.lower().endswith(_IMAGES):
+            return {"is_image": True}
+        text = text_of(file)
+        if text is None:
+            return {}
+        if is_markdown(file.path) and not as_source:
+            return markdown_preview(text, self.urls, file.path)
+        return {"source": numbered(text, file.path)}
+
+
+def is_markdown(path: str) -> bool:
+    return path.lower().endswith((".md", ".markdown"))
+
+
+def markdown_preview(text: str, urls: dict[str, str], path: str) -> dict[str, Any]:
+    """Frontmatter that cannot be read is shown as it is written."""
+    values: dict[str, Value] = {}
+    try:
+        document = split_document(text)
+    except FormatError:
+        body = text
+    else:
+        try:
+            values, body = parse_frontmatter(document.head, settings.LIMITS).values, document.body
+        except FormatError:
+            body = "".join(f"    {line}\n" for line in document.head.split("\n")) + document.body
+    said = " ".join(str(values.get(key) or "") for key in ("name", "description", "when_to_use"))
+    return {
+        "is_markdown": True,
+        "frontmatter": [(key, _shown(value)) for key, value in values.items()],
+        "body": render_markdown(body, urls, posixpath.dirname(path)),
+        "listed_tokens": 0 if values.get("disable-model-invocation") is True else estimate_tokens(said),
+        "body_tokens": estimate_tokens(body),
+    }
+
+
+def _shown(value: Value) -> str:
+    if isinstance(value, dict):
+        pairs = ((revealed(key), _shown(inner)) for key, inner in value.items())
+        return format_html("<dl>{}</dl>", format_html_join("", "<dt>{}</dt><dd>{}</dd>", pairs)) if value else ""
+    if isinstance(value, list):
+        return format_html("<ul>{}</ul>", format_html_join("", "<li>{}</li>", ((_shown(item),) for item in value)))
+    if isinstance(value, str):
+        return revealed(value.strip())
+    return format_html("<code>{}</code>", "null" if value is None else str(value).lower())
+
+
+def numbered(text: str, path: str) -> SafeString:
+    """Each line with the id that `#L12` leads to."""
+    language = posixpath.basename(path).rpartition(".")[2]
+    html = coloured(revealed(text.replace("\r\n", "\n")), language)
+    if html.count("\n") > _MOST_NUMBERED_LINES:
+        return mark_safe(html)
+    lines = html.removesuffix("\n").split("\n")
+    return mark_safe("".join(f'<span class="line" id="L{n}">{line}\n</span>' for n, line in enumerate(lines, 1)))

@@ -1,0 +1,54 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from apps.access.models import Role
+from apps.authoring.selectors import changes, publishes_at_once
+from apps.core.actor import Actor, Scope
+from apps.publishing import selectors
+from apps.publishing.standing import Standing, State
+from apps.versioning.diff import compare as compare_trees
+from apps.versioning.revisions import files_of
+from apps.web.pages import page, page_of
+
+
+@page("GET")
+def history(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    standing = _for_reader_of_home(actor, name)
+    shown = page_of(request, selectors.history(actor, standing))
+    their_changes = changes(actor).filter(pk__in=[version.change_id for version in shown])
+    is_kept = standing.state is not State.ARCHIVED
+    context = {
+        "standing": standing,
+        "page": shown,
+        "numbers": _numbers(actor, standing),
+        "open_to_reader": set(their_changes.values_list("pk", flat=True)),
+        "can_edit": is_kept and standing.holds(Role.EDITOR),
+        "can_review": is_kept and standing.holds(Role.REVIEWER),
+        "publishes": publishes_at_once(actor, standing),
+    }
+    return render(request, "web/skills/history.html", context)
+
+
+@page("GET")
+def compare(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    """Without `to`, the latest version. Without `from`, the one before `to`, or nothing for the first."""
+    standing = _for_reader_of_home(actor, name)
+    numbers = _numbers(actor, standing)
+    new = selectors.get_version(actor, standing, request.GET.get("to") or standing.number)
+    start = request.GET.get("from") or next((number for number in numbers if number < new.number), None)
+    old = selectors.get_version(actor, standing, start) if start else None
+    diffs = compare_trees(files_of(old.revision) if old else [], files_of(new.revision))
+    sides = [(label, version) for label, version in (("From", old), ("To", new)) if version]
+    context = {"standing": standing, "numbers": numbers, "old": old, "new": new, "sides": sides, "diffs": diffs}
+    return render(request, "web/skills/compare.html", context)
+
+
+def _for_reader_of_home(actor: Actor, name: str) -> Standing:
+    """A link lets its readers have what is delivered, and nothing of how it came to be."""
+    standing = selectors.get_standing(actor, name)
+    selectors.require_on_home(actor, standing, Role.READER, Scope.READ)
+    return standing
+
+
+def _numbers(actor: Actor, standing: Standing) -> list[int]:
+    return list(selectors.history(actor, standing).values_list("number", flat=True))

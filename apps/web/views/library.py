@@ -1,0 +1,157 @@
+"""The library, and the ways to fill it without writing: uploads and starters."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from apps.access.selectors import get_collection, readable_collections
+from apps.authoring import actions
+from apps.authoring import starters as shipped
+from apps.authoring.library import library as library_of
+from apps.authoring.library import library_counts
+from apps.authoring.workspace import started_drafts
+from apps.core.actor import Actor
+from apps.core.errors import Invalid, Refusal
+from apps.feedback.selectors.ratings import Stars, ratings_of
+from apps.publishing.selectors import collections_shown, description_budget
+from apps.publishing.standing import Standing
+from apps.versioning.models import Skill
+from apps.web.finding import Snippet, find, summary_of
+from apps.web.forms import cleaned
+from apps.web.pages import go_to_outcome, page, page_of, render_list, upload_page, wants_fragment
+from apps.web.views.editor import editable_names
+from skillnote.format.find import Found, find_in_file
+
+_STATES = {
+    "": "All but archived",
+    "live": "Live",
+    "waiting": "With a change waiting",
+    "unpublished": "Never live yet",
+    "withdrawn": "Withdrawn",
+    "archived": "Archived",
+}
+_SORTS = {"name": "By name", "updated": "Last updated", "created": "Newest", "size": "Largest"}
+_VIEWS = ("list", "cards")
+_IN_PALETTE = 8
+_HOME_FOR_STARTERS = "starters"
+
+
+@dataclass(frozen=True)
+class _Row:
+    standing: Standing
+    homes: list[str]
+    snippet: Snippet
+    stars: Stars | None
+
+
+@page("GET")
+def library(request: HttpRequest, actor: Actor) -> HttpResponse:
+    name, words, state, sort = (request.GET.get(key, "").strip() for key in ("collection", "q", "state", "sort"))
+    collection = get_collection(actor, name) if name else None
+    skills = library_of(actor, collection, state or ("any" if words else ""), sort or "name")
+    if words:
+        found = find(actor, words, skills, collection, by_rank=not sort)
+        shown = page_of(request, found.ids)
+        rows = _rows(actor, found.skills(list(shown)))
+    else:
+        shown = page_of(request, skills)
+        rows = _rows(actor, [(skill, summary_of(skill)) for skill in shown])
+    if request.GET.get("view") in _VIEWS and request.GET["view"] != request.session.get("library_view", "list"):
+        request.session["library_view"] = request.GET["view"]
+    context: dict[str, Any] = {
+        "page": shown,
+        "rows": rows,
+        "view": request.session.get("library_view", "list"),
+        "is_filtered": bool(words or state),
+        "collection": collection,
+        "budget": description_budget(actor, collection) if collection else None,
+    }
+    if not (words or state) and all(row.standing.skill.name in shipped.starters() for row in rows):
+        context.update(_starters(request, actor))
+    if not wants_fragment(request):
+        counts = library_counts(actor)
+        options = [(option, counts[option.pk]) for option in readable_collections(actor)]
+        context.update(collections=options, states=_STATES, sorts=_SORTS, draft_count=started_drafts(actor).count())
+    return render_list(request, "library", context)
+
+
+@page("GET")
+def palette(request: HttpRequest, actor: Actor) -> HttpResponse:
+    found = find(actor, request.GET.get("q", ""), library_of(actor, state="any"))
+    items = [
+        {
+            "name": skill.name,
+            "url": reverse("skill", args=[skill.name]),
+            "state": Standing(skill).state,
+            "snippet": text,
+        }
+        for skill, text in found.skills(found.ids[:_IN_PALETTE])
+    ]
+    return JsonResponse({"skills": items})
+
+
+def _rows(actor: Actor, found: list[tuple[Skill, Snippet]]) -> list[_Row]:
+    skills = [skill for skill, _ in found]
+    homes, stars = collections_shown(actor, skills), ratings_of(actor, [skill.pk for skill in skills])
+    return [_Row(Standing(skill), homes[skill.pk], snippet, stars.get(skill.pk)) for skill, snippet in found]
+
+
+class _HomeForm(forms.Form):
+    collection = forms.CharField(max_length=200)
+    note = forms.CharField(required=False)
+
+
+@upload_page("GET", "POST")
+def upload(request: HttpRequest, actor: Actor) -> HttpResponse:
+    homes = editable_names(actor)
+    home = request.POST.get("collection") or request.GET.get("collection") or (homes[0] if len(homes) == 1 else "")
+    context: dict[str, Any] = {"homes": homes, "home": home}
+    if request.method == "POST":
+        try:
+            results = _pushed(request, actor)
+            context.update(results=results, totals=Counter(result.outcome for result in results).most_common())
+        except Refusal as refusal:
+            if not wants_fragment(request):
+                raise
+            context["upload_refusal"] = refusal
+    return render(request, f"web/library/{'results' if wants_fragment(request) else 'upload'}.html", context)
+
+
+def _pushed(request: HttpRequest, actor: Actor) -> list[actions.Pushed]:
+    fields, uploads = cleaned(_HomeForm(request.POST)), request.FILES.getlist("files")
+    if not uploads:
+        raise Invalid("Choose a Markdown file, a folder or a ZIP.")
+
+    def found() -> Iterator[Found]:
+        for sent in uploads:
+            assert sent.file is not None
+            yield from find_in_file(sent.name or "upload.zip", sent.file, settings.LIMITS)
+
+    home, note = fields["collection"].lower(), fields["note"]
+    return actions.push_skills(actor=actor, collection_name=home, found=found(), create=True, note=note)
+
+
+@page("GET", "POST")
+def starters(request: HttpRequest, actor: Actor) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "web/library/starters.html", _starters(request, actor))
+    content, home = shipped.get_starter(request.POST.get("starter", "")), cleaned(_HomeForm(request.POST))["collection"]
+    written = actions.propose_skill(actor=actor, content=content, collections=[home], note="Add a starter skill")
+    return go_to_outcome(request, written)
+
+
+def _starters(request: HttpRequest, actor: Actor) -> dict[str, Any]:
+    homes = editable_names(actor)
+    present = set(library_of(actor, state="any").filter(name__in=shipped.starters()).values_list("name", flat=True))
+    return {
+        "starters": [(content, name in present) for name, content in shipped.starters().items()],
+        "homes": homes,
+        "home": request.GET.get("collection") or (homes[0] if homes else _HOME_FOR_STARTERS),
+    }

@@ -1,0 +1,92 @@
+// What the server makes of the work so far: the preview, and the findings at their lines.
+import { setDiagnostics } from "../../vendor/editor/editor.min.js";
+import { debounced, element, icon } from "../dom.js";
+import { post } from "../outbox.js";
+
+const byId = (id) => document.getElementById(id);
+const LEVELS = {
+  error: ["red", "error"],
+  high: ["red", "error"],
+  medium: ["yellow", "warning"],
+  lint: ["yellow", "warning"],
+  low: ["grey", "info"],
+  waived: ["grey", "info"],
+};
+
+/** Runs `ask` after a pause, one at a time, and once more if it was called for meanwhile. */
+function paced(milliseconds, ask) {
+  let [isRunning, isWanted] = [false, false];
+  const soon = debounced(milliseconds, async () => {
+    if (isRunning) return void (isWanted = true);
+    [isRunning, isWanted] = [true, false];
+    await ask().finally(() => (isRunning = false));
+    if (isWanted) soon();
+  });
+  return soon;
+}
+
+export class Advice {
+  /** `work` gives the fields that describe the tab's work. */
+  constructor(desk, urls, work) {
+    Object.assign(this, { desk, urls, work, remarks: [] });
+    this.previewSoon = paced(250, () => this.preview());
+    this.checkSoon = paced(600, () => this.check());
+    byId("preview").addEventListener("click", (event) => {
+      const link = event.target.closest("a[href]:not([href^='#'])");
+      if (!link) return;
+      event.preventDefault();
+      if (link.getAttribute("href").startsWith("?")) desk.open(new URL(link.href).searchParams.get("path"));
+      else open(link.href, "_blank", "noopener");
+    });
+  }
+
+  async preview() {
+    const { path, showsPreview } = this.desk;
+    if (!showsPreview) return;
+    const answer = await post(this.urls.preview, { ...this.work(), path }).catch(() => null);
+    if (path !== this.desk.path) return;
+    // The server has escaped and cleaned it, as it does for the skill's own page.
+    if (answer) byId("preview").innerHTML = answer.html;
+    else byId("preview").replaceChildren(element("div", { class: "empty text-secondary" }, "The preview is back when the draft can be saved."));
+  }
+
+  async check() {
+    const answer = await post(this.urls.check, { ...this.work(), path: this.desk.path }).catch(() => null);
+    this.isStale = !answer;
+    if (!answer) return byId("findings-title").replaceChildren(icon("cloud-off"), "Your latest edits could not be checked");
+    const { remarks, unscanned, publishes, news, tokens } = answer;
+    this.remarks = remarks;
+    byId("send").textContent = publishes ? "Publish" : "Propose";
+    byId("news").hidden = !news;
+    byId("news-text").textContent = news;
+    byId("token-count").textContent = `≈ ${tokens.toLocaleString("en")} tokens`;
+    byId("findings-title").replaceChildren(remarks.length ? icon("alert-triangle") : icon("shield-check"), summary(remarks, unscanned));
+    byId("findings").replaceChildren(...remarks.map((remark) => this.row(remark)));
+    this.mark();
+  }
+
+  row({ level, path, line, text }) {
+    const click = () => this.desk.workspace.files.has(path) && this.desk.open(path, line ?? 1);
+    const badge = element("span", { class: `badge state hue-${LEVELS[level][0]}` }, level);
+    const place = path && element("code", {}, line ? `${path}:${line}` : path);
+    return element("li", {}, element("button", { type: "button", click }, badge, " ", place, " ", text));
+  }
+
+  mark() {
+    const { view, path, hasText } = this.desk;
+    if (!hasText) return;
+    const { doc } = view.state;
+    const diagnostics = this.remarks.filter((remark) => remark.path === path && remark.line).map(({ level, line, text }) => {
+      const { from, to } = doc.line(Math.min(line, doc.lines));
+      return { from, to, message: text, severity: LEVELS[level][1] };
+    });
+    view.dispatch(setDiagnostics(view.state, diagnostics));
+  }
+}
+
+function summary(remarks, unscanned) {
+  const has = (level) => remarks.some((remark) => remark.level === level);
+  const count = remarks.length ? `${remarks.length} finding${remarks.length > 1 ? "s" : ""}` : "Lint and the scan found nothing";
+  const effect = has("error") ? ". Mend the error before you send this" : has("high") ? ". A high one blocks the change until an owner waives it" : "";
+  return count + effect + (unscanned ? `. ${unscanned} other file${unscanned > 1 ? "s are" : " is"} scanned when you send it` : "");
+}

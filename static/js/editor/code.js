@@ -1,0 +1,54 @@
+// CodeMirror, set up for one file.
+import * as cm from "../../vendor/editor/editor.min.js";
+import { element } from "../dom.js";
+import { conflictChoices } from "./conflicts.js";
+import { normalised } from "./endings.js";
+import { FORMATS } from "./formatting.js";
+
+// Beyond those that CodeMirror shows by itself: characters that can hide an instruction from a reader.
+const HIDDEN = /[\u180e\u202a-\u202e\u2060-\u206f\u3164\u{e0000}-\u{e01ef}]/u;
+const LANGUAGES = [
+  [/^(py|python)$/, () => cm.StreamLanguage.define(cm.python)],
+  [/^(sh|bash|zsh|shell)$/, () => cm.StreamLanguage.define(cm.shell)],
+  [/^([cm]?[jt]sx?|json|javascript|typescript)$/, () => cm.javascript({ typescript: true, jsx: true }).language],
+  [/^ya?ml$/, () => cm.yaml().language],
+].map(([names, make]) => [names, make()]);
+
+const languageNamed = (name) => LANGUAGES.find(([names]) => names.test(name.toLowerCase()))?.[1] ?? null;
+
+export const isMarkdown = (path) => /\.(md|markdown)$/i.test(path);
+
+function languageOf(path) {
+  if (!isMarkdown(path)) return languageNamed(path.split(".").pop()) ?? [];
+  const content = cm.markdown({ base: cm.markdownLanguage, codeLanguages: languageNamed, completeHTMLTags: false });
+  return [cm.yamlFrontmatter({ content }), cm.keymap.of([{ key: "Mod-b", run: FORMATS.bold }, { key: "Mod-i", run: FORMATS.italic }])];
+}
+
+function spelt(code) {
+  const name = `U+${code.toString(16).toUpperCase().padStart(4, "0")}`;
+  return element("span", { class: "cm-specialChar", title: "A hidden character" }, name);
+}
+
+export function stateFor(path, text, ...extensions) {
+  return cm.EditorState.create({
+    doc: normalised(text),
+    extensions: [
+      cm.EditorState.lineSeparator.of("\n"), // Or a lone \r would become a line break, and be saved as one.
+      cm.EditorView.clipboardInputFilter.of(normalised),
+      cm.EditorView.cspNonce.of(document.getElementById("editor-script").nonce),
+      cm.EditorView.contentAttributes.of({ "aria-label": `Text of ${path}`, tabindex: "0" }),
+      cm.EditorView.lineWrapping,
+      cm.lintGutter(),
+      cm.lineNumbers(),
+      cm.highlightActiveLineGutter(),
+      cm.highlightSpecialChars({ addSpecialChars: HIDDEN, render: spelt }),
+      cm.history(),
+      cm.syntaxHighlighting(cm.classHighlighter),
+      languageOf(path),
+      // Tab is left to move the focus, and Mod-Enter to the page.
+      cm.keymap.of([...cm.defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...cm.historyKeymap, ...cm.searchKeymap]),
+      conflictChoices,
+      extensions,
+    ],
+  });
+}

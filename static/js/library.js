@@ -1,0 +1,33 @@
+const filters = document.getElementById("filters");
+const rows = document.getElementById("rows");
+const links = () => [...rows.querySelectorAll(".skill-name a")];
+
+function step(by) {
+  const all = links();
+  all[Math.max(0, Math.min(all.indexOf(document.activeElement) + by, all.length - 1))]?.focus();
+}
+
+for (const button of document.querySelectorAll("[data-step]")) {
+  button.addEventListener("click", () => step(Number(button.dataset.step)));
+}
+
+document.addEventListener("keydown", (event) => {
+  const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!by || !event.target.matches("#filters [type=search], .skill-name a")) return;
+  event.preventDefault();
+  if (by < 0 && event.target === links()[0]) filters.elements.q.focus();
+  else step(by);
+});
+
+// The address stays short enough to share.
+filters.addEventListener("htmx:configRequest", ({ detail: { formData } }) => {
+  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+});
+
+rows.addEventListener("htmx:afterSwap", () => {
+  document.getElementById("found").textContent = `${rows.querySelector("[data-count]").dataset.count} found`;
+  const collection = filters.elements.collection.value;
+  for (const link of document.querySelectorAll("[data-follows-collection]")) {
+    link.search = new URLSearchParams(collection ? { collection } : {});
+  }
+});

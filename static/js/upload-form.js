@@ -1,0 +1,50 @@
+import { element } from "./dom.js";
+import { picked } from "./dropping.js";
+
+const MOST_PARTS = 100; // Django's limit on the files of one request.
+
+/** Works the form of web/library/upload_form.html, and gives a function that puts dropped files in it. */
+export function uploadForm(form) {
+  const field = form.elements.files;
+  const chosen = form.querySelector(".chosen-files");
+  const send = form.querySelector("#upload-send");
+
+  async function take(dropped) {
+    const folders = Map.groupBy(dropped.filter(({ path }) => path.includes("/")), ({ path }) => path.split("/")[0]);
+    const parts = dropped.filter(({ path }) => !path.includes("/")).map(({ file }) => file);
+    const names = [...parts.map(({ name }) => name), ...[...folders].map(([name, files]) => `${name}/ (${files.length} files)`)];
+    field.value = "";
+    if (names.length > MOST_PARTS) return chosen.replaceChildren(`Choose at most ${MOST_PARTS} at once, or the folder that holds them.`);
+    send.disabled = true;
+    try {
+      for (const [name, files] of folders) parts.push(await zipped(name, files));
+    } catch (error) {
+      return chosen.replaceChildren(`The folder could not be read: ${error.message}`);
+    } finally {
+      send.disabled = false;
+    }
+    const transfer = new DataTransfer();
+    parts.forEach((part) => transfer.items.add(part));
+    field.files = transfer.files;
+    chosen.replaceChildren(element("strong", {}, names.join(", ") || "That holds no files."));
+    if (folders.size) {
+      chosen.append(element("div", { class: "text-secondary small" }, "A browser cannot tell which files are executable. A ZIP keeps that, or mark them in the editor."));
+    }
+  }
+
+  for (const input of form.querySelectorAll("[type=file]")) input.addEventListener("change", () => take(picked(input.files)));
+  form.addEventListener("htmx:afterRequest", ({ detail }) => {
+    if (detail.successful) return;
+    const text = detail.xhr.status === 413 ? "That is too much at once (SKILLNOTE_MAX_IMPORT_BYTES)." : "The server did not answer. Upload it again: a skill that did arrive is not proposed twice.";
+    document.getElementById("upload-results").replaceChildren(element("div", { class: "alert alert-danger mt-3" }, text));
+  });
+  return take;
+}
+
+/** The server finds skills in a ZIP as it would in the folder. */
+async function zipped(name, files) {
+  const { zipSync } = await import("../vendor/editor/zip.min.js");
+  const contents = {};
+  for (const { path, file } of files) contents[path] = new Uint8Array(await file.arrayBuffer());
+  return new File([zipSync(contents, { level: 0 })], `${name}.zip`);
+}

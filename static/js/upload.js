@@ -1,0 +1,4 @@
+import { onDrop } from "./dropping.js";
+import { uploadForm } from "./upload-form.js";
+
+onDrop(uploadForm(document.getElementById("upload")));

@@ -1,0 +1,112 @@
+import io
+import re
+import zipfile
+
+from apps.web.markdown import render_markdown
+from apps.web.reading import numbered
+from tests.cast import Person, content_of, ok, proposed
+
+
+def press(person, button, name="notes", **fields):
+    return ok(person.browser.form(f"/skills/{name}/{button}/", fields, follow=True)).text
+
+
+def words_of(response):
+    return " ".join(re.sub(r"<[^>]+>", " ", ok(response).text).split())
+
+
+def test_markdown_colours_code_and_resolves_links():
+    text = "# A b\n\n# A b\n\n[x](#a-b) [y](../z.md#top) [gone](no.md)\n\n```py\ndef f(): pass\n```\n"
+    html = render_markdown(text, {"z.md": "/z"}, "references")
+    for part in ('id="section-a-b"', 'id="section-a-b-1"', 'href="#section-a-b"', 'href="/z#section-top"', "data-copy"):
+        assert part in html
+    assert '<span class="t-k">def</span>' in html
+    assert "no.md" not in html
+    assert numbered('\n"""a\nb"""\r\nc', "x.py").count('class="line"') == 4
+
+
+def test_page_says_who_approved_what_and_shows_files_of_any_version(team):
+    files = {"scripts/run.sh": {"content": "echo one\n", "executable": True}}
+    change = proposed(team.editor.create(files=files, extra_frontmatter="license: MIT", note="The first."))
+    ok(team.reviewer.approve(change))
+    ok(team.owner.approve(proposed(team.editor.edit("Second.\n", files={"scripts/run.sh": None}))))
+    proposed(team.editor.edit("Third.\n", note="Still waiting."))
+    latest = words_of(team.editor.browser.get("/skills/notes/"))
+    for part in (
+        "license MIT",
+        "Second.",
+        "Written by editor",
+        "Approved by owner",
+        "Still waiting.",
+        "≈ 2 tokens more",
+    ):
+        assert part in latest
+    assert "Still waiting." not in words_of(team.reader.browser.get("/skills/notes/"))
+    first = words_of(team.reader.browser.get("/skills/notes/?version=1"))
+    for part in ("This is version 1", "First.", "Approved by reviewer", "run.sh executable"):
+        assert part in first
+    assert "echo one" in words_of(team.reader.browser.get("/skills/notes/files/scripts/run.sh?version=1"))
+    assert team.reader.browser.get("/skills/notes/files/scripts/run.sh").status_code == 404
+    archive = zipfile.ZipFile(io.BytesIO(content_of(team.reader.browser.get("/skills/notes/download/?version=1"))))
+    assert archive.read("scripts/run.sh") == b"echo one\n"
+
+
+def test_link_shows_what_is_live_and_nothing_of_its_past(team):
+    guest = Person("guest")
+    team.publish("notes", "First.\n", "Second.\n")
+    team.add_collection("showcase")
+    team.grant(guest, "reader", "showcase")
+    assert "Linked into showcase" in press(team.owner, "link", collection="showcase")
+    page = words_of(guest.browser.get("/skills/notes/"))
+    assert ("Second." in page, "Approved by" in page, "History" in page) == (True, False, False)
+    for address in ("?version=1", "files/SKILL.md?version=1", "download/?version=1"):
+        assert guest.browser.get(f"/skills/notes/{address}").status_code == 404
+    press(team.owner, "unlink", collection="showcase")
+    assert guest.synced() == {}
+
+
+def test_history_compares_any_two_and_rolls_back(team):
+    team.publish("notes", "one\n", "two\n", "three\n")
+    compared = words_of(team.reader.browser.get("/skills/notes/history/compare/?from=1&to=3"))
+    assert (" one " in compared, " two " in compared, " three " in compared) == (True, False, True)
+    assert "Roll back" not in team.editor.browser.get("/skills/notes/history/").text
+    assert "waiting for review" in press(team.editor, "restore", version=2)
+    assert "Version 4 is live" in press(team.reviewer, "roll-back", version=1, reason="It was better.")
+    assert team.reader.body_of() == "one\n"
+    history = words_of(team.reader.browser.get("/skills/notes/history/"))
+    for part in ("It was better.", "Rolled back to version 1 by reviewer", "By editor, approved by reviewer"):
+        assert part in history
+    assert "The two are the same" in team.reader.browser.get("/skills/notes/history/compare/?from=1").text
+
+
+def test_withdrawn_version_is_hidden_from_readers_and_downloaded_by_nobody(team):
+    team.publish("notes", "LEAKED\n", "Clean.\n")
+    assert "Give a reason" in press(team.reviewer, "withdraw", version=1)
+    press(team.reviewer, "withdraw", version=1, reason="A leak.")
+    assert "LEAKED" not in ok(team.reader.browser.get("/skills/notes/history/compare/")).text
+    assert team.reader.browser.get("/skills/notes/history/compare/?from=1").status_code == 404
+    assert "LEAKED" in team.editor.browser.get("/skills/notes/?version=1").text
+    for address in ("download/?version=1", "files/SKILL.md?version=1&raw"):
+        assert team.admin.browser.get(f"/skills/notes/{address}").status_code == 404
+    assert "was withdrawn" in press(team.reviewer, "roll-back", version=1)
+    press(team.reviewer, "reinstate", version=1)
+    ok(team.reader.browser.get("/skills/notes/download/?version=1"))
+
+
+def test_buttons_rename_move_archive_withdraw_and_bring_back(team):
+    team.publish()
+    team.publish("taken")
+    team.add_collection("other")
+    assert (
+        "The name taken is taken"
+        in team.editor.browser.form("/skills/notes/rename/", {"name": "taken"}, follow=True).text
+    )
+    team.editor.browser.form("/skills/notes/rename/", {"name": "Meeting Notes"})
+    ok(team.reviewer.approve(ok(team.reviewer.get("/v1/changes?state=open"))[0]))
+    assert team.reader.browser.get("/skills/notes/?version=1")["Location"] == "/skills/meeting-notes/?version=1"
+    assert "Moved to other" in press(team.owner, "move", collection="other")
+    assert "waiting for review" in press(team.editor, "archive")
+    steps = [("archive", {}), ("unarchive", {}), ("withdraw", {}), ("reinstate", {})]
+    for number, (button, fields) in enumerate([*steps, ("withdraw", {"version": 2}), ("reinstate", {})]):
+        press(team.reviewer, button, reason="A drill.", **fields)
+        assert team.reader.synced("other") == ({"meeting-notes": 2} if number % 2 else {}), button
