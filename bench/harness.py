@@ -49,8 +49,9 @@ class Site:
 
     def add_user(self, name: str, scopes: str, *options: str) -> str:
         """Create a user, and give a token of theirs."""
-        self.manage("create_user", name, "--password-stdin", *options, stdin=PASSWORD)
-        return self.manage("create_token", name, "--scopes", scopes)
+        commands = [["create_user", name, "--password-stdin", *options], ["create_token", name, "--scopes", scopes]]
+        in_one_process = f"from django.core.management import call_command\nfor each in {commands}: call_command(*each)"
+        return self.manage("shell", "--no-imports", "-c", in_one_process, stdin=PASSWORD).split()[-1]
 
     def call(self, token: str, method: str, path: str, body: Any = None) -> tuple[int, Any]:
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}

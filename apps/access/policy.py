@@ -1,7 +1,8 @@
 """Review policies, and what makes one weaker than another."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -37,15 +38,16 @@ def stated_policy(collection: Collection) -> Policy:
     return Policy(collection.required_approvals, bool(collection.allow_self_approval), collection.require_eval)
 
 
-def policy_of(collection: Collection) -> Policy:
+def policy_of(collection: Collection, is_alone: Callable[[], bool] = site_has_one_person) -> Policy:
     """The policy in force, which lets a person who is alone on the site approve what their agent proposes."""
-    if collection.allow_self_approval is None and site_has_one_person():
+    if collection.allow_self_approval is None and is_alone():
         return replace(stated_policy(collection), allow_self_approval=True)
     return stated_policy(collection)
 
 
 def strictest_policy(collections: Iterable[Collection]) -> Policy:
-    policies = [policy_of(collection) for collection in collections]
+    is_alone = cache(site_has_one_person)
+    policies = [policy_of(collection, is_alone) for collection in collections]
     # A collection that asks for no approval has no say in who gives it.
     asking = [policy for policy in policies if policy.required_approvals] or policies
     return Policy(
