@@ -27,6 +27,7 @@ class Operation(forms.Form, Generic[Row]):
     explanation: ClassVar[str] = ""
     page_template: ClassVar[str] = "admin/operation.html"
     is_destructive: ClassVar[bool] = False
+    do_not_call_in_templates = True  # A button is drawn from the class.
     # Set by `run`. It goes in the reply itself, since a message would be kept in a cookie.
     secret = ""
 

@@ -64,7 +64,7 @@ async function send(form) {
 }
 
 files.addEventListener("pointerover", ({ target }) => {
-  const row = target.closest(".diff-table tr");
+  const row = target.closest(".diff-table > tbody > tr");
   const beside = target.closest("td")?.previousElementSibling;
   const cell = target.closest(LINE) ?? (beside?.matches(LINE) ? beside : row?.querySelector(LINE));
   if (cell && !cell.querySelector(".comment-here") && !document.activeElement.matches(".comment-here:focus-visible")) placeButton(cell);

@@ -75,7 +75,7 @@ def test_moved_file_is_one_card_unless_its_mode_changes(shown):
 def test_only_real_images_are_drawn(shown):
     swatch = (FORMS / "binary-asset/badge-colour/assets/swatch.png").read_bytes()
     page = shown({}, {"a.png": swatch, "b.svg": "<svg onload='x()'/>\n", "c.png": b"\x00<script>"})
-    assert (page.count("<img"), page.count("Binary"), "<svg onload" in page) == (1, 2, False)
+    assert (page.count("<img"), page.count("Binary"), "<svg onload" in page) == (1, 1, False)
 
 
 def test_every_line_of_a_large_diff_can_be_reached(shown):

@@ -84,7 +84,7 @@ def test_page_approves_only_the_digest_that_it_showed(team):
 def test_finding_stands_at_its_line_until_an_owner_waives_it(team):
     change = proposed(team.editor.create(body=ATTACK + "\n", files={"a b.md": {"content": ATTACK}}))
     for_owner, for_reviewer = (person.browser.get(address_of(change)).text for person in (team.owner, team.reviewer))
-    assert re.search(r'collector.example/in.</td></tr>\n<tr class="notes">.*\n.*>high<', for_reviewer)
+    assert re.search(r'collector.example/in.</td></tr><tr class="notes">.*\n.*>high<', for_reviewer)
     assert ("waive/" in for_owner, "waive/" in for_reviewer, "approve/" in for_owner) == (True, False, False)
     first, *_ = re.findall(r'<option value="([\w-]+ a b.md)"', for_owner)
     waiver = {"digest": change["digest"], "reason": "A quotation."}
@@ -118,7 +118,7 @@ def test_line_comment_stays_at_its_line_until_the_file_changes(team):
     )
     ok(team.editor.patch(f"/v1/changes/{change['id']}", {"files": {"more.md": {"content": "More.\n"}}}))
     assert re.search(
-        r'Two.</td></tr>\n<tr class="notes"><td colspan="4"><div class="remark', browser.get(address_of(change)).text
+        r'Two.</td></tr><tr class="notes"><td colspan="4"><div class="remark', browser.get(address_of(change)).text
     )
     ok(team.editor.patch(f"/v1/changes/{change['id']}", {"content_md": "One.\n"}))
     page = browser.get(address_of(change))

@@ -21,6 +21,7 @@ from skillnote.format.tree import File
 
 FILES_PER_PAGE = 100
 LINES_PER_PAGE = 8000
+_LINES_DRAWN_AT_ONCE = 1000
 _BYTES_PER_PAGE = MIB
 _MOST_IMAGE_BYTES = MIB
 _VIEW_COOKIE = "diff_view"
@@ -39,6 +40,7 @@ class Shown:
     is_text: bool = False
     is_whole: bool = False
     is_split: bool = False
+    is_far_down: bool = False
     rows: str = ""
     added: int = 0
     removed: int = 0
@@ -115,6 +117,7 @@ class Listing:
                 card.is_deferred = True
             else:
                 lines_left -= length
+                card.is_far_down = LINES_PER_PAGE - lines_left > _LINES_DRAWN_AT_ONCE
                 self._fill(card, hunks, length)
             yield card
 

@@ -17,6 +17,7 @@ OLD, NEW = "old", "new"
 
 _SPELT_OUT = re.compile(r"⟨U\+[0-9A-F]{4,6}⟩")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
+_GROUP_ROWS = 40  # The style sheet lets the browser skip the groups that are out of sight.
 _MARKS = {"+": "ins", "-": "del"}
 
 
@@ -55,7 +56,8 @@ class Table:
             for is_same, lines in groupby(hunk.lines, lambda line: line.sign == " "):
                 pairs = list((self._same if is_same else self._changed)(list(lines)))
                 rows += self._split(pairs) if self._is_split else self._unified(pairs)
-        return mark_safe("\n".join(rows))
+        groups = ("\n".join(rows[start : start + _GROUP_ROWS]) for start in range(0, len(rows), _GROUP_ROWS))
+        return mark_safe("".join(f"<tbody>{group}</tbody>" for group in groups))
 
     def unplaced(self) -> list[Note]:
         return [note for notes in self._notes.values() for note in notes]
@@ -86,14 +88,13 @@ class Table:
             yield (
                 f'<tr class="{_KINDS[line.sign]}">{self._number(line, OLD, side == OLD)}'
                 f'{self._number(line, NEW, side == NEW)}<td class="sign">{line.sign}</td>'
-                f'<td class="text">{html}</td></tr>'
+                f'<td class="text">{html}</td></tr>{self._notes_under(line.old_number, line.new_number)}'
             )
-            yield from self._notes_under(line.old_number, line.new_number)
 
     def _split(self, pairs: list[_Row]) -> Iterator[str]:
         for old, new in pairs:
-            yield f"<tr>{self._half(old, OLD)}{self._half(new, NEW)}</tr>"
-            yield from self._notes_under(old.line.old_number if old else None, new.line.new_number if new else None)
+            notes = self._notes_under(old.line.old_number if old else None, new.line.new_number if new else None)
+            yield f"<tr>{self._half(old, OLD)}{self._half(new, NEW)}</tr>{notes}"
 
     def _half(self, cell: _Cell | None, side: str) -> str:
         if cell is None:
@@ -108,10 +109,10 @@ class Table:
         target = f' id="{line_anchor(self._anchor, side, number)}" data-side="{side}"' if is_target else ""
         return f'<td class="number {kind}"{target}>{number}</td>'
 
-    def _notes_under(self, old_number: int | None, new_number: int | None) -> Iterator[str]:
+    def _notes_under(self, old_number: int | None, new_number: int | None) -> str:
         places = [(side, number) for side, number in ((OLD, old_number), (NEW, new_number)) if number]
-        if notes := [note for place in places for note in self._notes.pop(place, ())]:
-            yield f'<tr class="notes"><td colspan="4">{"".join(note.html for note in notes)}</td></tr>'
+        notes = "".join(note.html for place in places for note in self._notes.pop(place, ()))
+        return notes and f'<tr class="notes"><td colspan="4">{notes}</td></tr>'
 
 
 def line_anchor(file_anchor: str, side: str, number: int | str) -> str:
