@@ -58,11 +58,11 @@ class Machine:
         self.home, self.project = folder / "home", folder / "project"
         self.project.mkdir(parents=True)
 
-    def attempt(self, *command, cwd=None):
+    def attempt(self, *command, **environment):
         return subprocess.run(
             [str(word) for word in command],
-            env=client_environment(self.home, ANTHROPIC_BASE_URL=self._site.url),
-            cwd=cwd or self.project,
+            env=client_environment(self.home, ANTHROPIC_BASE_URL=self._site.url) | environment,
+            cwd=self.project,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -70,7 +70,7 @@ class Machine:
             timeout=300,
         )
 
-    def run(self, *command, cwd=None):
-        ran = self.attempt(*command, cwd=cwd)
+    def run(self, *command, **environment):
+        ran = self.attempt(*command, **environment)
         assert ran.returncode == 0, f"{command}\n{ran.stdout}\n{ran.stderr}"
         return ran.stdout.strip()

@@ -47,8 +47,7 @@ class Agent:
         with httpx2.Client(base_url=self.site.url, headers=self.headers, timeout=120, trust_env=False) as http:
             self.check_lists(http, state)
             self.check_contents(http, state)
-            if state == REVOKED:
-                assert http.post("/mcp", json={}).status_code == 401
+            self.check_mcp_contents(http, state)
         if state != REVOKED:
             asyncio.run(self.check_mcp(state))
         return self.check_git(state)
@@ -71,6 +70,13 @@ class Agent:
             reply = http.get(path.format(digest=self.digest))
             assert reply.status_code == {SERVED: 200, REVOKED: 401}.get(state, 404), path
             assert (TEXT.encode() in reply.content) == (state == SERVED), path
+
+    def check_mcp_contents(self, http, state):
+        asked = {"resources/read": {"uri": f"skill://{SKILL}/SKILL.md"}, "prompts/get": {"name": SKILL}}
+        for method, params in asked.items():
+            message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            reply = http.post("/mcp", json=message, headers={"Accept": "application/json"})
+            assert (TEXT in reply.text, reply.status_code == 401) == (state == SERVED, state == REVOKED), method
 
     async def check_mcp(self, state):
         for era in ("auto", "legacy"):

@@ -242,8 +242,10 @@ def test_commands_of_the_connect_page_work_as_they_are_shown(registry, machine, 
     def commands(section):
         return page.locator(f"#{section} pre").all_inner_texts()
 
-    for text in (*commands("claude-code"), *commands("codex")[:2]):
-        machine.run("sh", "-ec", text)
+    for text in (*commands("claude-code"), *commands("codex")):
+        if "mcp add" not in text or "skn_" in text:  # The others wait for a person to sign in.
+            machine.run("sh", "-ec", text)
+    assert "Connected" in machine.run("claude", "mcp", "list")
     machine.run("sh", "-ec", "\ncd chosen\n".join(commands("git")))
     machine.run("sh", "-ec", commands("skills")[0].replace("npx ", "") + " -a codex -y")
     for folder in (
