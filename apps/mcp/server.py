@@ -30,9 +30,9 @@ class _Server(Server[Any]):
         return super().create_initialization_options(every_list)
 
 
-def _visit(context: Context) -> Visit:
-    assert context.request
-    visit: Visit = context.request.scope[VISIT]
+def _visit(ctx: Context) -> Visit:
+    assert ctx.request
+    visit: Visit = ctx.request.scope[VISIT]
     return visit
 
 
@@ -47,26 +47,26 @@ def _as_protocol_errors() -> Iterator[None]:
 
 
 def _threaded(handle: Callable[[Visit, Any], Result]) -> Callable[[Context, Any], Awaitable[Result]]:
-    async def handler(context: Context, params: Any) -> Result:
+    async def handler(ctx: Context, params: Any) -> Result:
         with _as_protocol_errors():
-            return await in_thread(lambda: handle(_visit(context), params))
+            return await in_thread(lambda: handle(_visit(ctx), params))
 
     return handler
 
 
-async def _listen(context: Context, params: types.SubscriptionsListenRequestParams) -> types.SubscriptionsListenResult:
+async def _listen(ctx: Context, params: types.SubscriptionsListenRequestParams) -> types.SubscriptionsListenResult:
     with _as_protocol_errors():
-        return await changes.listen(_visit(context).caller, context, params)
+        return await changes.listen(_visit(ctx).caller, ctx, params)
 
 
-async def _introduce(context: Context, call_next: CallNext) -> HandlerResult:
+async def _introduce(ctx: Context, call_next: CallNext) -> HandlerResult:
     """Learn the client's name, and answer its greeting with instructions that fit this caller."""
-    client = (context.params or {}).get("clientInfo") or (context.meta or {}).get(types.CLIENT_INFO_META_KEY)
+    client = (ctx.params or {}).get("clientInfo") or (ctx.meta or {}).get(types.CLIENT_INFO_META_KEY)
     if isinstance(client, Mapping):
-        _visit(context).introduced_as = str(client.get("name") or "mcp")[:64]
-    result = await call_next(context)
-    if context.method in ("initialize", "server/discover") and isinstance(result, dict):
-        result["instructions"] = await _threaded(lambda visit, params: instructions(visit))(context, None)
+        _visit(ctx).introduced_as = str(client.get("name") or "mcp")[:64]
+    result = await call_next(ctx)
+    if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+        result["instructions"] = await _threaded(lambda visit, params: instructions(visit))(ctx, None)
     return result
 
 

@@ -146,7 +146,8 @@ def test_frontmatter_says_who_may_start_a_skill(team):
     agent = Agent(team.reader.token("read"))
     assert agent.listed("tools")[3:] == agent.listed("resources") == ["background", "wordy"]
     assert agent.listed("prompts") == ["deploy", "quoted", "wordy"]
-    assert "deploy" not in agent.says("search_skills", query="deploy picnics")
+    found = agent.says("search_skills", query="deploy picnics", limit=1)
+    assert ("deploy" in found, found.count("(version 1)")) == (False, 1)
     for tool, arguments in [("deploy", {}), ("read_skill_resource", {"name": "deploy", "path": "SKILL.md"})]:
         assert "disable-model-invocation" in agent.fails(tool, **arguments)
     assert "Body." in agent.ask("prompts/get", name="deploy")["messages"][0]["content"]["text"]

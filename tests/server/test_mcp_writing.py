@@ -95,6 +95,7 @@ def test_refusal_names_its_cause_and_changes_nothing(team):
     assert "occurs 2 times" in refused(agent, "patch", "notes", old_string="One", new_string="")
     assert "does not occur" in refused(agent, "patch", "notes", old_string="Two", new_string="")
     assert "needs a SKILL.md" in refused(agent, "remove_file", "notes", path="SKILL.md")
+    assert "use write_file or remove_file" in refused(agent, "delete", "notes", path="more.md")
     assert "../x" in refused(agent, "write_file", "notes", path="../x", content="x")
     assert "write_file needs content" in refused(agent, "write_file", "notes", path="more.md")
     assert "action: Input should be" in agent.fails("manage_skill", action="approve", name="notes")

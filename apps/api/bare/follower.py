@@ -27,7 +27,8 @@ class Changes:
     """
 
     def __init__(self, caller: Caller, topic: Topic) -> None:
-        self.watch = Watch(caller, topic, partial(asyncio.get_running_loop().call_soon_threadsafe, self.tell))
+        loop = asyncio.get_running_loop()
+        self.watch = Watch(caller, topic, lambda changed: loop.call_soon_threadsafe(self.tell, changed))
         self._pending: set[str] | None = set()
         self._woken = asyncio.Event()
 

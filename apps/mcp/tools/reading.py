@@ -12,6 +12,7 @@ from apps.mcp.tools.rating import reminder
 from apps.mcp.tools.terms import Arguments, said
 from apps.mcp.visit import VERSION_KEY, Visit, checked_line
 from apps.publishing.models import Publication
+from apps.search.selectors import search
 from apps.versioning.revisions import bodies_of, files_of
 from skillnote.format.paths import SKILL_MD
 
@@ -52,22 +53,28 @@ class Read(Arguments):
 def search_skills(visit: Visit, arguments: Search) -> CallToolResult:
     if not visit.selection.names_by_id and visit.unavailable:
         raise Unavailable(visit.unavailable)
-    query, spare = checked_line(arguments.query).strip(), arguments.limit + _MOST_RESULTS  # Some are for people only.
-    if query:
-        words = query.lower().split()
-        texts = {skill: f"{skill.skill.name} {skill.version.revision.description}".lower() for skill in visit.skills()}
-        scores = {skill: sum(word in text for word in words) for skill, text in texts.items()}
-        found = sorted(filter(scores.get, scores), key=scores.__getitem__, reverse=True)
-    else:
-        found = list(visit.skills()[:spare])
+    query = checked_line(arguments.query).strip()
     lines = [
         f"- {skill.skill.name} (version {skill.version.number}): {' '.join(skill.version.revision.description.split())}"
-        for skill in found
-        if is_for_models(skill.version.revision)
+        for skill in _found_for_models(visit, query, arguments.limit)
     ]
     if not lines:
         return said("No skill matches." if query else "This connection has no skills.", visit.unavailable)
-    return said("\n".join(lines[: arguments.limit]), "Call load_skill with a name.", visit.unavailable)
+    return said("\n".join(lines), "Call load_skill with a name.", visit.unavailable)
+
+
+def _found_for_models(visit: Visit, query: str, limit: int) -> list[Publication]:
+    """Looks further down the ranking while skills that are for people only take up the places."""
+    asked = limit
+    while True:
+        if query:
+            found = [hit.publication for hit in search(visit.actor, query, asked, visit.selection)]
+        else:
+            found = list(visit.skills()[:asked])
+        usable = [skill for skill in found if is_for_models(skill.version.revision)]
+        if len(usable) >= limit or len(found) < asked:
+            return usable[:limit]
+        asked *= 4
 
 
 def load_skill(visit: Visit, arguments: Load) -> CallToolResult:

@@ -71,9 +71,10 @@ def manage_skill(visit: Visit, arguments: Manage) -> CallToolResult:
     try:
         actor.require(Scope.WRITE)
         name = checked_line(arguments.name).strip()
-        given = arguments.model_fields_set
-        if missing := [needed for needed in _NEEDS[arguments.action] if needed not in given]:
+        if missing := [needed for needed in _NEEDS[arguments.action] if needed not in arguments.model_fields_set]:
             raise Invalid(f"{arguments.action} needs {' and '.join(missing)}.")
+        if arguments.action in ("create", "delete") and checked_path(arguments.path) != SKILL_MD:
+            raise Invalid(f"{arguments.action} is for a whole skill. For one file, use write_file or remove_file.")
         if arguments.action == "create":
             return _create(visit, name, arguments)
         if arguments.action == "delete":
@@ -85,8 +86,6 @@ def manage_skill(visit: Visit, arguments: Manage) -> CallToolResult:
 
 
 def _create(visit: Visit, name: str, arguments: Manage) -> CallToolResult:
-    if checked_path(arguments.path) != SKILL_MD:
-        raise Invalid(f"create takes the skill's {SKILL_MD}. Add other files afterwards, with write_file.")
     with refusing_bad_format():
         content = load_files([File.from_bytes(SKILL_MD, arguments.content.encode())], settings.LIMITS, name)
     if content.name != repair_name(name):

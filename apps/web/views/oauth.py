@@ -171,7 +171,9 @@ def check_resources(request: HttpRequest, fields: QueryDict) -> None:
 def only(fields: QueryDict, *names: str) -> QueryDict:
     """allauth is a whole OpenID provider. It gets no parameter of a feature that is not offered here."""
     kept = QueryDict(mutable=True)
-    kept.update({name: fields[name] for name in names if name in fields})
+    for name in names:
+        if name in fields:
+            kept.setlist(name, fields.getlist(name)[-1:])
     return kept
 
 

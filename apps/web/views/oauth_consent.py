@@ -36,7 +36,7 @@ class _Consent(AuthorizationView):  # type: ignore[misc]
 
 
 # Browsers hold every redirect after a form to `form-action`, and an app's callback may itself redirect anywhere.
-@csp_replace({"form-action": None})  # type: ignore[untyped-decorator]
+@csp_replace({"form-action": None})
 @page("GET", "POST")
 def authorize(request: HttpRequest, actor: Actor) -> HttpResponse:
     return _answer(request, actor) if request.method == "POST" else _ask(request)
