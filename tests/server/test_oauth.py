@@ -13,6 +13,8 @@ from allauth.idp.oidc.models import Client as RegisteredClient
 from django.test import Client
 from django.utils import timezone
 
+from apps.accounts.actions import set_password
+from apps.core.actor import OPERATOR
 from apps.core.models import Event
 from apps.oauth.tasks import forget_expired
 from tests.cast import Caller, Person, at_once, ok, refusal
@@ -163,6 +165,12 @@ def test_ending_a_token_ends_its_refresh_token(app, ada, how):
     assert (works(issued), error(app.refresh(issued))) == (False, "invalid_grant")
     assert works(other) == (how != "deactivation")
     ok(post("/oauth/revoke", token="unknown"))
+
+
+def test_new_password_ends_refresh_tokens(app):
+    issued = app.sign_in()
+    set_password(actor=OPERATOR, username="ada", password="another long password")
+    assert error(app.refresh(issued)) == "invalid_grant"
 
 
 def test_secret_lasts_a_day_and_an_idle_sign_in_ninety(app, ada, monkeypatch):
