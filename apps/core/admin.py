@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
@@ -67,6 +68,9 @@ class EditSiteSettings(Operation[SiteSettings]):
 @admin.register(SiteSettings)
 class SiteSettingsAdmin(ReadOnlyAdmin):
     row_operations = (EditSiteSettings,)
+
+    def name_of(self, row: Model) -> str:
+        return "For the whole site"
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         return redirect(self.address("edit", self.get_queryset(request).get()))

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from django import forms
 from django.contrib import admin, messages
-from django.contrib.admin.utils import quote, unquote
+from django.contrib.admin.utils import lookup_field, quote, unquote
 from django.db.models import Model
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import URLPattern, path, reverse
+from django.utils.text import capfirst
 from django.views.decorators.http import require_http_methods
 
 from apps.core.actor import Actor
@@ -94,8 +95,13 @@ class ReadOnlyAdmin(admin.ModelAdmin[Any]):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         row = context["original"]
         offered = [operation for operation in self.row_operations if operation.is_offered(row)]
+        context["title"], context["subtitle"] = capfirst(self.opts.verbose_name), self.name_of(row)
         context["buttons"] = [(operation, self.address(operation.slug, row)) for operation in offered]
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def name_of(self, row: Model) -> str:
+        """What its list's first column shows, since few models have a name of their own."""
+        return str(lookup_field(cast(str, self.list_display[0]), row, self)[2])
 
     def address(self, slug: str, row: Model | None = None) -> str:
         return reverse(f"admin:{self._route_name(slug)}", args=[quote(row.pk)] if row else [])
@@ -117,7 +123,7 @@ class ReadOnlyAdmin(admin.ModelAdmin[Any]):
         except Refusal as refusal:
             form.add_error(None, refusal.message)
             status = refusal.status
-        context = {"title": form.label, "subtitle": row, "opts": self.opts, "form": form}
+        context = {"title": form.label, "subtitle": row and self.name_of(row), "opts": self.opts, "form": form}
         context |= {"way_back": self._way_back(request, object_id), **self.admin_site.each_context(request)}
         return render(request, form.page_template, context, status=status)
 

@@ -11,12 +11,12 @@ from apps.access.models import Collection, Role, Visibility
 from apps.access.policy import policy_of, site_default
 from apps.access.selectors import get_collection, readable_collections, require_role
 from apps.authoring.actions import delete_collection
+from apps.authoring.library import containing, library
 from apps.authoring.models import Change
 from apps.authoring.selectors import changes
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, Forbidden, Invalid, Refusal
 from apps.core.selectors import site_settings
-from apps.publishing.selectors import library
 from apps.publishing.standing import Standing
 from apps.publishing.summaries import summaries
 from apps.web.forms import cleaned
@@ -88,7 +88,7 @@ def collection(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     if name != found.name:
         return redirect("collection", found.name)
     (summary,) = summaries(actor, [found])
-    shown = page_of(request, library(actor, request.GET.get("q", ""), found))
+    shown = page_of(request, library(actor, found).filter(containing(request.GET.get("q", ""))))
     context = {
         "collection": found,
         "summary": summary,
