@@ -39,8 +39,11 @@ class Run:
     job: Job
 
     def progress(self, done: int, total: int) -> None:
-        """Report progress. Inside a transaction, it also lets that commit only while the lease is held."""
-        if not self.held().update(done=done, total=total, due_at=timezone.now() + LEASE):
+        self.renew(done=done, total=total)
+
+    def renew(self, **fields: int) -> None:
+        """Inside a transaction, this also keeps a successor out until it commits."""
+        if not self.held().update(due_at=timezone.now() + LEASE, **fields):
             raise LeaseLost
 
     def check(self) -> None:

@@ -1,0 +1,15 @@
+from apps.imports.actions.sources import cancel_refresh, delete_source, dismiss_skill, start_refresh, update_source
+from apps.imports.actions.starting import Choices, apply_inspection, inspect_source, start_import, start_inspection
+
+__all__ = [
+    "Choices",
+    "apply_inspection",
+    "cancel_refresh",
+    "delete_source",
+    "dismiss_skill",
+    "inspect_source",
+    "start_import",
+    "start_inspection",
+    "start_refresh",
+    "update_source",
+]

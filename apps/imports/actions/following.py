@@ -1,0 +1,237 @@
+"""From one upstream skill to its one change: merged with our edits, and never what was turned down before."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from apps.access.models import Role
+from apps.access.selectors import role_on
+from apps.authoring.actions.entry import lock_by_name
+from apps.authoring.actions.propose import Proposal, Provenance, propose
+from apps.authoring.candidate import Candidate
+from apps.authoring.models import Change
+from apps.authoring.outcomes import Outcome
+from apps.core.actor import Scope
+from apps.core.errors import Conflict, Refusal
+from apps.core.events import recorded
+from apps.imports.content import Seen, load, merged, renamed
+from apps.imports.models import Source, UpstreamSkill
+from apps.imports.work import Work
+from apps.publishing.selectors import lock_standing, refuse_withdrawn, require_on_home
+from apps.publishing.standing import WITH_STANDING, Standing, State, is_withdrawn
+from apps.versioning.blobs import store_blobs
+from apps.versioning.models import Skill
+from apps.versioning.names import holder_of, name_taken
+from apps.versioning.revisions import files_of, store_revision
+from skillnote.format.limits import MIB
+from skillnote.format.skill import SkillContent
+
+IMPORT, REFRESH = "import", "refresh"
+DECLINED = "DECLINED"
+_HELD = "Someone has edited the open change, and the newer commit conflicts with it. It follows once that is decided."
+
+
+@dataclass(frozen=True)
+class Followed:
+    outcome: Outcome
+    messages: list[str] = field(default_factory=list)
+    change: Change | None = None
+    is_written: bool = False  # A change was opened or updated just now.
+    is_declined: bool = False
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """With no candidate there is nothing to write. `inputs` are what it was worked out from."""
+
+    inputs: tuple[Any, ...]
+    candidate: Candidate | None = None
+    conflicts: list[str] = field(default_factory=list)
+    keeps_edits: bool = False
+
+
+@dataclass(frozen=True)
+class Follower:
+    work: Work
+    source: Source
+    sha: str
+    origin: str
+    is_scheduled: bool = False
+    only_looks: bool = False
+
+    def follow(
+        self, entry: UpstreamSkill, seen: Seen, then: Callable[[Followed], None], overwrite: bool = False
+    ) -> None:
+        """`then` runs in the same transaction. With `overwrite`, upstream's content takes the place of ours."""
+        try:
+            upstream = self._named(entry, load(seen.item))
+            entry.digest = upstream.digest
+            plan = self._plan(entry, upstream, self._standing(entry), overwrite)
+            if plan.candidate and not self.only_looks:
+                plan.candidate.prepare()
+                if upstream.size > 2 * MIB:
+                    store_blobs(upstream.files, touch=True)
+            with self.work.step():
+                then(self._carry_out(entry, seen, upstream, plan, overwrite))
+        except Refusal as refusal:
+            is_declined = refusal.code in (DECLINED, "REVISION_WITHDRAWN", "FILE_PURGED")
+            with self.work.step():
+                state = UpstreamSkill.State.DECLINED if is_declined else UpstreamSkill.State.CHANGED
+                followed = UpstreamSkill.objects.filter(pk=entry.pk).exclude(skill=None)
+                followed.update(state=state, note=refusal.message, digest=entry.digest)
+                then(Followed(Outcome.REFUSED, [refusal.message], is_declined=is_declined))
+
+    def _named(self, entry: UpstreamSkill, content: SkillContent) -> SkillContent:
+        """If upstream takes a name that another skill has here, ours keeps its own."""
+        skill = entry.skill
+        if skill and not entry.own_name and content.name != skill.name and holder_of(content.name) not in (None, skill):
+            entry.own_name = skill.name
+        return renamed(content, entry.own_name)
+
+    def _standing(self, entry: UpstreamSkill) -> Standing | None:
+        """None before the first import, and after it was rejected, which let the name go."""
+        skill = (
+            Skill.objects.select_related(*WITH_STANDING).filter(pk=entry.skill_id).first() if entry.skill_id else None
+        )
+        if skill is None or not is_named(skill):
+            return None
+        return Standing(skill, role_on(self.work.actor, skill.home))
+
+    def _plan(self, entry: UpstreamSkill, upstream: SkillContent, standing: Standing | None, overwrite: bool) -> _Plan:
+        waiting = _catch_up(entry)
+        inputs, latest = _inputs(standing, waiting), standing.revision if standing else None
+        if standing:
+            require_on_home(self.work.actor, standing, Role.EDITOR, Scope.WRITE)
+        is_edited = waiting is not None and waiting.revision_id != entry.written_digest
+        is_stale = bool(waiting and standing and waiting.base_version != standing.number)
+        if waiting and entry.pending_id == upstream.digest and (is_edited or not (is_stale or overwrite)):
+            return _Plan(inputs)
+        if not overwrite:
+            if standing and not waiting and entry.base_id == upstream.digest:
+                return _Plan(inputs)
+            if entry.base_id != upstream.digest:
+                self._refuse_declined(entry, upstream, standing)
+
+        if waiting and is_edited:
+            content, conflicts = merged(files_of(entry.pending), upstream.files, files_of(waiting.revision))
+            if is_stale and not conflicts:
+                content, conflicts = merged(files_of(waiting.base_revision), content.files, files_of(latest))
+            if conflicts or waiting.conflicts:
+                raise Conflict(_HELD)
+            return _Plan(inputs, Candidate(content), keeps_edits=True)
+        if overwrite or latest is None or latest.digest in (entry.base_id, upstream.digest):
+            content, conflicts = upstream, []
+        else:
+            content, conflicts = merged(files_of(entry.base), upstream.files, files_of(latest))
+        is_new = latest is None or latest.digest != content.digest
+        rejected = Change.objects.filter(skill_id=entry.skill_id, revision_id=content.digest, state="rejected")
+        if standing and is_new and not overwrite and rejected.exists():
+            raise Conflict("This content was rejected before, so it is not proposed again.", DECLINED)
+        return _Plan(inputs, Candidate(content), conflicts)
+
+    def _refuse_declined(self, entry: UpstreamSkill, upstream: SkillContent, standing: Standing | None) -> None:
+        if standing and standing.state is State.ARCHIVED:
+            raise Conflict("The skill is archived here, so it does not follow upstream.", DECLINED)
+        refuse_withdrawn(upstream.digest)
+        if upstream.digest not in entry.ended:
+            return
+        earlier = Change.objects.select_related("revision__withdrawal").get(pk=entry.ended[upstream.digest])
+        # Closing a change passes no judgement, so a person who asks gets it again.
+        if earlier.state == Change.State.REJECTED or (earlier.state == Change.State.CLOSED and self.is_scheduled):
+            raise Conflict(f"This content's change was {earlier.state}, so it is not proposed again.", DECLINED)
+        if is_withdrawn(earlier.revision):
+            raise Conflict("This content was withdrawn, so it is not proposed again.", DECLINED)
+
+    @recorded()
+    def _carry_out(
+        self, entry: UpstreamSkill, seen: Seen, upstream: SkillContent, plan: _Plan, overwrite: bool
+    ) -> Followed:
+        actor, standing = self.work.actor, self._standing(entry)
+        if standing:
+            standing = lock_standing(actor, standing.skill.pk)
+            if _inputs(standing, _catch_up(entry)) != plan.inputs:
+                plan = self._plan(entry, upstream, standing, overwrite)
+        if plan.candidate is None:
+            followed = _as_it_stands(entry.change)
+        elif self.only_looks:
+            is_same = standing and standing.revision and standing.revision.digest == plan.candidate.digest
+            followed = Followed(Outcome.UNCHANGED if is_same and not plan.conflicts else Outcome.PROPOSED)
+        else:
+            standing = standing or self._new_skill(upstream.name)
+            followed = self._propose(entry, seen, upstream, plan, standing, overwrite)
+        is_behind = followed.outcome in (Outcome.PROPOSED, Outcome.BLOCKED)
+        awaits_import = entry.change is not None and entry.pending_id == entry.digest and not entry.base_sha
+        entry.state = UpstreamSkill.State.CHANGED if is_behind and not awaits_import else UpstreamSkill.State.CURRENT
+        entry.note = ""
+        entry.save()
+        return followed
+
+    def _new_skill(self, name: str) -> Standing:
+        if holder_of(name):
+            raise name_taken(name)
+        standing = lock_by_name(self.work.actor, name, self.source.collection)
+        if standing.skill.changes.exists():  # Another request made it in the same moment.
+            raise name_taken(name)
+        return standing
+
+    def _propose(
+        self, entry: UpstreamSkill, seen: Seen, upstream: SkillContent, plan: _Plan, standing: Standing, overwrite: bool
+    ) -> Followed:
+        assert plan.candidate is not None
+        waiting, sha = entry.change, seen.item.sha or self.sha
+        address = self.source.address_of(seen.item.url)
+        provenance = Provenance(
+            origin=self.origin,
+            source={**address.as_json(), "path": seen.path, "sha": sha, "source_id": str(self.source.pk)},
+            needs_person=self.is_scheduled,
+            conflicts=plan.conflicts,
+            replaces=(waiting.pk, waiting.revision_id) if waiting else None,
+        )
+        note = f"From {address.url[:1000]} at {sha[:12]}" + ("" if seen.path == "." else f": {seen.path[:900]}")
+        proposal = Proposal(plan.candidate, note=note, provenance=provenance)
+        written = propose(actor=self.work.actor, standing=standing, proposal=proposal)
+        change, revision = written.change, store_revision(upstream)
+        UpstreamSkill.objects.filter(skill=standing.skill).exclude(pk=entry.pk).update(**UNFOLLOWED)
+        entry.skill, entry.description = standing.skill, ""
+        if change is None:
+            entry.base, entry.base_sha, entry.change, entry.pending = revision, sha, None, None
+            return Followed(written.outcome, written.messages)
+        if overwrite:
+            entry.base = standing.revision  # So that a newer commit also takes the place of all that is live now.
+        is_ours = change.source.get("source_id") == str(self.source.pk) and not plan.keeps_edits
+        entry.change, entry.pending, entry.written_digest = change, revision, change.revision_id if is_ours else ""
+        return Followed(written.outcome, written.messages, change, is_written=True)
+
+
+UNFOLLOWED: dict[str, Any] = {
+    **dict.fromkeys(("skill", "base", "pending", "change")),
+    **dict.fromkeys(("own_name", "base_sha", "written_digest", "note"), ""),
+    "state": UpstreamSkill.State.LEFT,
+}
+
+
+def is_named(skill: Skill) -> bool:
+    return hasattr(skill, "publication") or skill.names.exists()
+
+
+def _catch_up(entry: UpstreamSkill) -> Change | None:
+    """Take note of how the entry's change ended, if it has. Gives it if it still waits."""
+    if entry.change_id is None:
+        return None
+    entry.change = Change.objects.get(pk=entry.change_id)
+    if not entry.change.is_waiting:
+        entry.ended = {**entry.ended, entry.pending_id: str(entry.change_id)}
+        entry.base_id, entry.base_sha = entry.upstream_held
+        entry.change = entry.pending = None
+    return entry.change
+
+
+def _inputs(standing: Standing | None, waiting: Change | None) -> tuple[Any, ...]:
+    return (standing and (standing.number, standing.state, standing.role), waiting and (waiting.pk, waiting.updated_at))
+
+
+def _as_it_stands(waiting: Change | None) -> Followed:
+    if waiting is None:
+        return Followed(Outcome.UNCHANGED)
+    outcome = Outcome.BLOCKED if waiting.state == Change.State.BLOCKED else Outcome.PROPOSED
+    return Followed(outcome, ["the same change was already waiting"], waiting)

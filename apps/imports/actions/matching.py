@@ -1,0 +1,109 @@
+"""Which of a source's skills is which, from one reading to the next."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from django.db.models import F
+
+from apps.authoring.models import Change
+from apps.imports.content import Seen
+from apps.imports.models import Source, UpstreamSkill
+
+State = UpstreamSkill.State
+
+_DESCRIBED = ("path", "url", "name", "likeness", "description", "state", "note", "digest")
+
+
+@dataclass
+class Matched:
+    by_path: dict[str, UpstreamSkill] = field(default_factory=dict)
+    moved: list[tuple[str, UpstreamSkill]] = field(default_factory=list)  # After its old path.
+    unreachable: list[Seen] = field(default_factory=list)  # Parts that hold followed skills, and could not be read.
+
+
+def match(source: Source, seen: Sequence[Seen], new_state: str) -> Matched:
+    """Bring the source's rows in line with what is upstream now. Call in a transaction, with the source's turn."""
+    entries = list(source.skills.select_related("skill").order_by("pk"))
+    before = {entry.pk: _described(entry) for entry in entries}
+    matched, failed = Matched(), [each for each in seen if each.item.is_unreachable]
+    unread = set()
+    for part in failed:
+        if inside := [entry for entry in entries if _is_inside(entry.path, part.path)]:
+            unread |= {entry.pk for entry in inside}
+            matched.unreachable += [part] if any(entry.skill_id for entry in inside) else []
+    present = [each for each in seen if not each.item.is_unreachable]
+    pairs = _paired([entry for entry in entries if entry.pk not in unread], present)
+
+    for each in present:
+        entry = pairs.get(each.path) or UpstreamSkill(
+            source=source, state=State.LEFT if each.item.nested_in else new_state
+        )
+        if entry.skill_id and entry.path != each.path:
+            matched.moved.append((entry.path, entry))
+        _describe(entry, each, new_state)
+        matched.by_path[each.path] = entry
+    paired = {entry.pk for entry in pairs.values()} | unread
+    gone = [entry for entry in entries if entry.pk not in paired]
+    for entry in gone:
+        entry.state, entry.note = State.REMOVED, ""
+
+    unwanted = [entry.pk for entry in gone if not entry.skill_id]
+    for start in range(0, len(unwanted), 500):
+        source.skills.filter(pk__in=unwanted[start : start + 500]).delete()
+    for entry in entries:
+        if _described(entry) != before[entry.pk] and (entry.skill_id or entry.pk in paired):
+            entry.save(update_fields=_DESCRIBED)
+    UpstreamSkill.objects.bulk_create([entry for entry in matched.by_path.values() if not entry.pk], batch_size=200)
+    return matched
+
+
+def _described(entry: UpstreamSkill) -> list[str]:
+    return [getattr(entry, name) for name in _DESCRIBED]
+
+
+def _is_inside(path: str, part: str) -> bool:
+    return path == part or path.startswith(part if part.endswith(":") else f"{part}/")
+
+
+def _paired(entries: list[UpstreamSkill], seen: list[Seen]) -> dict[str, UpstreamSkill]:
+    """From the surest sign to the weakest. A copy that was there all along, such as a translation, is no move."""
+    signs: list[Callable[[Seen | UpstreamSkill], tuple[str, ...]]] = [
+        lambda each: (each.path, each.name),
+        lambda each: (each.name, each.likeness),
+        lambda each: (each.name,),
+        lambda each: (each.path,),
+        lambda each: (each.likeness,),
+    ]
+    pairs: dict[str, UpstreamSkill] = {}
+    left = sorted(entries, key=lambda entry: (entry.skill_id is None, entry.state == State.REMOVED))
+    for sign in signs:
+        waiting = defaultdict(list)
+        for entry in reversed(left):
+            waiting[sign(entry)].append(entry)
+        for each in seen:
+            if each.path not in pairs and all(sign(each)) and waiting[sign(each)]:
+                pairs[each.path] = waiting[sign(each)].pop()
+        taken = {entry.pk for entry in pairs.values()}
+        left = [entry for entry in left if entry.pk not in taken]
+    return pairs
+
+
+def _describe(entry: UpstreamSkill, seen: Seen, new_state: str) -> None:
+    entry.path, entry.url = seen.path, seen.item.url
+    if seen.digest or not entry.name:
+        entry.name, entry.likeness = seen.name, seen.likeness
+    if entry.skill_id is None:
+        if entry.note and seen.digest and not seen.item.nested_in:
+            entry.state = new_state  # It could not be taken before, and now it can.
+        entry.digest, entry.note, entry.description = seen.digest, seen.reason, seen.description
+    elif not seen.digest:
+        entry.state, entry.digest, entry.note = State.CHANGED, "", seen.reason
+    elif entry.state == State.REMOVED:
+        entry.state = State.CHANGED
+
+
+def has_stale_changes(source: Source) -> bool:
+    """Whether a version has gone live under a change that a refresh would then put on top of it."""
+    waiting = source.skills.filter(change__state__in=Change.WAITING, change__revision=F("written_digest"))
+    return waiting.filter(skill__publication__version__number__gt=F("change__base_version")).exists()

@@ -1,0 +1,76 @@
+"""Everything that someone may read, as a ZIP that any tool can open and that imports to the same digests."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+from apps.access.selectors import get_collection, select_collections
+from apps.core.actor import Actor
+from apps.core.errors import Unavailable
+from apps.core.selectors import site_settings
+from apps.publishing.selectors import collections_shown, deliverable
+from apps.versioning.blobs import read_small_blobs, stored_files
+from apps.versioning.models import RevisionFile
+from skillnote.format.tree import CHUNK_BYTES, File
+
+LISTING = "skillnote-export.json"
+_BATCH_BYTES = 4 * CHUNK_BYTES
+
+
+def export_files(actor: Actor, collection_name: str = "") -> tuple[str, list[File]]:
+    """The ZIP's name, and each live skill's files under COLLECTION/SKILL/, with a list of them all."""
+    only = get_collection(actor, collection_name) if collection_name else None
+    live = deliverable(actor, select_collections(actor, [only.name]) if only else None)
+    if actor.token_id and not site_settings(actor).deliver_to_agents:
+        raise Unavailable("Delivery to agents is switched off, so no token can export. Use a browser.")
+    publications = list(live)
+    shown = collections_shown(actor, [publication.skill for publication in publications])
+    folders = {
+        each.skill_id: f"{only.name if only else shown[each.skill_id][0]}/{each.skill.name}" for each in publications
+    }
+    stored = RevisionFile.objects.filter(revision__in=live.values("version__revision"))
+    by_digest = defaultdict(list)
+    for digest, *row in stored.values_list("revision_id", "path", "executable", "blob_id", "blob__size"):
+        by_digest[digest].append(row)
+    if any(each.version.revision_id not in by_digest for each in publications):
+        return export_files(actor, collection_name)  # A version went live between the two queries.
+    rows = sorted(
+        (f"{folders[each.skill_id]}/{path}", executable, sha256, size)
+        for each in publications
+        for path, executable, sha256, size in by_digest[each.version.revision_id]
+    )
+    listed = [
+        {
+            "name": each.skill.name,
+            "path": folders[each.skill_id],
+            "version": each.version.number,
+            "digest": each.version.revision_id,
+            "collections": shown[each.skill_id],
+        }
+        for each in publications
+    ]
+    listing = File.from_bytes(LISTING, json.dumps({"skills": listed}, indent=2).encode())
+    return f"{only.name if only else 'skills'}.zip", [listing, *_in_batches(rows)]
+
+
+def _in_batches(rows: list[tuple[str, bool, str, int]]) -> list[File]:
+    """Read in their order, the files take a query for each few megabytes, and no more is held than that."""
+    batches: list[list[str]] = [[]]
+    read_batch = lru_cache(1)(lambda number: read_small_blobs(batches[number]))
+
+    def chunks(number: int, sha256: str) -> Iterator[bytes]:
+        yield read_batch(number)[sha256]
+
+    files, held = [], 0
+    for path, executable, sha256, size in rows:
+        if size > _BATCH_BYTES:
+            files += stored_files([(path, executable, sha256, size)])
+            continue
+        if held + size > _BATCH_BYTES:
+            batches.append([])
+            held = 0
+        batches[-1].append(sha256)
+        held += size
+        files.append(File(path, size, executable, partial(chunks, len(batches) - 1, sha256), sha256))
+    return files

@@ -1,0 +1,168 @@
+"""What a person typed, as a place to fetch from. Whatever is secret in it is split off, and never repeated."""
+
+import hashlib
+import re
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from apps.core import outbound
+from apps.core.errors import checked_text
+from apps.imports.fetch.credentials import Credential, checked_credential
+from apps.imports.fetch.errors import Unparseable
+from skillnote.format.paths import repair_name
+
+GITHUB = "github.com"
+_FORGES = (GITHUB, "gitlab.com", "bitbucket.org", "codeberg.org")
+_HELP = "Give owner/repo, or the URL of a git repository, a ZIP, a discovery index or a plugin marketplace."
+
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)(?:://|::)|(file):", re.I)
+_SHORTHAND = re.compile(r"([a-z0-9][\w-]*/\w[\w.-]*?|[a-z0-9][\w-]*/\.\w[\w.-]*?)(?:\.git)?(/[^@]*)?(?:@(.+))?", re.I)
+_SCP = re.compile(r"(?P<user>[^@/:]+)@(?P<host>\[[^\]]+\]|[^@/:]+):(?P<path>.+)")
+_BARE_HOST = re.compile(r"[a-z0-9][a-z0-9-]*(?:(?:\.[a-z0-9-]+)+(?::\d+)?|:\d+)(?:/|$)", re.I)
+_SSH_HOST = re.compile(r"[a-z0-9_][a-z0-9_.-]*|[0-9a-f:.]+")
+_SSH_USER = re.compile(r"\w[\w.-]*", re.ASCII)
+_SSH_PATH = re.compile(r"/?[\w~.][\w~.+/-]*")
+_REF = re.compile(r"[^\s~^:?*\[\\-][^\s~^:?*\[\\]{0,254}")
+_BROWSED = re.compile(r"(/.+?)/-/(?:tree|blob)/(.+)|(/[^/]+/[^/]+)/(?:tree|blob)/(.+)")
+_AT_REF = re.compile(r"(.*?[^/])@(.+)")
+_FILE = re.compile(r"\.(?:zip|skill|tar\.gz|tgz|md|markdown|json)$", re.I)
+_TOKEN_IN_PATH = re.compile(r"/t/(skn_\w+)(?=/)")
+
+
+class Via(StrEnum):
+    GIT = "git"
+    DOWNLOAD = "download"
+    UNKNOWN = "unknown"  # Only the server can say.
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    via: str
+    ref: str = ""
+    subpath: str = ""
+    # From a tree or blob URL: a ref and then a path. Only the repository knows where the one ends.
+    browsed: str = ""
+
+    @property
+    def is_ssh(self) -> bool:
+        return not self.url.startswith(("http://", "https://"))
+
+    @property
+    def parts(self) -> SplitResult:
+        """In the form `git@host:path`, the path is relative to the user's home, and keeps no leading slash."""
+        if scp := _SCP.fullmatch(self.url):
+            return SplitResult("ssh", f"{scp['user']}@{scp['host']}", scp["path"], "", "")
+        return urlsplit(self.url)
+
+    @property
+    def host(self) -> str:
+        return self.parts.hostname or ""
+
+    @property
+    def owner(self) -> str:
+        return self.parts.path.strip("/").rpartition("/")[0] if self.via == Via.GIT else ""
+
+    @property
+    def repo(self) -> str:
+        return self.parts.path.rpartition("/")[2].removesuffix(".git") if self.via == Via.GIT else ""
+
+    @property
+    def suggested_collection(self) -> str:
+        path = _FILE.sub("", self.parts.path.partition("/.well-known/")[0].removesuffix(".git"))
+        return repair_name("-".join(path.split("/")[-2:]) or self.host)[:128] or "imported"
+
+    @property
+    def source_type(self) -> str:
+        return "url" if self.via != Via.GIT else "github" if self.host == GITHUB else "git"
+
+    def key(self, credential: Credential) -> str:
+        """The same for two spellings of one source."""
+        url = (self.url.lower() if self.host == GITHUB else self.url).removesuffix(".git")
+        return hashlib.sha256(ascii((url, self.ref, self.subpath, self.browsed, credential.query)).encode()).hexdigest()
+
+    def as_json(self) -> dict[str, str | None]:
+        """In the original's words."""
+        names = ("source_type", "url", "host", "owner", "repo", "ref", "subpath")
+        return {name: getattr(self, name) or None for name in names}
+
+    def __str__(self) -> str:
+        return self.url + (f"@{self.ref}" if self.ref else "") + (f" ({self.subpath})" if self.subpath else "")
+
+
+def parse_address(text: str, subpath: str = "") -> tuple[Address, Credential]:
+    text, _, ref = checked_text(text, "source", 2000).partition("#")
+    if not text or not text.isprintable():
+        raise Unparseable(_HELP)
+    try:
+        address, credential = _parse(text)
+    except ValueError as error:
+        raise Unparseable(f"That is not a valid URL. {_HELP}") from error
+    if ref and not address.browsed and address.via != Via.DOWNLOAD:
+        address = replace(address, via=Via.GIT, ref=ref)
+    return located(address, address.ref, f"{address.subpath}/{checked_text(subpath, 'folder', 1000)}"), credential
+
+
+def located(address: Address, ref: str, subpath: str) -> Address:
+    if ref and not (_REF.fullmatch(ref) and ref.isprintable() and ".." not in ref):
+        raise Unparseable("That is not the name of a branch, tag or commit.")
+    parts = [part for part in subpath.split("/") if part not in ("", ".")]
+    if ".." in parts or not "".join(parts).isprintable():
+        raise Unparseable("The folder must be a plain path inside the source.")
+    return replace(address, ref=ref, subpath="/".join(parts))
+
+
+def _parse(text: str) -> tuple[Address, Credential]:
+    if scheme := _SCHEME.match(text):
+        name = scheme[0].lower().removeprefix("git+")
+        if name in ("http://", "https://"):
+            return _parse_http(name + text[scheme.end() :])
+        if name == "ssh://":
+            return _parse_ssh(name + text[scheme.end() :]), Credential()
+        raise outbound.AddressRefused("Only https://, http:// and SSH addresses can be imported.")
+    if short := _SHORTHAND.fullmatch(text):
+        if _BROWSED.fullmatch(f"/{text}"):
+            return _parse_http(f"https://{GITHUB}/{text}")
+        return Address(f"https://{GITHUB}/{short[1]}", Via.GIT, short[3] or "", short[2] or ""), Credential()
+    if _SCP.fullmatch(text):
+        return _parse_ssh(text), Credential()
+    if _BARE_HOST.match(text):
+        return _parse_http(f"https://{text}")
+    raise Unparseable(_HELP)
+
+
+def _parse_ssh(text: str) -> Address:
+    """Each part reaches the `ssh` program or the shell at the other end, so none may pass for an option."""
+    address = Address(text, Via.GIT)
+    parts = address.parts
+    path, _, ref = parts.path.partition("@")
+    is_plain = _SSH_HOST.fullmatch(address.host) and _SSH_USER.fullmatch(parts.username or "git")
+    if not (is_plain and _SSH_PATH.fullmatch(path)) or parts.password is not None or parts.query or parts.port == 0:
+        raise Unparseable("An SSH address looks like git@example.com:team/skills.git, and has no password.")
+    outbound.check_host(address.host, parts.port or 22)
+    return Address(text.removesuffix(f"@{ref}").rstrip("/"), Via.GIT, ref)
+
+
+def _parse_http(text: str) -> tuple[Address, Credential]:
+    parts = urlsplit(text)
+    username, token, path = unquote(parts.username or ""), unquote(parts.password or ""), parts.path.rstrip("/")
+    if not token:
+        username, token = "", username
+    if in_path := _TOKEN_IN_PATH.match(path + "/"):
+        token, path = in_path[1], path[in_path.end() :]
+    origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}".replace(f"//www.{GITHUB}", f"//{GITHUB}")
+    outbound.checked_url(origin + path)
+    credential = checked_credential(token, username)
+    if browsed := _BROWSED.fullmatch(path):
+        repository, rest = (group for group in browsed.groups() if group)
+        located(address := Address(origin + repository, Via.GIT, browsed=unquote(rest)), "", address.browsed)
+        return address, credential
+    is_forge = urlsplit(origin).hostname in _FORGES
+    if _FILE.search(path) and not (is_forge and path.count("/") == 2):
+        return Address(origin + path, Via.DOWNLOAD), replace(credential, query=parts.query)
+    if at_ref := _AT_REF.fullmatch(path):
+        return Address(origin + at_ref[1], Via.GIT, unquote(at_ref[2])), credential
+    if path.endswith(".git") or (is_forge and path.count("/") == 2):
+        return Address(origin + path, Via.GIT), credential
+    return Address(origin + path, Via.DOWNLOAD if parts.query else Via.UNKNOWN), replace(credential, query=parts.query)

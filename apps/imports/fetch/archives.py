@@ -1,0 +1,100 @@
+"""A download as a tree: a ZIP, or the gzipped tar that a discovery index may use."""
+
+import gzip
+import stat
+import tarfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from django.conf import settings
+
+from apps.imports.fetch.session import Session
+from apps.imports.fetch.spool import Piece
+from apps.imports.fetch.survey import Survey, survey
+from skillnote.format.archive import read_archive
+from skillnote.format.errors import FormatError, Message
+from skillnote.format.nodes import Kind, Node
+from skillnote.format.tree import CHUNK_BYTES
+
+_GZIP = b"\x1f\x8b"
+_MOST_LEVELS = 128
+
+
+def is_archive(content: Piece) -> bool:
+    return content.read(most=4).startswith((b"PK\x03\x04", b"PK\x05\x06", _GZIP))
+
+
+def survey_archive(session: Session, content: Piece, subpath: str, stem: str) -> Survey:
+    """Raises FormatError if the archive cannot be read at all."""
+    messages: tuple[Message, ...] = ()
+    if content.read(most=2) == _GZIP:
+        root = _read_tar(session, content)
+    else:
+        archive = read_archive(content.open(), settings.LIMITS)
+        root, messages = archive.root, archive.messages
+    result = survey(root, subpath, "")
+    for index, item in enumerate(result.items):
+        found = replace(item.found, messages=messages + item.found.messages, file_stem=stem)
+        result.items[index] = replace(item, found=found)
+    session.count(
+        "unpacked", sum(file.size for item in result.items if not item.nested_in for file in item.found.files)
+    )
+    return result
+
+
+class _TarNode(Node):
+    def __init__(self, member: tarfile.TarInfo | None = None, content: Piece | None = None) -> None:
+        self._member, self._content = member, content
+        self._children: dict[str, Node] = {}
+        self.kind = Kind.FOLDER
+        if member:
+            is_plain = member.isfile() and not member.issparse()
+            self.kind = Kind.FILE if is_plain else Kind.LINK if member.issym() else Kind.SPECIAL
+            self.size, self.executable = member.size, bool(member.mode & stat.S_IXUSR)
+
+    def children(self) -> dict[str, Node]:
+        return self._children
+
+    def chunks(self) -> Iterator[bytes]:
+        return self._content.chunks() if self._content else iter(())
+
+    def link_target(self) -> str:
+        return self._member.linkname if self._member else ""
+
+
+def _read_tar(session: Session, packed: Piece) -> Node:
+    root = _TarNode()
+    try:
+        content = session.keep(_gunzipped(packed))
+        with tarfile.open(fileobj=content.open(), mode="r:") as archive:
+            for count, member in enumerate(archive):
+                settings.LIMITS.check("skill_files", count, "the archive has too many files")
+                if member.size < 0 or member.offset_data + member.size > content.size:
+                    raise tarfile.ReadError
+                if not member.isdir():
+                    piece = Piece(content.file, content.start + member.offset_data, member.size)
+                    _insert(root, member.name, _TarNode(member, piece))
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError) as error:
+        raise FormatError("not a gzipped tar archive, or a damaged one") from error
+    return root
+
+
+def _gunzipped(packed: Piece) -> Iterator[bytes]:
+    with gzip.open(packed.open()) as stream:
+        while chunk := stream.read(CHUNK_BYTES):
+            settings.LIMITS.check("skill_bytes", stream.tell(), "the archive unpacks too large")
+            yield chunk
+
+
+def _insert(root: Node, name: str, node: Node) -> None:
+    parts = [part for part in name.split("/") if part not in ("", ".")]
+    if not parts or ".." in parts or name.startswith("/") or len(parts) > _MOST_LEVELS:
+        raise FormatError("the path escapes the archive, or has too many levels", name[:300])
+    folder = root
+    for part in parts[:-1]:
+        folder = folder.children().setdefault(part, _TarNode())
+        if folder.kind is not Kind.FOLDER:
+            raise FormatError(f"the archive puts this inside {part}, which is a file or symlink", name)
+    if folder.children().setdefault(parts[-1], node) is not node:
+        raise FormatError("the archive uses this path twice", name)

@@ -1,0 +1,48 @@
+import json
+from dataclasses import asdict, dataclass, field, replace
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+
+from apps.core.errors import Invalid, checked_text
+from apps.core.sealed import seal, unseal
+
+
+@dataclass(frozen=True)
+class Credential:
+    """What opens a private source. The query of its URL is part of it, since that may hold a signature."""
+
+    token: str = field(default="", repr=False)
+    username: str = field(default="", repr=False)
+    ssh_key: str = field(default="", repr=False)
+    query: str = field(default="", repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.token or self.ssh_key or self.query)
+
+    def over(self, other: "Credential") -> "Credential":
+        """This one, with `other` for what it leaves out."""
+        return replace(other, **{name: value for name, value in asdict(self).items() if value})
+
+    def sealed(self) -> str:
+        return seal(json.dumps(asdict(self))) if self else ""
+
+    @classmethod
+    def unsealed(cls, sealed: str) -> "Credential":
+        return cls(**json.loads(unseal(sealed))) if sealed else cls()
+
+
+def checked_credential(token: str = "", username: str = "", ssh_key: str = "") -> Credential:
+    token, username = checked_text(token, "token", 4096), checked_text(username, "user name", 256)
+    if not (token + username).isprintable() or ":" in username:
+        raise Invalid("The token or the user name holds a character that cannot be sent.")
+    if ssh_key := checked_text(ssh_key, "SSH key", 16384):
+        ssh_key = ssh_key.replace("\r\n", "\n") + "\n"
+        try:
+            if "BEGIN OPENSSH" in ssh_key:
+                serialization.load_ssh_private_key(ssh_key.encode(), None)
+            else:
+                serialization.load_pem_private_key(ssh_key.encode(), None)
+        except (ValueError, TypeError, UnsupportedAlgorithm) as error:
+            raise Invalid("The SSH key must be a private key, in OpenSSH or PEM form, with no passphrase.") from error
+    return Credential(token, username, ssh_key)

@@ -1,0 +1,162 @@
+"""A commit's files, read from git's objects. With no checkout, no hook, filter or submodule can run."""
+
+import stat
+import zlib
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import IO
+
+from dulwich.object_format import ObjectFormat
+from dulwich.objects import S_ISGITLINK, Blob, Commit, Tag, Tree, parse_tree
+from dulwich.pack import DELTA_TYPES, UnpackedObjectIterator, read_pack_header, take_msb_bytes, unpack_object
+
+from apps.imports.fetch.errors import Damaged, Oversized
+from apps.imports.fetch.session import Session, check_limit
+from apps.imports.fetch.spool import Piece
+from skillnote.format.errors import FormatError
+from skillnote.format.nodes import Kind, Node
+
+MOST_ENTRIES = 500_000
+_MOST_LEVELS = 128
+_MOST_LINK_BYTES = 4096
+_MOST_TAG_HOPS = 10
+_TYPES = {kind.type_name: kind.type_num for kind in (Blob, Commit, Tag, Tree)}
+
+
+class Objects:
+    def __init__(self, session: Session, object_format: ObjectFormat) -> None:
+        self._session, self._format = session, object_format
+        self._stored: dict[str, tuple[int, Piece]] = {}
+        self._entries_seen = 0
+        self.fetch_missing: Callable[[str], None] = lambda sha: None
+
+    def __contains__(self, sha: str) -> bool:
+        return sha in self._stored
+
+    def add_pack(self, pack: IO[bytes]) -> None:
+        """dulwich builds each object in memory, so each one's stated size is checked before it does."""
+        hash_func = self._format.hash_func
+        resolver = UnpackedObjectIterator(pack, hash_func, object_format=self._format)
+        pack.seek(0)
+        _, count = read_pack_header(pack.read)
+        self._check_count(len(self._stored) + count)
+        offset = pack.tell()
+        for _ in range(count):
+            pack.seek(offset)
+            first, *rest = take_msb_bytes(pack.read)[0]
+            self._check_size((first & 0x0F) | _number(rest) << 4)
+            pack.seek(offset)
+            entry, unused = unpack_object(pack.read, hash_func, zlib_bufsize=16384)
+            entry.offset, offset = offset, pack.tell() - len(unused)
+            self._session.count("inflated", entry.decomp_len or 0)
+            if entry.pack_type_num in DELTA_TYPES:
+                self._check_size(_size_after(b"".join(entry.decomp_chunks)))
+            resolver.record(entry)
+        for entry in resolver:
+            assert entry.obj_type_num is not None
+            self._stored[entry.sha().hex()] = entry.obj_type_num, self._session.keep(entry.obj_chunks or [])
+
+    def add_loose(self, packed: Piece) -> None:
+        whole = self._session.keep(_inflated(packed))
+        header = whole.read(most=32).partition(b"\0")[0]
+        hasher = self._format.hash_func()
+        for chunk in whole.chunks():
+            hasher.update(chunk)
+        content = Piece(whole.file, whole.start + len(header) + 1, whole.size - len(header) - 1)
+        self._check_size(content.size)
+        self._stored[hasher.hexdigest()] = _TYPES.get(header.partition(b" ")[0], 0), content
+
+    def get(self, sha: str, *types: int) -> tuple[int, Piece]:
+        if sha not in self._stored:
+            self.fetch_missing(sha)
+        found = self._stored.get(sha)
+        if found is None or found[0] not in types:
+            raise Damaged(f"The repository is damaged: it lacks the object {sha[:12]}.")
+        return found
+
+    def commits_starting(self, prefix: str) -> list[str]:
+        return [sha for sha, (kind, _) in self._stored.items() if kind == Commit.type_num and sha.startswith(prefix)]
+
+    def root_of(self, sha: str) -> "GitNode":
+        """A commit's first line names its tree, and a tag's names what it tags."""
+        for _ in range(_MOST_TAG_HOPS):
+            kind, content = self.get(sha, Commit.type_num, Tag.type_num)
+            sha = content.read(most=100).split(b"\n")[0].partition(b" ")[2].decode("ascii")
+            if kind == Commit.type_num:
+                return GitNode(self, stat.S_IFDIR, sha, 0)
+        raise Damaged("The tag leads to no commit.")
+
+    def entries_of(self, sha: str) -> list[tuple[bytes, int, bytes]]:
+        """A few trees that each hold the next many times stand for billions of paths, so every visit counts."""
+        self._session.check()
+        content = self.get(sha, Tree.type_num)[1]
+        check_limit("zip_index_bytes", content.size, "A folder of the repository has too many entries")
+        entries = list(parse_tree(content.read(), self._format.oid_length))
+        self._entries_seen += len(entries)
+        self._check_count(self._entries_seen)
+        return entries
+
+    def _check_size(self, size: int) -> None:
+        check_limit("skill_bytes", size, "The repository holds a file that is larger than a whole skill may be")
+
+    def _check_count(self, count: int) -> None:
+        if count > MOST_ENTRIES:
+            raise Oversized(f"The repository has more than {MOST_ENTRIES:,} files and folders.")
+
+
+class GitNode(Node):
+    def __init__(self, objects: Objects, mode: int, sha: str, level: int) -> None:
+        self._objects, self._sha, self._level = objects, sha, level
+        self._children: dict[str, Node] | None = None
+        self.is_submodule = S_ISGITLINK(mode)
+        is_folder = stat.S_ISDIR(mode) or self.is_submodule
+        self.kind = Kind.FOLDER if is_folder else Kind.LINK if stat.S_ISLNK(mode) else Kind.FILE
+        self.executable = self.kind is Kind.FILE and bool(mode & stat.S_IXUSR)
+
+    @cached_property
+    def content(self) -> Piece:
+        return self._objects.get(self._sha, Blob.type_num)[1]
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self.content.size
+
+    def children(self) -> dict[str, Node]:
+        if self._children is None:
+            self._children = self._read_children() if self.kind is Kind.FOLDER and not self.is_submodule else {}
+        return self._children
+
+    def _read_children(self) -> dict[str, Node]:
+        if self._level > _MOST_LEVELS:
+            raise FormatError("the path has too many levels")
+        children: dict[str, Node] = {}
+        for raw_name, mode, sha in self._objects.entries_of(self._sha):
+            name = raw_name.decode(errors="surrogateescape")
+            if name in ("", ".", "..") or "/" in name or name in children:
+                raise FormatError("git itself would refuse this name in a folder", name[:300])
+            children[name] = GitNode(self._objects, mode, sha.decode(), self._level + 1)
+        return children
+
+    def chunks(self) -> Iterator[bytes]:
+        return self.content.chunks()
+
+    def link_target(self) -> str:
+        if self.size > _MOST_LINK_BYTES:
+            raise FormatError("the symlink's target is too long")
+        return self.content.read().decode(errors="replace")
+
+
+def _number(septets: list[int]) -> int:
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(septets))
+
+
+def _size_after(delta: bytes) -> int:
+    """A delta opens with two numbers: the size of its base, and that of its result."""
+    ends = [place + 1 for place, byte in enumerate(delta[:20]) if byte < 0x80]
+    return _number(list(delta[ends[0] : ends[1]]))
+
+
+def _inflated(packed: Piece) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    for offset in range(0, packed.size, 4096):  # Deflate shrinks by 1,032 times at most.
+        yield inflater.decompress(packed.read(offset, 4096))

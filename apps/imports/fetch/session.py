@@ -1,0 +1,166 @@
+"""One reading of a source: its credential, its share of time and disk, and its requests."""
+
+import base64
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+import httpx2
+from django.conf import settings
+
+from apps.core import outbound
+from apps.imports.fetch.address import Address
+from apps.imports.fetch.credentials import Credential
+from apps.imports.fetch.errors import Damaged, Missing, Oversized, Private, TimedOut, Unreachable
+from apps.imports.fetch.spool import Piece, nameless_file
+from skillnote.format.errors import LimitError
+
+_MOST_REDIRECTS = 10
+_ASK_EVERY_SECONDS = 0.5
+
+
+def check_limit(limit: str, amount: int, what: str) -> None:
+    try:
+        settings.LIMITS.check(limit, amount, what)
+    except LimitError as error:
+        raise Oversized(f"{error}.") from error
+
+
+class Session:
+    """What it fetched can be read until it is closed. `still_wanted` raises if the work should stop."""
+
+    def __init__(
+        self, address: Address, credential: Credential, host_key: str, still_wanted: Callable[[], None]
+    ) -> None:
+        self.address, self.credential, self.host_key = address, credential, host_key
+        self._still_wanted = still_wanted
+        self._asked_at = time.monotonic()
+        self._deadline = self._asked_at + settings.MAX_FETCH_SECONDS
+        self._bytes: Counter[str] = Counter()
+        self._prefers_bearer = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._spool = stack.enter_context(nameless_file())
+            self._client = stack.enter_context(outbound.client(settings.MAX_FETCH_SECONDS))
+            self._resources = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._resources.close()
+
+    def check(self) -> None:
+        now = time.monotonic()
+        if now > self._deadline:
+            limit = f"{settings.MAX_FETCH_SECONDS} seconds (SKILLNOTE_MAX_FETCH_SECONDS)"
+            raise TimedOut(f"Fetching took too long: the limit is {limit}.")
+        if now - self._asked_at > _ASK_EVERY_SECONDS:
+            self._asked_at = now
+            self._still_wanted()
+
+    def count(self, what: str, size: int) -> None:
+        """What is downloaded, and what that unpacks to, may each reach the limit of one import."""
+        self.check()
+        self._bytes[what] += size
+        check_limit("import_bytes", self._bytes[what], f"The source is too large when {what}")
+
+    def keep(self, chunks: Iterable[bytes]) -> Piece:
+        def counted() -> Iterator[bytes]:
+            for chunk in chunks:
+                self.count("unpacked", len(chunk))
+                yield chunk
+
+        return Piece.append(self._spool, counted())
+
+    def download(self, url: str) -> tuple[Piece, httpx2.URL]:
+        """The content, and the URL that it came from in the end."""
+        with self.open(url) as response:
+            return self.keep(self.body(response)), response.url
+
+    def body(self, response: httpx2.Response) -> Iterator[bytes]:
+        with self._network_errors(response.url):
+            for chunk in response.iter_bytes():
+                self.count("downloaded", len(chunk))
+                yield chunk
+
+    @contextmanager
+    def open(
+        self, url: str, headers: dict[str, str] | None = None, content: bytes | None = None
+    ) -> Iterator[httpx2.Response]:
+        """A successful reply. Redirects are followed here, since httpx2 would read their bodies, however large."""
+        target = outbound.checked_url(url)
+        for _ in range(_MOST_REDIRECTS):
+            response = self._send(target, headers or {}, content)
+            if response.next_request is None:
+                break
+            response.close()
+            target = outbound.checked_url(str(response.next_request.url))
+        try:
+            _require_success(response, has_token="Authorization" in response.request.headers)
+            yield response
+        finally:
+            response.close()
+
+    def _send(self, url: httpx2.URL, headers: dict[str, str], content: bytes | None) -> httpx2.Response:
+        self.check()
+        url = url.copy_with(username="", password="")
+        *first_tries, last = self._authorizations(url)
+        with self._network_errors(url):
+            for authorization in (*first_tries, last):
+                method = "GET" if content is None else "POST"
+                request = self._client.build_request(method, url, headers=headers | authorization, content=content)
+                request.headers.pop("Cookie", None)  # A cookie is a credential that other ports and hosts would get.
+                response = self._client.send(request, stream=True)
+                if authorization is last or response.status_code not in (401, 403, 404):
+                    break
+                response.close()
+        if first_tries and authorization is last and response.is_success:
+            self._prefers_bearer = not self._prefers_bearer
+        return response
+
+    def _authorizations(self, url: httpx2.URL) -> list[dict[str, str]]:
+        """Git hosts take a token as a password, and most other servers as a bearer token."""
+        token, username = self.credential.token, self.credential.username
+        if not token or not self._is_own(url):
+            return [{}]
+        pair = f"{username or 'x-access-token'}:{token}"
+        basic = {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+        if username or not token.isascii():
+            return [basic]
+        bearer = {"Authorization": f"Bearer {token}"}
+        return [bearer, basic] if self._prefers_bearer else [basic, bearer]
+
+    def _is_own(self, url: httpx2.URL) -> bool:
+        if self.address.is_ssh:
+            return False
+        own = httpx2.URL(self.address.url)
+        return (url.host, url.port) == (own.host, own.port) and url.scheme in (own.scheme, "https")
+
+    @contextmanager
+    def _network_errors(self, url: httpx2.URL) -> Iterator[None]:
+        try:
+            yield
+        except httpx2.TimeoutException as error:
+            self.check()
+            raise TimedOut(f"{url.host} did not answer in time.") from error
+        except httpx2.ConnectError as error:
+            raise Unreachable(f"{url.host} could not be reached: {error}.") from error
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            # Its text may quote what the server sent, which may echo the credential.
+            raise Unreachable(f"{url.host} broke off, or did not answer as a web server does.") from error
+
+
+def _require_success(response: httpx2.Response, has_token: bool) -> None:
+    host, status = response.url.host, response.status_code
+    if status in (401, 403):
+        why = "refused the token" if has_token else "asks for a token: the source is private, or does not exist"
+        raise Private(f"{host} {why} (HTTP {status}).")
+    if status in (404, 410):
+        raise Missing(f"{host} has nothing at that address, or hides it without a token (HTTP {status}).")
+    if response.next_request:
+        raise Unreachable(f"{host} redirects too many times.")
+    if not response.is_success:
+        is_passing = response.is_server_error or status == 429
+        raise (Unreachable if is_passing else Damaged)(f"{host} answered HTTP {status}.")

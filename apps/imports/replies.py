@@ -1,0 +1,191 @@
+"""What a finished job gives as its result: the original's replies, with more in them."""
+
+from typing import Any, NotRequired, TypedDict
+
+from apps.authoring.models import Change
+from apps.authoring.outcomes import Outcome
+from apps.core.actor import Actor
+from apps.imports import selectors
+from apps.imports.models import Import, Preview, Result, Source
+
+SKIPPED = "skipped"
+CONFLICT, INVALID, REPLACED = "conflict", "validation_failed", "replaced"
+
+
+class Notice(TypedDict):
+    code: str
+    message: str
+
+
+class ChangeLink(TypedDict):
+    id: str
+    skill: str
+    digest: str
+    state: str
+
+
+class InspectedSkill(TypedDict):
+    name: str
+    description: str
+    path: str
+    content_hash: str
+    license: str | None
+    body: str
+    files: list[dict[str, Any]]
+    file_count: int
+    warnings: list[str]
+    findings: list[dict[str, Any]]
+    blocked: bool
+    nested_in: str | None
+    same_name_as: str | None
+    clash: str | None
+
+
+class Skipped(TypedDict):
+    name: str
+    path: str
+    reason: str
+    message: str
+    outcome: str
+
+
+class Inspected(TypedDict):
+    inspection_id: str
+    source: dict[str, str | None]
+    kind: str
+    skills: list[InspectedSkill]
+    skipped: list[Skipped]
+    manifest: dict[str, Any] | None
+    warnings: list[Notice]
+    suggested_collection_slug: str
+    existing_source_id: str | None
+
+
+class ImportedSkill(TypedDict):
+    name: str
+    slug: str
+    path: str
+    outcome: str
+    messages: list[str]
+    change: ChangeLink | None
+    original_name: NotRequired[str]
+    renamed_reason: NotRequired[str]
+
+
+class Imported(TypedDict):
+    source_id: str
+    collection_slug: str
+    sha: str
+    imported: list[ImportedSkill]
+    skipped: list[Skipped]
+    warnings: list[Notice]
+
+
+class Drifted(TypedDict):
+    name: str
+    path: str
+    description: str
+    forked_from_source: bool
+    message: str | None
+    outcome: NotRequired[str]
+    change: NotRequired[ChangeLink | None]
+
+
+class Refreshed(TypedDict):
+    source_id: str
+    from_sha: str | None
+    to_sha: str | None
+    new: list[Drifted]
+    changed: list[Drifted]
+    removed: list[Drifted]
+    moved: list[dict[str, str]]
+    pinned: bool
+    applied: int
+    error: NotRequired[str]
+
+
+def inspection_reply(actor: Actor, of: Import, manifest: dict[str, Any] | None) -> Inspected:
+    found, clashes = list(selectors.previews(of)), selectors.clashes(actor, of)
+    existing, refused = selectors.existing_source(actor, of), [each for each in found if not each.digest]
+    return Inspected(
+        inspection_id=str(of.pk),
+        source={**of.address.as_json(), "resolved_sha": of.sha},
+        kind=of.kind,
+        skills=[_inspected(each, clashes.get(each.path)) for each in found if each.digest],
+        skipped=[
+            Skipped(name=each.name, path=each.path, reason=INVALID, message=each.reason, outcome=Outcome.REFUSED)
+            for each in refused
+        ],
+        manifest=manifest,
+        warnings=_warnings(of) + [Notice(code=INVALID, message=f"{each.path}: {each.reason}") for each in refused],
+        suggested_collection_slug=existing.collection.name if existing else of.address.suggested_collection,
+        existing_source_id=str(existing.pk) if existing else None,
+    )
+
+
+def _inspected(preview: Preview, clash: str | None) -> InspectedSkill:
+    return InspectedSkill(
+        name=preview.name,
+        description=preview.description,
+        path=preview.path,
+        content_hash=preview.digest,
+        license=preview.licence or None,
+        body=preview.body,
+        files=preview.files,
+        file_count=preview.file_count,
+        warnings=preview.warnings,
+        findings=preview.findings,
+        blocked=preview.is_blocked,
+        nested_in=preview.nested_in or None,
+        same_name_as=preview.first_path or None,
+        clash=clash,
+    )
+
+
+def _warnings(of: Import) -> list[Notice]:
+    return [Notice(code="source", message=warning) for warning in of.warnings]
+
+
+def import_reply(of: Import, source: Source) -> Imported:
+    reply = Imported(
+        source_id=str(source.pk),
+        collection_slug=source.collection.name,
+        sha=of.sha,
+        imported=[],
+        skipped=[],
+        warnings=_warnings(of),
+    )
+    for result in selectors.results(of).select_related("change").defer("change__messages", "change__source").iterator():
+        if result.outcome in (Outcome.REFUSED, SKIPPED):
+            about = {"name": result.original_name, "path": result.path, "message": "; ".join(result.messages)}
+            reply["skipped"].append(Skipped(**about, reason=result.reason, outcome=result.outcome))
+        else:
+            reply["imported"].append(_imported(result))
+    return reply
+
+
+def _imported(result: Result) -> ImportedSkill:
+    imported = ImportedSkill(
+        name=result.name,
+        slug=result.name,
+        path=result.path,
+        outcome=result.outcome,
+        messages=result.messages,
+        change=change_link(result.change, result.name),
+    )
+    if result.reason:
+        imported["original_name"], imported["renamed_reason"] = result.original_name, result.reason
+    return imported
+
+
+def change_link(change: Change | None, name: str) -> ChangeLink | None:
+    if change is None:
+        return None
+    return ChangeLink(id=str(change.pk), skill=name, digest=change.revision_id, state=change.state)
+
+
+def nothing_refreshed(source: Source, sha: str | None) -> Refreshed:
+    shas = {"from_sha": source.imported_sha or None, "to_sha": sha}
+    return Refreshed(
+        source_id=str(source.pk), **shas, new=[], changed=[], removed=[], moved=[], pinned=source.pinned, applied=0
+    )

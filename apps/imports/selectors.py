@@ -1,0 +1,224 @@
+"""What is known of a source is for those who may import into its collection. An import is its user's alone."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, F, Q, QuerySet
+
+from apps.access.models import Collection, Role
+from apps.access.selectors import collections_for, has_role
+from apps.authoring.actions.settle import ALREADY_LATEST
+from apps.authoring.models import Change
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Conflict, Forbidden, NotFound
+from apps.core.models import Job
+from apps.core.selectors import site_settings
+from apps.imports.fetch.credentials import Credential
+from apps.imports.models import Import, Preview, Result, Source, UpstreamSkill
+from apps.imports.work import importer
+from apps.versioning.models import Skill, SkillName
+
+State = UpstreamSkill.State
+
+STOPPED = "SOURCE_STOPPED"
+
+
+def _behind(prefix: str = "") -> Q:
+    """A row is as of the last check. If its change has been decided since, the skill is behind no longer."""
+    undecided = Q(**{f"{prefix}change": None}) | Q(**{f"{prefix}change__state__in": Change.WAITING})
+    is_older = Q(**{f"{prefix}digest__lt": F(f"{prefix}pending")}) | Q(**{f"{prefix}digest__gt": F(f"{prefix}pending")})
+    return Q(**{f"{prefix}state": State.CHANGED}) & (undecided | is_older)
+
+
+def import_targets(actor: Actor) -> QuerySet[Collection]:
+    return collections_for(actor, Role.EDITOR).order_by("name")
+
+
+def may_create_collections(actor: Actor) -> bool:
+    return actor.collection_ids is None and (actor.is_admin or site_settings(actor).users_create_collections)
+
+
+def may_import(actor: Actor) -> bool:
+    return actor.has(Scope.WRITE) and (may_create_collections(actor) or import_targets(actor).exists())
+
+
+def require_importer(actor: Actor) -> None:
+    actor.require(Scope.WRITE)
+    if not may_import(actor):
+        raise Forbidden("Importing needs the editor role on a collection.", "ROLE_REQUIRED")
+
+
+def _sources(actor: Actor) -> QuerySet[Source]:
+    return (
+        Source.objects.filter(collection__in=collections_for(actor, Role.EDITOR))
+        .select_related("collection", "owner")
+        .annotate(
+            skill_count=Count("skills__skill"),
+            new_count=Count("skills", filter=Q(skills__state=State.NEW)),
+            changed_count=Count("skills", filter=_behind("skills__")),
+            removed_count=Count("skills", filter=Q(skills__state=State.REMOVED)),
+        )
+        .order_by("-created_at", "pk")
+    )
+
+
+def sources(actor: Actor) -> QuerySet[Source]:
+    """Each with `skill_count`, `new_count`, `changed_count` and `removed_count`."""
+    actor.require(Scope.READ, Scope.WRITE)
+    return _sources(actor)
+
+
+def get_source(actor: Actor, source_id: UUID, *any_of: Scope) -> Source:
+    source = _sources(actor).filter(pk=source_id).first()
+    if source is None:
+        raise NotFound("There is no such source that you can see.", "SOURCE_NOT_FOUND")
+    actor.require(*any_of or (Scope.READ, Scope.WRITE))
+    return source
+
+
+def status_of(source: Any) -> str:
+    """For a row of `sources`."""
+    has_drift = source.new_count or source.changed_count or source.removed_count
+    return source.failure or ("drift" if has_drift else "up_to_date")
+
+
+def is_running(source: Source) -> bool:
+    return source.owner.is_active and has_role(importer(source.owner), source.collection, Role.EDITOR)
+
+
+def require_running(source: Source) -> None:
+    if not is_running(source):
+        text = f"The source has stopped: its owner, {source.owner.username}, may no longer import into the collection."
+        raise Conflict(f"{text} An editor can take it over.", STOPPED)
+
+
+def may_manage(actor: Actor, source: Source) -> bool:
+    return source.owner_id == actor.user_id or has_role(actor, source.collection, Role.OWNER)
+
+
+def require_manager(actor: Actor, source: Source) -> None:
+    if not may_manage(actor, source):
+        raise Forbidden("This is for the source's owner, and for the collection's owners.", "ROLE_REQUIRED")
+
+
+def skills_of(actor: Actor, source: Source) -> QuerySet[UpstreamSkill]:
+    """For a source from `get_source`. A skill that has gone where the actor may not edit is left out."""
+    visible = Q(skill=None) | Q(skill__home__in=collections_for(actor, Role.EDITOR))
+    return source.skills.filter(visible).select_related("skill__publication__version", "change").order_by("path")
+
+
+def needing_attention(entries: QuerySet[UpstreamSkill]) -> QuerySet[UpstreamSkill]:
+    return entries.filter(_behind() | Q(state__in=[State.NEW, State.REMOVED]))
+
+
+def condition_of(entry: UpstreamSkill) -> str:
+    """Its state, brought up to date with what has become of its change."""
+    change = entry.change
+    if change is None or entry.pending_id != entry.digest or entry.state not in (State.CURRENT, State.CHANGED):
+        return entry.state
+    if change.is_waiting:
+        return "conflict" if change.conflicts else "waiting"
+    return State.CURRENT if entry.is_taken_in else State.DECLINED
+
+
+def is_forked(entry: UpstreamSkill) -> bool:
+    """Whether the latest version differs from what it took from upstream."""
+    publication = getattr(entry.skill, "publication", None)
+    return publication is not None and publication.version.revision_id != entry.upstream_held[0]
+
+
+def behind_upstream(actor: Actor) -> QuerySet[UpstreamSkill]:
+    """Live skills of the actor's that upstream has edited or removed."""
+    editable = collections_for(actor, Role.EDITOR)
+    own = UpstreamSkill.objects.filter(skill__home__in=editable, source__collection__in=editable)
+    live = own.filter(skill__publication__isnull=False, skill__publication__archived_at=None)
+    return live.filter(_behind() | Q(state=State.REMOVED)).select_related("skill", "source").order_by("skill__name")
+
+
+def _origin_entries(skills: Sequence[Skill]) -> Iterable[UpstreamSkill]:
+    taken_in = Q(change__state=Change.State.APPROVED) | Q(change__resolution=ALREADY_LATEST)
+    entries = UpstreamSkill.objects.filter(taken_in | ~Q(base_sha=""))
+    entries = entries.filter(skill__in=skills) if len(skills) <= 500 else entries.exclude(skill=None)
+    related = entries.select_related("source", "skill__publication__version", "change")
+    return related.defer("description", "ended", "change__messages", "source__credential")
+
+
+def origins(actor: Actor, skills: Sequence[Skill]) -> dict[UUID, dict[str, Any]]:
+    """Where each imported one of `skills` came from, in the original's words. The actor must be able to see them."""
+    wanted = {skill.pk for skill in skills}
+    return {entry.skill_id: _origin(entry) for entry in _origin_entries(skills) if entry.skill_id in wanted}
+
+
+def _origin(entry: UpstreamSkill) -> dict[str, Any]:
+    address = entry.source.address_of(entry.url)
+    return {**address.as_json(), "path": entry.path, "sha": entry.upstream_held[1], "forked": is_forked(entry)}
+
+
+def origin_card(actor: Actor, skill: Skill) -> dict[str, Any]:
+    """The origin, and for those who may import there, how it stands with upstream."""
+    for entry in _origin_entries([skill]):
+        may_see = has_role(actor, skill.home, Role.EDITOR) and has_role(actor, entry.source.collection, Role.EDITOR)
+        return {"origin": _origin(entry), **({"entry": entry, "condition": condition_of(entry)} if may_see else {})}
+    return {}
+
+
+def imports(actor: Actor) -> QuerySet[Import]:
+    """One that borrowed a source's credential lasts only as long as the right to that source."""
+    actor.require(Scope.WRITE)
+    allowed = Q(source=None) | Q(source__collection__in=collections_for(actor, Role.EDITOR))
+    own = Import.objects.filter(allowed, user_id=actor.require_user())
+    related = own.select_related("inspection", "application", "source__collection").order_by("-created_at")
+    return related.defer("inspection__result", "application__result", "application__payload")
+
+
+def get_import(actor: Actor, import_id: UUID) -> Import:
+    for found in imports(actor).filter(pk=import_id):
+        return found
+    raise NotFound("You have no such import. One is kept for a day.", "IMPORT_NOT_FOUND")
+
+
+def jobs_of(of: Import) -> QuerySet[Job]:
+    """Afresh, for whoever has just locked it."""
+    row = Import.objects.filter(pk=of.pk)
+    return Job.objects.filter(Q(pk__in=row.values("inspection")) | Q(pk__in=row.values("application")))
+
+
+def previews(of: Import) -> QuerySet[Preview]:
+    return of.previews.order_by("pk")
+
+
+def listed_previews(of: Import) -> QuerySet[Preview]:
+    return previews(of).defer("body", "files")
+
+
+def get_preview(of: Import, preview_id: int) -> Preview:
+    for preview in of.previews.filter(pk=preview_id):
+        return preview
+    raise NotFound("The inspection found no such skill.")
+
+
+def results(of: Import, outcome: str = "") -> QuerySet[Result]:
+    return (of.results.filter(outcome=outcome) if outcome else of.results).order_by("pk")
+
+
+def outcome_counts(of: Import) -> list[tuple[str, int]]:
+    return list(of.results.values_list("outcome").annotate(Count("pk")).order_by("outcome"))
+
+
+def existing_source(actor: Actor, of: Import) -> Source | None:
+    if of.source:
+        return of.source
+    return _sources(actor).filter(key=of.address.key(Credential.unsealed(of.credential))).first()
+
+
+def clashes(actor: Actor, of: Import) -> dict[str, str]:
+    """By path: `imported` from this source already, or its name is held by a skill that is `editable`, or `taken`."""
+    held = SkillName.objects.filter(name__in=of.previews.exclude(digest="").values("name"))
+    editable = set(held.filter(skill__home__in=import_targets(actor)).values_list("name", flat=True))
+    names = {name: "editable" if name in editable else "taken" for name in held.values_list("name", flat=True)}
+    found = {path: names[name] for path, name in of.previews.values_list("path", "name") if name in names}
+    if source := existing_source(actor, of):
+        followed = source.skills.filter(skill__names__isnull=False).values_list("path", flat=True)
+        found.update(dict.fromkeys(followed, "imported"))
+    return found

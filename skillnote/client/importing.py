@@ -1,0 +1,196 @@
+"""`skillnote import` and `skillnote export`. The server's worker does the fetching; this asks, and reports."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from skillnote.client.console import CommandError, Progress, counted, print_json, say, tally, warn
+from skillnote.client.server import Server
+
+_OUTCOMES = ("live", "proposed", "unchanged", "skipped", "blocked", "refused")
+_FAILURES = ("blocked", "refused")
+_FEW = 20
+_OUTAGE_SECONDS = 60
+_CLASHES = {"imported": "imported already", "editable": "its name is taken", "taken": "its name is taken"}
+
+
+def import_command(options: argparse.Namespace) -> int:
+    server = Server.from_environment()
+    request = {"input": options.source, "subpath": options.path, **_credential(options)}
+    selection = options.skill or None
+    asks = sys.stdin.isatty() and not (options.yes or options.json or selection)
+    if options.list or asks:
+        inspected = _run(server, "/v1/import/inspect", request, "Scanned")
+        if options.json:
+            print_json(inspected)
+        else:
+            _show(inspected, options.verbose)
+        if options.list or not inspected["skills"]:
+            return int(bool(inspected["skipped"]) or not inspected["skills"])
+        options.collection = options.collection or inspected["suggested_collection_slug"]
+        request, selection = (
+            {"inspection_id": inspected["inspection_id"]},
+            _ask(inspected["skills"], options.collection),
+        )
+    request.update(
+        target_collection_slug=options.collection, skill_selection=selection, on_conflict=options.on_conflict
+    )
+    imported = _run(server, "/v1/import/apply", request, "Imported")
+    results = _results(imported)
+    if options.json:
+        about = {name: imported[name] for name in ("source_id", "collection_slug", "sha", "warnings")}
+        print_json({**about, "results": results})
+    else:
+        _report(server, imported, results, options.verbose or len(results) <= _FEW)
+    return int(any(result["outcome"] in _FAILURES for result in results))
+
+
+def _credential(options: argparse.Namespace) -> dict[str, Any]:
+    """Never from an argument, which every user of the machine can see."""
+    return {
+        "token": os.environ.get("SKILLNOTE_SOURCE_TOKEN"),
+        "username": options.username,
+        "ssh_key": Path(options.ssh_key).read_text(errors="replace") if options.ssh_key else None,
+    }
+
+
+def _run(server: Server, path: str, request: dict[str, Any], verb: str) -> Any:
+    """The job's result. Ctrl-C cancels the job."""
+    try:
+        job_path = f"/v1/jobs/{server.post(path, {**request, 'wait': False})['job']['id']}"
+    except (KeyError, TypeError) as error:
+        raise server.not_a_registry() from error
+    try:
+        job = _follow(server, job_path, verb)
+    except KeyboardInterrupt:
+        server.post(f"{job_path}/cancel", {})
+        warn("cancelled; whatever was proposed before that stays")
+        raise
+    if job["state"] == "done":
+        return job["result"]
+    problem = (job["result"] or {}).get("error", {})
+    for skipped in problem.get("skipped", [])[1:]:
+        warn(f"{skipped['path']}: {skipped['message']}")
+    raise CommandError(job["error"] or "the job was cancelled", problem.get("code", "JOB_FAILED"))
+
+
+def _follow(server: Server, job_path: str, verb: str) -> Any:
+    progress, shown, pause = None, 0, 0.05
+    started = answered = time.monotonic()
+    has_warned = False
+    while True:
+        try:
+            job, answered = server.get(job_path), time.monotonic()
+        except CommandError as error:
+            if error.code != "UNAVAILABLE":
+                raise
+            if time.monotonic() - answered > _OUTAGE_SECONDS:
+                raise CommandError(f"{error}; the job goes on when it is back: {job_path}", error.code) from error
+        else:
+            done, total = job["progress"]["done"], job["progress"]["total"]
+            if total and done > shown:
+                progress = progress or Progress(verb, total)
+                progress.advance(done - shown)
+                shown = done
+            if job["state"] not in ("queued", "running"):
+                return job
+            if job["state"] == "queued" and answered - started > 15 and not has_warned:
+                has_warned = True
+                warn("waiting for the server's worker to take the job")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.5)
+
+
+def _show(inspected: dict[str, Any], in_full: bool) -> None:
+    say(f"{inspected['source']['url']} at {inspected['source']['resolved_sha'][:12]}")
+    for number, skill in enumerate(inspected["skills"], 1):
+        notes = [
+            counted(skill["file_count"], "file"),
+            skill["license"] or "no licence found",
+            skill["nested_in"] and f"nested in {skill['nested_in']}",
+            skill["same_name_as"] and f"has the name of {skill['same_name_as']}",
+            _CLASHES.get(skill["clash"]),
+            skill["blocked"] and "WILL BE BLOCKED",
+        ]
+        details = [f"{each['path']}: {each['message']} [{each['severity']}]" for each in skill["findings"]]
+        details += skill["warnings"]
+        if in_full:
+            details += [skill["description"], *(file["path"] for file in skill["files"])]
+        say(f"{number:>4}  {skill['name']}  ({skill['path']}; {'; '.join(filter(None, notes))})", *details)
+    for warning in inspected["warnings"]:
+        say(f"{'refused' if warning['code'] == 'validation_failed' else 'warning'}  {warning['message']}")
+
+
+def _ask(skills: list[dict[str, Any]], collection: str) -> list[str] | None:
+    """Paths, or None for every skill that is not nested."""
+    while True:
+        try:
+            answer = input(f"Import into {collection}: all, none, or numbers such as 1 4-7? [all] ").strip().lower()
+        except EOFError:
+            answer = "none"
+        if answer in ("", "all", "a", "y", "yes"):
+            return None
+        if answer in ("none", "n", "no", "q"):
+            raise CommandError("nothing was imported", "CANCELLED")
+        ranges = [word.split("-", 1) for word in answer.replace(",", " ").split()]
+        if ranges and all(end.isdecimal() and 1 <= int(end) <= len(skills) for ends in ranges for end in ends):
+            return [skill["path"] for ends in ranges for skill in skills[int(ends[0]) - 1 : int(ends[-1])]]
+        warn(f"the numbers run from 1 to {len(skills)}")
+
+
+def _results(imported: dict[str, Any]) -> list[dict[str, Any]]:
+    """As `push` gives them."""
+    taken = [
+        {key: each[key] for key in ("path", "name", "outcome", "messages", "change")} for each in imported["imported"]
+    ]
+    left = [
+        {**{key: each[key] for key in ("path", "name", "outcome")}, "messages": [each["message"]], "change": None}
+        for each in imported["skipped"]
+    ]
+    return sorted(taken + left, key=lambda result: result["path"].split("/"))
+
+
+def _report(server: Server, imported: dict[str, Any], results: list[dict[str, Any]], in_full: bool) -> None:
+    for warning in imported["warnings"]:
+        warn(warning["message"])
+    unlisted = 0
+    for result in results:
+        if in_full or result["outcome"] in (*_FAILURES, "skipped"):
+            say(f"{result['outcome']:<9} {result['name']}  ({result['path']})", *result["messages"])
+        else:
+            unlisted += bool(result["messages"])
+    if unlisted:
+        say(f"{unlisted:,} more have messages, which --verbose shows.")
+    if any(result["outcome"] == "proposed" for result in results):
+        say(f"What was proposed waits for review at {server.origin}/review/")
+    say(f"{imported['collection_slug']} follows this source: {server.origin}/imports/sources/{imported['source_id']}/")
+    say(tally((result["outcome"] for result in results), _OUTCOMES))
+
+
+def export_command(options: argparse.Namespace) -> int:
+    server, target = Server.from_environment(), Path(options.file)
+    query = f"?{urlencode({'collection': options.collection})}" if options.collection else ""
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, "export.zip")
+        with draft.open("wb") as handle:
+            server.download(f"/v1/export{query}", handle, sys.maxsize)
+        try:
+            with zipfile.ZipFile(draft) as archive:
+                skills = json.loads(archive.read("skillnote-export.json"))["skills"]
+        except (zipfile.BadZipFile, KeyError, ValueError) as error:
+            raise server.not_a_registry() from error
+        draft.replace(target)
+    if options.json:
+        print_json({"file": str(target), "skills": skills})
+    else:
+        say(f"{counted(len(skills), 'skill')} in {target}")
+    return 0
