@@ -66,19 +66,6 @@ def inspectable(actor: Actor) -> QuerySet[Skill]:
     return _named_skills().filter(home__in=collections_for(actor, Role.EDITOR))
 
 
-def library(actor: Actor, words: str = "", collection: Collection | None = None) -> QuerySet[Skill]:
-    """The deliverable and the inspectable together, for people to browse. Archived skills must be searched for."""
-    actor.require(Scope.REVIEW)  # It matches on text that may be withdrawn.
-    skills = _named_skills().filter(
-        Q(pk__in=deliverable(actor).values("skill_id")) | Q(home__in=collections_for(actor, Role.EDITOR))
-    )
-    if collection:
-        skills = skills.filter(Q(home=collection) | Q(pk__in=collection.links.values("skill_id")))
-    for word in words[:200].split()[:10]:
-        skills = skills.filter(Q(name__icontains=word) | Q(publication__version__revision__description__icontains=word))
-    return skills if words.strip() else skills.filter(publication__archived_at=None)
-
-
 def _named_skills() -> QuerySet[Skill]:
     """A skill that holds no name was never approved, or was let go by an admin; only its history is left."""
     named = Exists(SkillName.objects.filter(skill=OuterRef("pk")))
