@@ -207,6 +207,10 @@ class Comment(AboutSkill):
     class Meta:
         indexes = [models.Index(fields=["skill", "created_at"], name="comment_by_skill")]
 
+    @property
+    def is_edited(self) -> bool:
+        return self.updated_at > self.created_at
+
 
 class Delivery(models.Model):
     """The version of a skill that was last handed to one credential of a user."""

@@ -73,9 +73,7 @@ class Ratings(Endpoint):
     @documented({200: list[SkillAverage]}, query=slice_query(None))
     def get(self, request: Request) -> Response:
         """List the rated skills, by name."""
-        by_name = {
-            name: stars for (_, name), stars in ratings.ratings_by_skill(self.actor, slice_from(request, None)).items()
-        }
+        by_name = ratings.ratings_by_name(self.actor, slice_from(request, None))
         return Response([SkillAverage(slug=name, **_average(by_name[name])) for name in sorted(by_name)])
 
     @documented({201: Rated, 202: Receipt}, RatingBody)

@@ -41,7 +41,7 @@ def add_comment(
             raise NotFound("You have reported no usage with that id.", "LINKED_USAGE_NOT_FOUND")
         if str(subject.id) not in task.skill_ids:
             raise Invalid(f"That usage does not name {subject.name}.", "SKILL_NOT_IN_USAGE_EVENT")
-    is_person = actor.token_id is None and not kind
+    is_person, now = actor.token_id is None and not kind, timezone.now()
     comment = Comment.objects.create(
         skill_id=subject.id,
         version=subject.version_used(actor, subject.latest if is_person and version is None else version),
@@ -51,6 +51,8 @@ def add_comment(
         body=scrubbed(body, "comment", MOST_COMMENT, required=True),
         stars=None if stars is None else checked_stars(stars),
         task_id=task_id,
+        created_at=now,
+        updated_at=now,
     )
     if stars and is_person:
         rate_skill(actor=actor, name=name, stars=stars, version=comment.version)

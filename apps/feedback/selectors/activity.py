@@ -22,7 +22,6 @@ class RecentUse(NamedTuple):
     agent: str
     outcome: str
     person: str
-    session: str
 
 
 class Session(NamedTuple):
@@ -46,7 +45,6 @@ def recent_uses(actor: Actor, part: Slice, limit: int) -> list[RecentUse]:
             use.agent,
             use.outcome,
             people.get(use.user_id, ""),
-            (use.session_name or use.session_id) if use.user_id in shown else "",
         )
         for use in uses
     ]
@@ -66,9 +64,12 @@ def recent_sessions(actor: Actor, part: Slice, limit: int) -> list[Session]:
     return [Session(*row[1:]) for row in rows.order_by("-last")[:limit]]
 
 
-def recent_tasks(actor: Actor, limit: int) -> list[Task]:
-    """What the actor's own agents said that they were doing."""
-    return list(Task.objects.filter(user_id=actor.require_user()).order_by("-at")[:limit])
+def recent_tasks(actor: Actor, part: Slice, limit: int) -> list[Task]:
+    """What the actor's own agents said that they were doing. None if the slice is of some skills, or someone else."""
+    if part.skill or part.collection or part.person not in ("", actor.name):
+        return []
+    tasks = Task.objects.filter(user_id=actor.require_user(), **part.bounds_of_time)
+    return list((tasks.filter(agent=part.agent) if part.agent else tasks).order_by("-at")[:limit])
 
 
 def own_agent_comments(actor: Actor, part: Slice, limit: int) -> list[Comment]:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Count, F, QuerySet, Sum
 
 from apps.core.actor import Actor
 from apps.feedback.models import DailyRating, Rating
@@ -35,6 +35,15 @@ class Stars:
     @property
     def mean(self) -> float:
         return sum(stars * count for stars, count in self.distribution.items()) / self.count
+
+    @property
+    def variance(self) -> float:
+        mean = self.mean
+        return sum(count * (stars - mean) ** 2 for stars, count in self.distribution.items()) / max(self.count - 1, 1)
+
+    @property
+    def poor(self) -> int:
+        return self.distribution[1] + self.distribution[2]
 
     @property
     def average(self) -> float | None:
@@ -83,9 +92,16 @@ def ratings_of(actor: Actor, skill_ids: Iterable[UUID] | None = None, part: Slic
     return _stars_by(rows if skill_ids is None else rows.filter(skill_id__in=skill_ids), "skill_id")
 
 
-def ratings_by_skill(actor: Actor, part: Slice) -> dict[tuple[UUID, str], Stars]:
-    """By the skill's id and name."""
-    return _stars_by(_totals(actor, part), "skill_id", "skill__name")
+def ratings_of_latest(actor: Actor, part: Slice) -> dict[UUID, Stars]:
+    return _stars_by(_totals(actor, part).filter(version=F("skill__publication__version__number")), "skill_id")
+
+
+def ratings_by_name(actor: Actor, part: Slice) -> dict[str, Stars]:
+    return _stars_by(_totals(actor, part), "skill__name")
+
+
+def ratings_by_name_and_version(actor: Actor, part: Slice) -> dict[tuple[str, int], Stars]:
+    return _stars_by(_totals(actor, part), "skill__name", "version")
 
 
 def ratings_by_version(actor: Actor, part: Slice) -> dict[int, Stars]:

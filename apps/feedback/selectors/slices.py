@@ -62,6 +62,16 @@ class Slice:
     def reaches_today(self) -> bool:
         return self.last is None or self.last >= today()
 
+    @property
+    def bounds_of_day(self) -> dict[str, date]:
+        bounds = {"day__gte": self.first, "day__lte": None if self.reaches_today else self.last}
+        return {lookup: day for lookup, day in bounds.items() if day}
+
+    @property
+    def bounds_of_time(self) -> dict[str, datetime]:
+        bounds = {"at__gte": self.first, "at__lt": self.last + DAY if self.last and not self.reaches_today else None}
+        return {lookup: start_of(day) for lookup, day in bounds.items() if day}
+
 
 def within(actor: Actor, part: Slice, model: type[Row]) -> QuerySet[Row]:
     """The rows of `model` in the slice. A skill or collection that `actor` cannot see has none, like an unknown one."""
@@ -82,11 +92,7 @@ def within(actor: Actor, part: Slice, model: type[Row]) -> QuerySet[Row]:
     if part.person:
         conditions["user_id"] = _person(actor, part.person)
     if model is not RunningUse:
-        is_raw = model in (Use, Rating)
-        if part.first:
-            conditions |= {"at__gte": start_of(part.first)} if is_raw else {"day__gte": part.first}
-        if part.last and not part.reaches_today:
-            conditions |= {"at__lt": start_of(part.last + DAY)} if is_raw else {"day__lte": part.last}
+        conditions |= part.bounds_of_time if model in (Use, Rating) else part.bounds_of_day
     return rows.filter(**conditions)
 
 

@@ -35,6 +35,10 @@ class Pair:
     second: Publication
     likeness: Likeness
 
+    @property
+    def both(self) -> tuple[Publication, Publication]:
+        return self.first, self.second
+
 
 def similar_skills(actor: Actor, description: str, body: str, skill_id: UUID | None = None) -> list[Similar]:
     """The live skills that a text overlaps, the most alike first. `skill_id` is the skill whose text it is."""

@@ -1,3 +1,18 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern, URLResolver, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from apps.web.views import analytics, attention, feedback
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("analytics/", analytics.analytics, name="analytics"),
+    path("analytics/<table>.csv", analytics.analytics_csv, name="analytics_csv"),
+    path("attention/", attention.attention, name="attention"),
+    path("attention/<name>/roll-back/", attention.undo_regression, name="undo_regression"),
+    path("collections/<name>/overlaps/", attention.overlaps, name="overlaps"),
+    path("skills/<name>/feedback/", feedback.skill_feedback, name="skill_feedback"),
+    path("skills/<name>/feedback/rate/", feedback.rate, name="rate_skill"),
+    path("skills/<name>/feedback/comments/", feedback.comment, name="add_skill_comment"),
+    path("skills/<name>/feedback/comments/<uuid:remark_id>/", feedback.comment, name="edit_skill_comment"),
+    path(
+        "skills/<name>/feedback/comments/<uuid:remark_id>/delete/", feedback.remove_comment, name="remove_skill_comment"
+    ),
+]

@@ -1,9 +1,9 @@
 from apps.feedback.actions import add_comment
-from tests.server.rules.terms import EVERYONE, GUESTS, READERS, REVIEWERS, Rule, on, site_wide
+from tests.server.rules.terms import EVERYONE, GUESTS, READERS, REVIEWERS, Rule, on, page, site_wide
 
 USE = {"skill_slug": "notes"}
 TASK = {"agent_name": "main", "task_summary": "Take notes.", "skill_slugs": ["notes"]}
-REMARK = {"id": "{remark}"}
+REMARK = {"id": "{remark_id}"}
 FIGURES = (
     *("summary", "skill-calls", "top-skills", "agents", "timeline", "collections", "recent-sessions"),
     *("rating-summary", "ratings", "ratings/<slug>", "ratings/<slug>/reviews"),
@@ -16,7 +16,7 @@ def prepare(world):
     events = [{"skill_slug": name, "session_id": "s"} for name in ("notes", "leaky", "shelved")]
     editor.post("/v1/usage", {"events": events})
     editor.post("/v1/analytics/ratings", {"skill_slug": "leaky", "rating": 2})
-    return {"remark": str(add_comment(actor=world.team.reader.actor, name="notes", body="Useful.", stars=4).pk)}
+    return {"remark_id": str(add_comment(actor=world.team.reader.actor, name="notes", body="Useful.", stars=4).pk)}
 
 
 RULES = {
@@ -36,4 +36,14 @@ RULES = {
     "POST v1/analytics/ratings": site_wide(EVERYONE, "feedback", 201, {**USE, "rating": 4}),
     "GET v1/me/activity": site_wide(EVERYONE, "read"),
     **{f"GET v1/analytics/{figure}": site_wide(EVERYONE, "read") for figure in FIGURES},
+    "GET analytics/": page(EVERYONE),
+    "GET analytics/<table>.csv": page(EVERYONE, table="skills"),
+    "GET attention/": page(EVERYONE),
+    "POST attention/<name>/roll-back/": page(REVIEWERS, 302, {"version": 2, "to": 1}, name="notes"),
+    "GET collections/<name>/overlaps/": page(READERS),
+    "GET skills/<name>/feedback/": page(GUESTS, name="notes"),
+    "POST skills/<name>/feedback/rate/": page(GUESTS, 302, {"stars": 3}, name="notes"),
+    "POST skills/<name>/feedback/comments/": page(GUESTS, 302, {"body": "Fine."}, name="notes"),
+    "POST skills/<name>/feedback/comments/<uuid:remark_id>/": page(("reader",), 302, {"body": "Fine."}, name="notes"),
+    "POST skills/<name>/feedback/comments/<uuid:remark_id>/delete/": page(("reader", *REVIEWERS), 302, name="notes"),
 }

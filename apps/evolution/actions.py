@@ -1,0 +1,56 @@
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from apps.core.actor import OPERATOR, SYSTEM, Actor
+from apps.core.errors import Conflict
+from apps.core.events import recorded
+from apps.evolution.models import ReportedRegression
+from apps.evolution.regressions import regressions_among
+from apps.feedback.models import NOBODY, Rating
+from apps.publishing.actions import roll_back
+from apps.publishing.selectors import deliverable, lock_for_reviewer
+from apps.publishing.standing import Standing
+
+_LATELY = timedelta(days=2)
+
+
+def report_regressions(skill_ids: Collection[UUID]) -> None:
+    """Record `skill.regressed`, once for each version. The reviewers' notices follow from the event."""
+    reported = ReportedRegression.objects.filter(version=OuterRef("version"))
+    for regression in regressions_among(deliverable(OPERATOR).filter(~Exists(reported), pk__in=skill_ids)):
+        publication = regression.publication
+        with recorded():
+            if ReportedRegression.objects.get_or_create(version=publication.version)[1]:
+                Standing(publication.skill).record(
+                    SYSTEM,
+                    "skill.regressed",
+                    version=publication.version.number,
+                    average=regression.now.average,
+                    earlier_version=regression.earlier.number,
+                    earlier_average=regression.before.average,
+                )
+
+
+def check_after_rating(skill_id: UUID, **signal: Any) -> None:
+    report_regressions([skill_id])
+
+
+def check_lately_rated() -> None:
+    """For a process that died between a rating and its check. What was imported is old news."""
+    rated = Rating.objects.filter(at__gt=timezone.now() - _LATELY).exclude(user_id=NOBODY)
+    report_regressions(set(rated.values_list("skill_id", flat=True).distinct()))
+
+
+@recorded()
+def undo_regression(*, actor: Actor, name: str, version: int, to: int) -> Standing:
+    """Roll back, unless `version`, which the reviewer was shown, is no longer the latest."""
+    if lock_for_reviewer(actor, name).number != version:
+        raise Conflict(
+            f"Version {version} of {name} is no longer the latest, so nothing was rolled back.", "STALE_BASE"
+        )
+    return roll_back(actor=actor, name=name, version=to, reason=f"Version {version} was rated worse.")[0]

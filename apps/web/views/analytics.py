@@ -1,0 +1,82 @@
+from collections.abc import Callable, Iterable, Sequence
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+
+from apps.access.selectors import collection_names
+from apps.accounts.selectors import users
+from apps.core.actor import Actor
+from apps.core.errors import NotFound
+from apps.core.spreadsheets import csv_response
+from apps.feedback.selectors import activity, ratings, uses
+from apps.feedback.selectors.slices import Slice
+from apps.web.figures import chart_of_largest, chart_over_time, chosen_slice, range_choices
+from apps.web.pages import page, wants_fragment
+
+_TOP_SKILLS = 20
+_RECENT = 12
+
+Rows = Iterable[Sequence[object]]
+
+
+@page("GET")
+def analytics(request: HttpRequest, actor: Actor) -> HttpResponse:
+    part = chosen_slice(request)
+    summary, top = uses.summary(actor, part), uses.by_skill(actor, part, _TOP_SKILLS)
+    ids = [skill.id for skill in top]
+    stars, counts = ratings.ratings_of(actor, ids, part), uses.counts_by_skill(actor, part, ids)
+    by_skill = chart_of_largest([(skill.name, skill.uses) for skill in top])
+    context = {
+        "part": part,
+        "summary": summary,
+        "over_time": chart_over_time(uses.timeline(actor, part)),
+        "by_skill": {**by_skill, "more": summary.unique_skills - len(by_skill["rows"])},
+        "by_agent": chart_of_largest(uses.by_agent(actor, part)),
+        "by_collection": chart_of_largest(uses.by_collection(actor, part)),
+        "skills": [(skill, stars.get(skill.id), counts.get(skill.id)) for skill in top],
+        "ratings": ratings.rating_summary(actor, part).stars,
+        "recent": activity.recent_uses(actor, part, _RECENT),
+        "sessions": activity.recent_sessions(actor, part, _RECENT // 2),
+        "tasks": activity.recent_tasks(actor, part, _RECENT // 2),
+        "sees_everyone": actor.administers_site,
+    }
+    if wants_fragment(request):
+        return render(request, "web/insight/figures.html", context)
+    choices = {
+        "agents": {name for name, _ in uses.by_agent(actor, Slice())[:100]} | {part.agent},
+        "collections": {*collection_names(actor).values(), part.collection},
+        "people": users(actor).values_list("username", flat=True) if actor.administers_site else [actor.name],
+    }
+    context |= {name: sorted(filter(None, names), key=str.lower) for name, names in choices.items()}
+    return render(request, "web/insight/analytics.html", context | range_choices(request) | {"tables": list(_TABLES)})
+
+
+def _skill_rows(actor: Actor, part: Slice) -> Rows:
+    counts, stars = uses.counts_by_skill(actor, part), ratings.ratings_of(actor, None, part)
+    for skill in uses.by_skill(actor, part):
+        ends, rated = counts.get(skill.id, uses.Counts()), stars.get(skill.id, ratings.Stars())
+        used = (skill.name, skill.uses, skill.last_at.isoformat(timespec="seconds"))
+        yield *used, ends.completed, ends.failed, ends.abandoned, rated.average, rated.count, rated.self_reported
+
+
+def _rating_rows(actor: Actor, part: Slice) -> Rows:
+    for (name, version), stars in sorted(ratings.ratings_by_name_and_version(actor, part).items()):
+        yield name, version, stars.average, stars.count, stars.self_reported, *stars.distribution.values()
+
+
+_RATED = ("average_rating", "ratings", "self_reported_ratings")
+_TABLES: dict[str, tuple[Sequence[str], Callable[[Actor, Slice], Rows]]] = {
+    "skills": (("skill", "uses", "last_used", "completed", "failed", "abandoned", *_RATED), _skill_rows),
+    "days": (("day", "uses"), uses.timeline),
+    "agents": (("agent", "uses"), uses.by_agent),
+    "collections": (("collection", "uses"), uses.by_collection),
+    "ratings": (("skill", "version", *_RATED, *(f"stars_{stars}" for stars in ratings.STARS)), _rating_rows),
+}
+
+
+@page("GET")
+def analytics_csv(request: HttpRequest, actor: Actor, table: str) -> HttpResponseBase:
+    if table not in _TABLES:
+        raise NotFound(f"There is no such table. There are: {', '.join(_TABLES)}.")
+    header, rows = _TABLES[table]
+    return csv_response(f"skillnote-{table}.csv", header, list(rows(actor, chosen_slice(request))))

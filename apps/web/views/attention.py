@@ -1,0 +1,74 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from apps.access.selectors import get_collection
+from apps.core.actor import Actor
+from apps.core.errors import Unavailable
+from apps.evolution import actions, selectors
+from apps.search import selectors as search
+from apps.web.forms import cleaned
+from apps.web.pages import page, page_of
+
+_SHOWN = 8
+_MOST_SHOWN = 500
+
+
+class RollBackForm(forms.Form):
+    version = forms.IntegerField()
+    to = forms.IntegerField()
+
+
+@page("GET")
+def attention(request: HttpRequest, actor: Actor) -> HttpResponse:
+    try:
+        still_to_compare = search.still_to_compare(actor)
+    except Unavailable as outage:
+        still_to_compare = 0
+        messages.warning(request, f"New skills cannot be checked for overlap. {outage.message}")
+    found: dict[str, Any] = {
+        "regressions": selectors.regressions(actor),
+        "failing": selectors.often_failing(actor),
+        "budgets": selectors.over_budget(actor),
+        "overlaps": list(search.overlaps(actor)),
+        "unused": selectors.installed_but_unused(actor),
+        "misses": search.missed_queries(actor),
+    }
+    sections = {}
+    for name, rows in found.items():
+        shown = rows[: _MOST_SHOWN if request.GET.get("all") == name else _SHOWN]
+        sections[name] = {"name": name, "rows": shown, "count": len(rows), "more": len(rows) - len(shown)}
+    sections["overlaps"]["rows"] = search.pairs_of(actor, sections["overlaps"]["rows"])
+    context = {
+        **sections,
+        "is_all_well": not any(found.values()),
+        "looks_after_any": selectors.looks_after_any(actor),
+        "reviewed": selectors.reviewed_collection_ids(actor),
+        "still_to_compare": still_to_compare,
+    }
+    return render(request, "web/insight/attention.html", context)
+
+
+@page("POST")
+def undo_regression(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    fields = cleaned(RollBackForm(request.POST))
+    standing = actions.undo_regression(actor=actor, name=name, **fields)
+    messages.success(request, f"Rolled back. Version {standing.number} of {name} has the content of {fields['to']}.")
+    return redirect("attention")
+
+
+@page("GET")
+def overlaps(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    collection = get_collection(actor, name)
+    still_to_compare = search.still_to_compare(actor, collection)
+    shown = page_of(request, search.overlaps(actor, collection))
+    context = {
+        "collection": collection,
+        "page": shown,
+        "pairs": search.pairs_of(actor, shown),
+        "still_to_compare": still_to_compare,
+    }
+    return render(request, "web/insight/overlaps.html", context)
