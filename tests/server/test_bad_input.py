@@ -8,8 +8,8 @@ from django.db import transaction
 
 from tests.cast import ok, stored_rows
 from tests.samples import make_zip, skill_md
-from tests.server.routes import RULES
-from tests.server.test_every_route import World
+from tests.server.rules import RULES
+from tests.server.world import World
 
 GOOD = {"name": "fresh", "slug": "fresh", "description": "Use when new.", "collections": ["brand-new"]}
 ODD_VALUES = [None, True, -1, 10**30, 1.5, "", "\x00", "\ud800", "é" * 300, [], [[]], [None], {}, {"a": {"b": 1}}]
