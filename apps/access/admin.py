@@ -89,7 +89,7 @@ class CollectionAdmin(ReadOnlyAdmin):
     search_fields = ("name",)
     ordering = ("name",)
     list_operations = (AddCollection,)
-    row_operations = (EditCollection, SetRole, Consent)
+    row_operations: tuple[type[CollectionOperation], ...] = (EditCollection, SetRole, Consent)
 
     def awaits_consent(self, collection: Collection) -> str:
         return "yes" if needs_consent(collection) else "no"

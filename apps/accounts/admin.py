@@ -187,7 +187,8 @@ class GroupAdmin(ReadOnlyAdmin):
     row_operations = (AddMember, RemoveMember, DeleteGroup)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
-        return super().get_queryset(request).annotate(member_count=Count("members"))
+        groups: QuerySet[Group] = super().get_queryset(request)
+        return groups.annotate(member_count=Count("members"))
 
     @admin.display(description="members", ordering="member_count")
     def size(self, group: Any) -> int:

@@ -81,7 +81,7 @@ def glances(actor: Actor, shown: Sequence[Change]) -> list[Glance]:
     return [glance(change) for change in shown]
 
 
-def _count_by_change(rows: QuerySet[Approval] | QuerySet[ReviewComment]) -> Counter[UUID]:
+def _count_by_change(rows: QuerySet[Any]) -> Counter[UUID]:
     return Counter(dict(rows.values_list("change_id").annotate(Count("pk"))))
 
 

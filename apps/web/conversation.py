@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString, mark_safe
 
+from apps.authoring.checks import JudgedFinding
 from apps.authoring.discussion import quoted_lines, steps
 from apps.authoring.gate import Gate
 from apps.authoring.models import ReviewComment
@@ -19,6 +20,7 @@ from apps.core.models import Event
 from apps.web.diffs.listing import Listing
 from apps.web.diffs.rows import NEW, Note
 from apps.web.markdown import render_markdown
+from skillnote.format.scan import Severity
 
 # An event that is not here, such as that of a comment, is either shown otherwise or of no interest to a reviewer.
 _STEPS = {
@@ -62,15 +64,25 @@ class Conversation:
 
     def notes(self) -> dict[str, list[Note]]:
         notes = defaultdict(list)
-        for judged in self._gate.verdict.findings:
+        for number, judged in enumerate(self._gate.verdict.findings):
             if self._listing.shows(judged.finding.path):
-                html = mark_safe(render_to_string("web/review/finding.html", {"judged": judged}))
+                html = mark_safe(render_to_string("web/review/finding.html", {"judged": judged, "number": number}))
                 notes[judged.finding.path].append(Note(NEW, judged.finding.line, html))
         for comment in self.comments:
             if comment.pk in self._placed:
                 html = comment_html(self._request, self._actor, comment, is_at_its_line=True)
                 notes[comment.path].append(Note(comment.side, comment.line, html))
         return notes
+
+    def findings(self) -> list[tuple[JudgedFinding, str | None]]:
+        """The gravest first, each with a link to its line if its file is in the diff."""
+        linked = []
+        for number, judged in enumerate(self._gate.verdict.findings):
+            path, line = judged.finding.path, judged.finding.line
+            linked.append(
+                (judged, f"#finding-{number}" if self._listing.shows(path) else self._listing.link(path, line))
+            )
+        return sorted(linked, key=lambda pair: (not pair[0].blocks, list(Severity).index(pair[0].finding.severity)))
 
     def entries(self) -> list[Entry]:
         elsewhere = [comment for comment in self.comments if comment.pk not in self._placed]

@@ -9,7 +9,6 @@ from django.urls import reverse
 
 from apps.access.models import Role
 from apps.access.selectors import collection_names
-from apps.authoring.checks import JudgedFinding
 from apps.authoring.discussion import diff_since
 from apps.authoring.gate import Gate
 from apps.authoring.models import Change
@@ -24,7 +23,6 @@ from apps.web.markdown import render_markdown
 from apps.web.pages import page
 from skillnote.format.document import split_document
 from skillnote.format.paths import SKILL_MD
-from skillnote.format.scan import Severity
 
 
 @page("GET")
@@ -58,7 +56,7 @@ def change_page(request: HttpRequest, actor: Actor, gate: Gate, refusal: Refusal
         "comment_count": len(conversation.comments),
         "rights": new_rights(diffs),
         "executables": [(diff.path, listing.link(diff.path)) for diff in diffs if diff.becomes_executable],
-        "findings": _findings(gate, listing),
+        "findings": conversation.findings(),
         "refusal": refusal,
         **_standing_of(actor, gate),
         **_file_addresses(actor, gate),
@@ -90,14 +88,6 @@ def _why_not_approvable(actor: Actor, gate: Gate) -> str:
         shorter = {"CHANGE_BLOCKED": "The change is blocked.", "ROLE_REQUIRED": "It waits for a reviewer."}
         return shorter.get(refusal.code, refusal.message)
     return ""
-
-
-def _findings(gate: Gate, listing: Listing) -> list[tuple[JudgedFinding, str | None]]:
-    """The gravest first, each with a link to its line."""
-    ranked = sorted(
-        gate.verdict.findings, key=lambda judged: (not judged.blocks, list(Severity).index(judged.finding.severity))
-    )
-    return [(judged, listing.link(judged.finding.path, judged.finding.line)) for judged in ranked]
 
 
 def _file_addresses(actor: Actor, gate: Gate) -> dict[str, str]:
