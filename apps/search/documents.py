@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
@@ -13,6 +13,7 @@ from apps.search.words import STEMS, WORDS, spaced
 
 # Raise it when a field or the making of terms changes, and every host rebuilds its index.
 FORMAT = 1
+WRITER_BYTES = 32_000_000
 
 # Each of the first four holds the one before it, so a term counts for more the earlier a skill says it.
 # BM25 gives little for a term past its first few times; `topics` holds each a quarter as often, and so goes on giving.
@@ -125,3 +126,13 @@ class Shelf:
     def starting_with(self, field: str, prefix: str, limit: int) -> list[tuple[str, int]]:
         """Terms, each with the number of skills that hold it, the commonest first."""
         return self.searcher.terms_with_prefix(field, prefix, self._filter or Query.all_query(), limit)
+
+
+def shelf_in_memory(skills: Mapping[UUID, SkillText]) -> Shelf:
+    """For measuring the ranking away from a site."""
+    index = open_index()
+    with index.writer(WRITER_BYTES, num_threads=1) as writer:
+        for skill_id, skill in skills.items():
+            writer.add_document(document(skill_id, "", [], skill))
+    index.reload()
+    return Shelf(index.searcher())

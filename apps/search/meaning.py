@@ -2,10 +2,8 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from heapq import nlargest
 from threading import Lock, Thread
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -17,7 +15,6 @@ from apps.core.actor import OPERATOR
 from apps.core.selectors import Position, position
 from apps.publishing.models import Link, Withdrawal
 from apps.publishing.selectors import deliverable
-from apps.search.documents import Match
 from apps.search.models import Embedding
 from apps.search.store import texts_of
 
@@ -26,25 +23,12 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-CANDIDATES = 50  # Of those found by words, at least this many should be given to `fuse`.
-_WEIGHT = 1.25  # Of the cosine, beside a score by words that is 1 for the best match.
-_CLOSE_ENOUGH = 0.35  # For a skill that shares no word with the query. Nonsense comes within about 0.25 of something.
 _RETRY_SECONDS = 600
 _BATCH = 50
 
 _encoder: "Encoder | None" = None
 _next_attempt = 0.0
 _loading = Lock()
-
-
-def fuse(by_words: Sequence[Match], cosines: Mapping[tuple[UUID, str], float], limit: int) -> list[Match]:
-    """`cosines` is by skill and digest. A skill that has none yet is given that of the average match."""
-    scores = {(match.skill_id, match.digest): match.score / by_words[0].score for match in by_words}
-    known = [cosines[key] for key in scores if key in cosines]
-    usual = sum(known) / len(known) if known else 0
-    close = (key for key, cosine in cosines.items() if cosine >= _CLOSE_ENOUGH)
-    fused = (Match(*key, scores.get(key, 0) + _WEIGHT * cosines.get(key, usual)) for key in {*scores, *close})
-    return nlargest(limit, fused, key=lambda match: (match.score, match.digest))
 
 
 def cosines_with(query: str, collection_ids: frozenset[int]) -> dict[tuple[UUID, str], float]:

@@ -1,10 +1,12 @@
 """From what was typed to a query. Only the caller's shelf has a say in how a word is completed or corrected."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from heapq import nlargest
 from string import ascii_lowercase
+from uuid import UUID
 
 from tantivy import Query
 
@@ -22,6 +24,10 @@ _WEIGHTS = {"text": 1, "opening": 0.25, "summary": 0.25, "topics": 0.25}
 _WEIGHTS_FOR_FEW_WORDS = {**_WEIGHTS, "summary": 0.5, "name": 0.75}
 _GUESS = 0.6  # What a completed or corrected word is worth, beside one that was typed.
 _IS_THE_NAME, _STARTS_THE_NAME, _WITHIN_THE_NAME = 1000, 4, 4
+
+CANDIDATES = 50  # Of those found by words, at least this many should be given to `fuse`.
+_MEANING = 1.25  # Of the cosine, beside a score by words that is 1 for the best match.
+_CLOSE_ENOUGH = 0.35  # For a skill that shares no word with the query. Nonsense comes within about 0.25 of something.
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,16 @@ def rank(shelf: Shelf, typed: str, limit: int) -> Ranked:
         frozenset(stem for stems in readings.values() for stem in stems),
         any(len(word) > 3 for word in topical),
     )
+
+
+def fuse(by_words: Sequence[Match], cosines: Mapping[tuple[UUID, str], float], limit: int) -> list[Match]:
+    """`cosines` is by skill and digest. A skill that has none yet is given that of the average match."""
+    scores = {(match.skill_id, match.digest): match.score / by_words[0].score for match in by_words}
+    known = [cosines[key] for key in scores if key in cosines]
+    usual = sum(known) / len(known) if known else 0
+    close = (key for key, cosine in cosines.items() if cosine >= _CLOSE_ENOUGH)
+    fused = (Match(*key, scores.get(key, 0) + _MEANING * cosines.get(key, usual)) for key in {*scores, *close})
+    return nlargest(limit, fused, key=lambda match: (match.score, match.digest))
 
 
 def _clauses(stems: dict[str, float], weights: dict[str, float]) -> list[Query]:

@@ -30,7 +30,7 @@ from apps.core.models import Event
 from apps.core.selectors import Position, position
 from apps.publishing.models import Link, Publication
 from apps.publishing.selectors import deliverable
-from apps.search.documents import FORMAT, SkillText, document, open_index
+from apps.search.documents import FORMAT, WRITER_BYTES, SkillText, document, open_index
 from apps.versioning.revisions import bodies_of
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,6 @@ Result = TypeVar("Result")
 _PURGE = "file.purged"
 _CHANGES_TO_WHAT_IS_LIVE = r"^(skill|revision)\."
 _BATCH = 200
-_WRITER_BYTES = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ def _rebuild(now: Position) -> _State:
 
 
 def _write(index: Index, removed: Iterable[UUID], added: Iterable[Document]) -> None:
-    writer = index.writer(_WRITER_BYTES, num_threads=1)
+    writer = index.writer(WRITER_BYTES, num_threads=1)
     try:
         for skill_id in removed:
             writer.delete_documents_by_term("id", skill_id.hex)

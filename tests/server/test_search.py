@@ -17,7 +17,7 @@ from apps.authoring.actions import purge_file
 from apps.core.buffers import save_buffers
 from apps.core.models import Ledger, new_epoch
 from apps.search import store, tasks
-from apps.search.documents import Shelf, SkillText, document, open_index
+from apps.search.documents import SkillText, open_index, shelf_in_memory
 from apps.search.ranking import rank
 from apps.search.snippets import LENGTH, snippet_of
 from tests.cast import ok, proposed
@@ -162,13 +162,8 @@ def test_a_purge_reaches_the_disk(team, host, django_capture_on_commit_callbacks
 
 
 @cache
-def shelf_in_memory():
-    index = open_index()
-    with index.writer(15_000_000, 1) as writer:
-        for name, (description, body) in SKILLS.items():
-            writer.add_document(document(uuid4(), "", [1], SkillText(name, description, body)))
-    index.reload()
-    return Shelf(index.searcher(), [1])
+def small_shelf():
+    return shelf_in_memory({uuid4(): SkillText(name, *text) for name, text in SKILLS.items()})
 
 
 PIECES = st.sampled_from(
@@ -181,7 +176,7 @@ PIECES = st.sampled_from(
 @example("a" * 64)
 @example("walrus " * 5000)
 def test_any_text_is_a_query_and_has_a_snippet(text):
-    ranked = rank(shelf_in_memory(), text, 5)
+    ranked = rank(small_shelf(), text, 5)
     snippet = snippet_of(f"{'filler ' * 40}{text} {'filler ' * 40}", ranked.stems)
     assert len(snippet.text) <= LENGTH + 2
     assert "".join(piece for piece, _ in snippet.parts) == snippet.text

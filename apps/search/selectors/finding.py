@@ -18,7 +18,7 @@ from apps.search import meaning
 from apps.search.actions import note_missed_query
 from apps.search.documents import Match, Shelf
 from apps.search.models import MissedQuery
-from apps.search.ranking import rank
+from apps.search.ranking import CANDIDATES, fuse, rank
 from apps.search.snippets import Snippet, snippet_of
 from apps.search.store import with_searcher
 from apps.versioning.revisions import bodies_of
@@ -60,11 +60,11 @@ def rank_skills(actor: Actor, query: str, limit: int, selection: Selection | Non
     collection_ids, limit = searched_collections(actor, selection), min(limit, MOST_HITS)
     if not query.strip() or limit < 1 or not collection_ids:
         return Ranking([], frozenset())
-    wanted = max(limit, meaning.CANDIDATES) if settings.EMBEDDING_MODEL else limit
+    wanted = max(limit, CANDIDATES) if settings.EMBEDDING_MODEL else limit
     ranked = with_searcher(lambda searcher: rank(Shelf(searcher, collection_ids), query, wanted))
     matches = ranked.matches
     if settings.EMBEDDING_MODEL and ranked.has_meaning:
-        matches = meaning.fuse(matches, meaning.cosines_with(query, collection_ids), limit)
+        matches = fuse(matches, meaning.cosines_with(query, collection_ids), limit)
     publications = still_deliverable(actor, matches[:limit], selection)
     if not publications:
         note_missed_query(actor=actor, query=query, collection_ids=collection_ids)

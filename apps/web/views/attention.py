@@ -9,6 +9,7 @@ from apps.access.selectors import get_collection
 from apps.core.actor import Actor
 from apps.core.errors import Unavailable
 from apps.evolution import actions, selectors
+from apps.imports.selectors import behind_upstream
 from apps.search import selectors as search
 from apps.web.forms import cleaned
 from apps.web.pages import page, page_of
@@ -32,6 +33,7 @@ def attention(request: HttpRequest, actor: Actor) -> HttpResponse:
     found: dict[str, Any] = {
         "regressions": selectors.regressions(actor),
         "failing": selectors.often_failing(actor),
+        "behind": list(behind_upstream(actor)),
         "budgets": selectors.over_budget(actor),
         "overlaps": list(search.overlaps(actor)),
         "unused": selectors.installed_but_unused(actor),
