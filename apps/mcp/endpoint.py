@@ -1,8 +1,5 @@
 """`/mcp`. Every request stands alone, so any worker can answer it."""
 
-import importlib
-from functools import cache
-from types import ModuleType
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -11,9 +8,10 @@ from django.http.request import split_domain_port, validate_host
 from starlette.types import Receive, Scope, Send
 
 from apps.api.addresses import site_address
-from apps.api.bare.callers import Caller, authenticate, checked_request, failure_response
+from apps.api.bare.callers import authenticate, checked_request, failure_response
 from apps.api.bare.threads import in_thread
 from apps.core.errors import Forbidden, Unauthenticated
+from apps.mcp import transport
 from apps.oauth.terms import SCOPES
 
 
@@ -21,24 +19,12 @@ async def serve_mcp(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         request = checked_request(scope)
         _check_origin(request)
-        caller = await in_thread(lambda: _admit(request))
+        caller = await in_thread(lambda: authenticate(request))
     except Unauthenticated as refusal:
         return await failure_response(refusal, {"WWW-Authenticate": _challenge(request, refusal)})(scope, receive, send)
     except Exception as error:  # noqa: BLE001
         return await failure_response(error)(scope, receive, send)
-    await _transport().serve(caller, scope, receive, send)
-
-
-def _admit(request: HttpRequest) -> Caller:
-    caller = authenticate(request)
-    _transport()  # Here, so that the import does not stop the event loop.
-    return caller
-
-
-@cache
-def _transport() -> ModuleType:
-    """The SDK takes a second to import, which a site that never uses MCP should not pay at every start."""
-    return importlib.import_module("apps.mcp.transport")
+    await transport.serve(caller, scope, receive, send)
 
 
 def _check_origin(request: HttpRequest) -> None:

@@ -30,6 +30,8 @@ from tests.system.tools import client_environment
 
 PATIENCE = 120
 TWO_WORKERS = ["--workers", "2"]
+# Or on a slow machine its first turn would start without the server's tools.
+CLAUDE_WAITS = dict.fromkeys(("CLAUDE_CODE_MCP_STARTUP_WAIT_MS", "MCP_CONNECT_TIMEOUT_MS"), str(PATIENCE * 1000))
 
 # The others need the suite's own tools, prompts and resources, or a capability that this server does not declare.
 SCENARIOS = [
@@ -160,20 +162,6 @@ def test_conformance_scenarios_that_apply(registry, tmp_path):
         assert re.search(r"Passed: ([1-9]\d*)/\1, 0 failed", report), report
 
 
-def run(machine, *command, **environment):
-    ran = subprocess.run(
-        command,
-        env=client_environment(machine.home, **environment),
-        cwd=machine.project,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-    )
-    assert ran.returncode == 0, ran.stdout + ran.stderr
-    return ran.stdout
-
-
 def log_in(machine, *command):
     """Run a client's login on a terminal, open the address that it prints, and consent."""
     ours, theirs = pty.openpty()
@@ -205,7 +193,7 @@ def test_claude_code_connects_with_a_token_or_signs_in_and_loads_a_skill(registr
     log_in(machine, "claude", "mcp", "login", "skillnote")
     with model_that_loads("picnic") as (model, requests):
         prompt = ("claude", "-p", "Plan a picnic.", "--allowedTools", "mcp__skillnote")
-        run(machine, *prompt, ANTHROPIC_BASE_URL=model, ANTHROPIC_API_KEY="dummy")
+        machine.run(*prompt, ANTHROPIC_BASE_URL=model, ANTHROPIC_API_KEY="dummy", **CLAUDE_WAITS)
     assert "mcp__skillnote__picnic" in json.dumps(requests[-1])
     assert "Bring the BLUE blanket." in json.dumps(requests[-1]["messages"])
     machine.run("claude", "mcp", "logout", "skillnote")
@@ -227,7 +215,7 @@ def test_codex_connects_with_a_token_or_signs_in_and_loads_a_skill(registry, tmp
 
         def loads(**environment):
             requests.clear()
-            run(machine, "codex", "exec", "Plan a picnic.", KEY="dummy", **environment)
+            machine.run("codex", "exec", "Plan a picnic.", KEY="dummy", **environment)
             return json.dumps(requests[-1]["input"][-1])
 
         add = ("codex", "mcp", "add", "skillnote", "--url", address)
