@@ -19,7 +19,7 @@ _TERMS_ASKED = 24
 _CANDIDATES = 12
 _SHARE_OF_BEST = 0.2  # A candidate that scores less than this share of the best one is not measured.
 _MOST_CHARACTERS = 60_000
-_FEWEST_TERMS_OF_CONTENT, _FEWEST_TERMS_OF_DESCRIPTION = 3, 1.5  # Counted in those that weigh as much as the heaviest.
+_FEWEST_TERMS = 3  # Two texts with fewer in common, such as placeholders, say too little to be alike.
 # In a library of a few skills, whatever two of them share would count as common. So it is taken to have this many.
 _FEWEST_SKILLS = 100
 _STRESS_ON_RARITY = 1.5  # Above 1, so that a template which many skills follow counts for less than their subjects.
@@ -91,14 +91,9 @@ class Comparer:
 
 
 def likeness(first: Profile, second: Profile) -> Likeness:
-    return Likeness(
-        _cosine(first.content, second.content, _FEWEST_TERMS_OF_CONTENT),
-        _cosine(first.description, second.description, _FEWEST_TERMS_OF_DESCRIPTION),
-    )
+    return Likeness(_cosine(first.content, second.content), _cosine(first.description, second.description))
 
 
-def _cosine(first: Vector, second: Vector, fewest_terms: float) -> float:
-    """0 if it rests on too few terms, as it does between two placeholders whose names share a word."""
-    shares = [first[stem] * second[stem] for stem in first.keys() & second.keys()]
-    cosine = sum(shares)
-    return min(cosine, 1) if shares and cosine >= fewest_terms * max(shares) else 0
+def _cosine(first: Vector, second: Vector) -> float:
+    shared = first.keys() & second.keys()
+    return min(sum(first[stem] * second[stem] for stem in shared), 1) if len(shared) >= _FEWEST_TERMS else 0
