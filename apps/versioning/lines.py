@@ -1,7 +1,11 @@
 """Files as lines, and what differs between two lists of them."""
 
 import re
+from bisect import bisect_left
+from collections import Counter
 from difflib import SequenceMatcher
+from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from skillnote.format.limits import MIB
@@ -10,6 +14,7 @@ from skillnote.format.tree import File
 MOST_TEXT_BYTES = 2 * MIB
 # difflib takes time in proportion to the product of the two lengths; past this, all is one edit.
 _MOST_LINE_PAIRS = 50_000_000
+_MOST_UNCUT_PAIRS = 250_000
 
 
 class Span(NamedTuple):
@@ -38,11 +43,39 @@ def text_of(file: File) -> str | None:
 
 
 def changed_spans(old: list[str], new: list[str]) -> list[Span]:
+    """A long text is first cut at the lines that both sides have just once, which leaves difflib short stretches."""
+    anchors = _anchors(old, new) if len(old) * len(new) > _MOST_UNCUT_PAIRS else []
+    spans: list[Span] = []
+    for (start, new_start), (end, new_end) in pairwise([(-1, -1), *anchors, (len(old), len(new))]):
+        spans += _spans_between(old[start + 1 : end], new[new_start + 1 : new_end], start + 1, new_start + 1)
+    return spans
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """The places of the most such lines that are in the same order on both sides, as in a patience diff."""
+    in_old, in_new = Counter(old), Counter(new)
+    places = {line: place for place, line in enumerate(new) if in_old[line] == in_new[line] == 1}
+    piles: list[tuple[int, int]] = []
+    previous: dict[tuple[int, int], tuple[int, int] | None] = {}
+    for pair in ((place, places[line]) for place, line in enumerate(old) if line in places):
+        pile = bisect_left(piles, pair[1], key=itemgetter(1))
+        previous[pair] = piles[pile - 1] if pile else None
+        piles[pile : pile + 1] = [pair]
+    chain = piles[-1:]
+    while chain and (earlier := previous[chain[-1]]):
+        chain.append(earlier)
+    return chain[::-1]
+
+
+def _spans_between(old: list[str], new: list[str], start: int, new_start: int) -> list[Span]:
+    if old == new:
+        return []
     shortest = min(len(old), len(new))
     head = next((n for n in range(shortest) if old[n] != new[n]), shortest)
     tail = next((n for n in range(shortest - head) if old[-1 - n] != new[-1 - n]), shortest - head)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    start, new_start = start + head, new_start + head
     if len(old) * len(new) > _MOST_LINE_PAIRS:
-        return [Span(head, head + len(old), head, head + len(new))]
+        return [Span(start, start + len(old), new_start, new_start + len(new))]
     opcodes = SequenceMatcher(None, old, new).get_opcodes()
-    return [Span(*(head + place for place in places)) for tag, *places in opcodes if tag != "equal"]
+    return [Span(start + a, start + b, new_start + c, new_start + d) for tag, a, b, c, d in opcodes if tag != "equal"]
