@@ -203,6 +203,25 @@ def test_release_that_does_not_go_live_says_so(team):
     assert ("is released to those who pin it" in approved.text, team.reader.synced()) == (True, {"notes": 1})
 
 
+def test_change_that_repeats_a_live_skill_names_it(team):
+    body = "Water the ferns on Monday, turn each pot, and wipe the leaves with a damp cloth before noon.\n"
+    team.publish("ferns", body)
+    page = team.reviewer.browser.get(address_of(proposed(team.editor.create("plants", body))))
+    assert "ferns says much the same" in words_of(page)
+
+
+def test_purge_by_api_is_previewed_first(team):
+    change = proposed(team.editor.create(files={"key.txt": {"content": "hunter2"}}))
+    _, key = ok(team.editor.get(f"/v1/changes/{change['id']}/diff"))
+    address = f"/v1/purge/{key['sha256']}"
+    reach = ok(team.admin.get(address))
+    assert (reach["paths"], reach["skills"], reach["live_skills"]) == (["key.txt"], ["notes"], [])
+    assert "hunter2" in team.reviewer.browser.get(address_of(change)).text
+    assert ok(team.admin.post(address, {"reason": "A leak."})) == reach
+    assert "hunter2" not in team.reviewer.browser.get(address_of(change)).text
+    assert refusal(team.admin.get(address)) == (409, "FILE_PURGED")
+
+
 def test_users_text_stays_text(team):
     files = {"page.html": {"content": PAYLOAD}, "a'&b.svg": {"content": f"<svg>{PAYLOAD}</svg>"}}
     rights = f"allowed-tools: '{PAYLOAD}'\n"
