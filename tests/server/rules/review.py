@@ -13,7 +13,7 @@ def prepare(world):
     comment = ok(author.post(f"/v1/changes/{world.change['id']}/comments", {"body": "Fine."}), 201)
     Change.objects.filter(pk=world.values["blocked"]).update(conflicts=["SKILL.md"])
     skill_md = content_of(author.get("/v1/skills/notes/files/SKILL.md"))
-    return {"review_comment": comment["id"], "sha256": hashlib.sha256(skill_md).hexdigest()}
+    return {"comment_id": comment["id"], "sha256": hashlib.sha256(skill_md).hexdigest()}
 
 
 RULES = {
@@ -35,7 +35,7 @@ RULES = {
     "POST v1/changes/<uuid:id>/request-changes": on(REVIEWERS, "review", 201, SAID),
     "GET v1/changes/<uuid:id>/comments": on(EDITORS, "review"),
     "POST v1/changes/<uuid:id>/comments": on(EDITORS, "review", 201, SAID),
-    "DELETE v1/changes/<uuid:id>/comments/<uuid:comment_id>": on(ADMINS, "review", 204, comment_id="{review_comment}"),
+    "DELETE v1/changes/<uuid:id>/comments/<uuid:comment_id>": on(ADMINS, "review", 204),
     "GET v1/purge/<sha256>": on(ADMINS, "admin"),
     "POST v1/purge/<sha256>": on(ADMINS, "admin", body=WHY),
     "GET review/": page(EVERYONE),
@@ -44,7 +44,7 @@ RULES = {
     "GET review/<uuid:change_id>/preview/": page(EDITORS),
     "POST review/<uuid:change_id>/request-changes/": page(REVIEWERS, 302, SAID),
     "POST review/<uuid:change_id>/comments/": page(EDITORS, 302, SAID),
-    "POST review/<uuid:change_id>/comments/<uuid:comment_id>/delete/": page(ADMINS, 302, comment_id="{review_comment}"),
+    "POST review/<uuid:change_id>/comments/<uuid:comment_id>/delete/": page(ADMINS, 302),
     "POST review/<uuid:change_id>/rescan/": page(EDITORS, 302),
     "POST review/<uuid:change_id>/accept/": page(EDITORS, 302, {"path": "SKILL.md", **BLOCKED}, change_id="{blocked}"),
     "GET review/<uuid:change_id>/": page(EDITORS),
