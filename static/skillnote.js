@@ -86,6 +86,9 @@
   // From the cookie, since signing in again in another tab replaces the token that a page was given.
   const csrfToken = () => document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
   document.addEventListener("htmx:configRequest", ({ detail }) => (detail.headers["X-CSRFToken"] = csrfToken()));
+  document.addEventListener("formdata", ({ formData }) => {
+    if (formData.has("csrfmiddlewaretoken") && csrfToken()) formData.set("csrfmiddlewaretoken", csrfToken());
+  }, true);
 
   // htmx leaves the page as it is when a request fails, and old results would pass for an answer.
   const showFailure = (failed) => () => document.getElementById("request-failed")?.toggleAttribute("hidden", !failed);

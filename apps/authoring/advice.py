@@ -34,7 +34,8 @@ class Remark:
 @dataclass(frozen=True)
 class Advice:
     remarks: list[Remark]
-    unscanned: int = 0
+    unscanned: int
+    content: SkillContent | None = None  # If the files make a valid skill.
 
     @property
     def blocks(self) -> bool:
@@ -57,7 +58,7 @@ def advice_on(ground: Ground, files: Sequence[File], in_hand: Collection[str]) -
     if holder_of(content.name) not in (None, ground.standing.skill if ground.standing else None):
         taken = Remark(ERROR, SKILL_MD, content.frontmatter.line_of("name"), f"the name {content.name} is taken")
         advice.remarks.insert(0, taken)
-    return advice
+    return replace(advice, content=content)
 
 
 def _remarks_on(ground: Ground, content: SkillContent, in_hand: Collection[str]) -> Advice:

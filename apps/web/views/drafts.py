@@ -150,8 +150,11 @@ def save(request: HttpRequest, actor: Actor, work: _Work) -> dict[str, Any]:
 @_for_script
 def check(request: HttpRequest, actor: Actor, work: _Work) -> dict[str, Any]:
     advice = advice_on(work.ground, work.files, {work.path, *work.overlay})
+    subject = {"content": advice.content, "skill": work.ground.standing.skill if work.ground.standing else None}
     return {
-        **asdict(advice),
+        "remarks": [asdict(remark) for remark in advice.remarks],
+        "unscanned": advice.unscanned,
+        "overlap": render_to_string("web/editor/overlap.html", subject, request).strip(),
         "tokens": estimate_tokens(work.open_text),
         "publishes": not advice.blocks and goes_live_unreviewed(actor, work.ground, work.home_name),
         "news": work.ground.news,

@@ -54,9 +54,10 @@ export class Advice {
     const answer = await post(this.urls.check, { ...this.work(), path: this.desk.path }).catch(() => null);
     this.isStale = !answer;
     if (!answer) return byId("findings-title").replaceChildren(icon("cloud-off"), "Your latest edits could not be checked");
-    const { remarks, unscanned, publishes, news, tokens } = answer;
+    const { remarks, unscanned, publishes, news, tokens, overlap } = answer;
     this.remarks = remarks;
     byId("send").textContent = publishes ? "Publish" : "Propose";
+    if (overlap !== this.overlap) byId("overlap").innerHTML = this.overlap = overlap;
     byId("news").hidden = !news;
     byId("news-text").textContent = news;
     byId("token-count").textContent = `≈ ${tokens.toLocaleString("en")} tokens`;

@@ -38,6 +38,7 @@ export function stateFor(path, text, ...extensions) {
       cm.EditorView.cspNonce.of(document.getElementById("editor-script").nonce),
       cm.EditorView.contentAttributes.of({ "aria-label": `Text of ${path}`, tabindex: "0" }),
       cm.EditorView.lineWrapping,
+      cm.indentUnit.of(/^\t/m.test(text) ? "\t" : "  "),
       cm.lintGutter(),
       cm.lineNumbers(),
       cm.highlightActiveLineGutter(),

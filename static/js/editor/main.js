@@ -30,7 +30,7 @@ const workspace = new Workspace(state, place.dataset.file);
 const desk = new Desk(workspace, { onEdit: changed, onOpen: opened, forSkillMd: adoptsPastedFrontmatter(isTemplate) });
 const list = new FileList(workspace, desk, changed);
 const fields = new Fields(() => desk.stateOf(SKILL_MD).doc, (transaction) => desk.edit(SKILL_MD, transaction), isTemplate);
-const autosave = new Autosave(state, workspace, () => ({ note: byId("note").value, collection: home?.value ?? "" }), advise);
+const autosave = new Autosave(state, workspace, () => ({ note: byId("note").value, collection: home?.value ?? "" }), uploaded);
 const advice = new Advice(desk, place.dataset, () => autosave.work());
 const listSoon = debounced(150, () => list.show());
 
@@ -45,6 +45,11 @@ function opened() {
   list.show();
   if (desk.path === SKILL_MD) fields.show();
   advice.mark();
+  advise();
+}
+
+function uploaded() {
+  desk.layOut();
   advise();
 }
 
