@@ -1,7 +1,15 @@
 /* global Chart */
 // Draws each <canvas data-chart="ID"> from the JSON in the element with that id.
 
-const LONGEST_LABEL = 22;
+/** Chart.js gives an axis half of the width at most, and cuts off the start of a label that needs more. */
+function fitted(label, { ctx, width }) {
+  ctx.font = `${Chart.defaults.font.size}px ${Chart.defaults.font.family}`;
+  const fits = (text) => ctx.measureText(text).width <= width / 2 - 20;
+  if (fits(label)) return label;
+  const letters = [...label];
+  while (letters.length && !fits(`${letters.join("")}…`)) letters.pop();
+  return `${letters.join("")}…`;
+}
 
 /** A CSS colour as the canvas takes it, since that knows neither var() nor light-dark(). */
 function resolved(canvas, variable) {
@@ -48,8 +56,9 @@ function draw(canvas) {
   );
   const labels = rows.map(([label]) => label);
   const isDays = kind === "days";
-  const shortened = (label) => (label.length > LONGEST_LABEL ? `${label.slice(0, LONGEST_LABEL - 1)}…` : label);
-  const tick = (index) => (isDays ? dayName(labels[index], rows.length > 366 && { year: "numeric" }) : shortened(labels[index]));
+  function tick(index) {
+    return isDays ? dayName(labels[index], rows.length > 366 && { year: "numeric" }) : fitted(labels[index], this.chart);
+  }
   const names = { grid: { display: false }, border: { color: rule }, ticks: { color: text, callback: tick, maxRotation: 0, autoSkipPadding: isDays ? 24 : 0 } };
   const counts = { beginAtZero: true, grid: { color: rule }, border: { display: false }, ticks: { color: text, precision: 0, maxTicksLimit: 5, maxRotation: 0 } };
   const title = ([{ dataIndex }]) => (isDays ? dayName(labels[dataIndex], { year: "numeric" }) : labels[dataIndex]);

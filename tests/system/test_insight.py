@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import time
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 
@@ -14,15 +13,7 @@ from bench.harness import running_site
 from tests.samples import write_tree
 from tests.small_library import REWORDED, SKILLS, files_of
 from tests.system.browser import assert_accessible
-
-expect.set_options(timeout=60_000)
-
-
-def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.5)
+from tests.system.test_serve import eventually
 
 
 def stocked(site, folder):
@@ -62,10 +53,10 @@ def test_an_owner_sees_a_skill_get_worse_and_rolls_it_back(shared_site, new_page
     total = page.locator("#total-uses")
     expect(total).to_have_text("20")
     drawn = "() => Object.values(Chart.instances).map((chart) => chart.data.datasets[0].data.reduce((a, b) => a + b))"
-    until(lambda: page.evaluate(drawn) == [20] * 4)
+    eventually(lambda: page.evaluate(drawn) == [20] * 4)
     assert_accessible(page)
     site.call(token, "POST", "/v1/hooks/skill-used", {"skill_slug": "release-notes"})
-    until(lambda: page.evaluate(drawn) == [21] * 4)
+    eventually(lambda: page.evaluate(drawn) == [21] * 4)
     page.locator("select[name=agent]").select_option("codex")
     expect(total).to_have_text("10")
     page.get_by_role("link", name="7 days").click()
@@ -93,7 +84,7 @@ def test_an_owner_sees_a_skill_get_worse_and_rolls_it_back(shared_site, new_page
     def is_notified():
         return any("regress" in notice["kind"] for notice in site.call(token, "GET", "/v1/notifications")[1])
 
-    until(is_notified)
+    eventually(is_notified)
     page.goto(f"{site.url}/attention/")
     assert_accessible(page)
     page.on("dialog", lambda dialog: dialog.accept())
@@ -124,7 +115,7 @@ def test_workers_agree_and_a_killed_server_loses_no_report(tmp_path, command):
         for number in range(20):
             site.call(token, "POST", "/v1/hooks/skill-used", {"skill_slug": "release-notes", "id": str(number)})
         for pid in [site.process.pid, *processes]:
-            os.killpg(pid, signal.SIGKILL) if os.getpgid(pid) == pid else os.kill(pid, signal.SIGKILL)
+            os.killpg(pid, signal.SIGKILL)
     with running_site(tmp_path / "site", command) as site:
         site.call(token, "POST", "/v1/hooks/skill-used", {"skill_slug": "release-notes", "id": "19"})
         assert site.call(token, "GET", "/v1/analytics/summary")[1]["total_calls"] == 20
@@ -135,9 +126,10 @@ def test_workers_agree_and_a_killed_server_loses_no_report(tmp_path, command):
 def test_the_extra_finds_a_skill_that_shares_no_word_with_the_task(tmp_path, command):
     with running_site(tmp_path / "site", command, {"SKILLNOTE_EMBEDDINGS": ""}) as site:
         token = stocked(site, tmp_path / "skills")
-        until(
+        eventually(
             lambda: (
-                found(site, token, "k8s+container+orchestration")[:1] == ["kubernetes-rollout"] or "alone" in site.log
+                found(site, token, "k8s+container+orchestration")[:1] == ["kubernetes-rollout"] or "alone" in site.log,
+                180,
             )
         )
         assert "ranks by words alone" not in site.log

@@ -100,6 +100,13 @@ def ratings_by_name(actor: Actor, part: Slice) -> dict[str, Stars]:
     return _stars_by(_totals(actor, part), "skill__name")
 
 
+def most_rated(actor: Actor, part: Slice, limit: int) -> list[tuple[str, Stars]]:
+    rows = _totals(actor, part)
+    top = rows.values_list("skill_id").annotate(count=Sum("ratings")).order_by("-count", "skill_id")[:limit]
+    by_name = _stars_by(rows.filter(skill_id__in=[pk for pk, _ in top]), "skill__name")
+    return sorted(by_name.items(), key=lambda entry: (-entry[1].count, entry[0]))
+
+
 def ratings_by_name_and_version(actor: Actor, part: Slice) -> dict[tuple[str, int], Stars]:
     return _stars_by(_totals(actor, part), "skill__name", "version")
 

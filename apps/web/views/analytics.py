@@ -35,6 +35,7 @@ def analytics(request: HttpRequest, actor: Actor) -> HttpResponse:
         "by_collection": chart_of_largest(uses.by_collection(actor, part)),
         "skills": [(skill, stars.get(skill.id), counts.get(skill.id)) for skill in top],
         "ratings": ratings.rating_summary(actor, part).stars,
+        "most_rated": ratings.most_rated(actor, part, _RECENT // 2),
         "recent": activity.recent_uses(actor, part, _RECENT),
         "sessions": activity.recent_sessions(actor, part, _RECENT // 2),
         "tasks": activity.recent_tasks(actor, part, _RECENT // 2),

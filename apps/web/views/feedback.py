@@ -4,6 +4,7 @@ from uuid import UUID
 
 from django import forms
 from django.contrib import messages
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -42,6 +43,10 @@ def _tab(request: HttpRequest, actor: Actor, standing: Standing, unsent: str = "
     chosen, ever = chosen_slice(request), Slice(skill=standing.skill.pk)
     days = uses.timeline(actor, Slice(first=chosen.first, last=chosen.last, skill=standing.skill.pk))
     went_live = dict(history(actor, standing).values_list("number", "created_at"))
+    if chosen.first is None and went_live:  # All time goes back to the first version, and not only to the first use.
+        first = min(days[0][0], min(went_live.values()).date())
+        days = uses.timeline(actor, Slice(first=first, last=chosen.last, skill=standing.skill.pk))
+    rated = Paginator(ratings.raw_ratings(actor, ever), _SHOWN_RATINGS).get_page(request.GET.get("ratings"))
     counts, stars = uses.counts_by_version(actor, ever), ratings.ratings_by_version(actor, ever)
     numbers = sorted({*counts, *stars, *([standing.number] if standing.number else [])}, reverse=True)
     context = {
@@ -52,7 +57,10 @@ def _tab(request: HttpRequest, actor: Actor, standing: Standing, unsent: str = "
         "ratings": sum(stars.values(), ratings.Stars()),
         "own_rating": ratings.own_rating(actor, standing),
         "star_choices": ratings.STARS,
-        "reviews": ratings.reviews(actor, list(ratings.raw_ratings(actor, ever)[:_SHOWN_RATINGS])),
+        "reviews": ratings.reviews(actor, list(rated)),
+        "rated": rated,
+        "by_model": sum(each.by_model for each in counts.values()),
+        "by_user": sum(each.by_user for each in counts.values()),
         "page": page_of(request, comments(actor, standing).reverse()),
         "moderates": standing.holds(Role.REVIEWER),
         "unsent": unsent,
