@@ -183,6 +183,7 @@ def test_refresh_shows_its_source_and_waits_until_its_conflicts_are_resolved(tea
     for words in ("A refresh from its source", "skills/notes Commitabc123", "a person must approve", "Conflicts in 2"):
         assert words in words_of(page)
     assert "Blocked: SKILL.md has a conflict" in team.reviewer.browser.get("/review/").text
+    ok(team.editor.browser.get(re.search(r'href="([^"]+)">Resolve in the editor', page.text)[1]))
     accept = address_of(change, "accept/")
     assert (
         "still holds conflict marks"
