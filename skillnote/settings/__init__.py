@@ -5,5 +5,4 @@ from skillnote.settings.insight import *
 from skillnote.settings.mail import *
 from skillnote.settings.models import *
 from skillnote.settings.outbound import *
-from skillnote.settings.serving import *
 from skillnote.settings.sign_in import *

@@ -85,3 +85,10 @@ def test_at_most_one_public_skill_in_200_is_blocked(tmp_path):
     assert len(blocks) >= 0.99 * len(everything)
     assert sum(blocks.values()) <= 0.005 * len(blocks)
     assert sum(curated) <= 0.005 * len(curated)
+
+
+def test_files_that_a_plugin_would_run_draw_a_warning():
+    files = [File.from_bytes("SKILL.md", skill_md().encode()), File.from_bytes("hooks/hooks.json", b"{}")]
+    assert [(found.rule, found.path) for found in scan(load_files(files)).findings] == [
+        ("runs-code", "hooks/hooks.json")
+    ]

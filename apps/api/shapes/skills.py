@@ -5,6 +5,7 @@ from apps.access.selectors import collection_names
 from apps.api.shapes.times import iso
 from apps.core.actor import Actor, Scope
 from apps.core.selectors import site_settings
+from apps.imports.selectors import origins
 from apps.publishing.models import Publication, Version
 from apps.publishing.pins import newest_releases
 from apps.publishing.selectors import collections_shown, deliverable, shows_version_text
@@ -95,9 +96,10 @@ WITHOUT_TEXT = SkillText(description=None, content_md=None, extra_frontmatter=No
 
 
 def items(actor: Actor, publications: list[Publication], with_content: bool) -> list[Item]:
-    collections = collections_shown(actor, [publication.skill for publication in publications])
+    skills = [publication.skill for publication in publications]
+    collections = collections_shown(actor, skills)
     bodies = bodies_of(publication.version.revision for publication in publications) if with_content else {}
-    newest = newest_releases(actor, [publication.skill for publication in publications])
+    newest, sources = newest_releases(actor, skills), origins(actor, skills)
     listed = []
     for publication in publications:
         skill, revision, release = publication.skill, publication.version.revision, newest.get(publication.pk)
@@ -113,7 +115,7 @@ def items(actor: Actor, publications: list[Publication], with_content: bool) -> 
             latestVersion=release.name if release else None,
             status=release.status.value if release else None,
             channel=release.channel if release else None,
-            origin=None,
+            origin=sources.get(skill.pk),
         )
         if with_content:
             item["content_md"] = bodies[revision.digest]
@@ -166,7 +168,7 @@ def _detail(actor: Actor, skill: Skill, version: Version, state: State, text: Sk
         "total_versions": version.number,
         "digest": version.revision_id,
         "state": state,
-        "origin": None,
+        "origin": origins(actor, [skill]).get(skill.pk),
         "claude_ai_sync_enabled": True,
         "created_at": iso(skill.created_at),
         "updated_at": iso(version.created_at),

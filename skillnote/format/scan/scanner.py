@@ -23,6 +23,7 @@ from skillnote.format.tree import File
 MOST_FINDINGS = 10
 
 _BASE64 = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{40,4000}+={0,2}")
+_PLUGIN_PARTS = (".claude-plugin/plugin.json", ".lsp.json", ".mcp.json", "hooks/hooks.json")
 _SEVERITY_ORDER = list(Severity)
 
 
@@ -30,6 +31,9 @@ def scan(skill: SkillContent) -> Report:
     findings: list[Finding] = []
     unread = []
     for file in skill.files:
+        if file.path.lower() in _PLUGIN_PARTS:
+            message = "can start programs, where the skill's folder is installed as a plugin"
+            findings.append(Finding("runs-code", Severity.MEDIUM, file.path, None, message, file.sha256))
         pieces = read_pieces(file)
         if pieces is None:
             unread.append(file.path)

@@ -1,1 +1,0 @@
-"""Proxies, rate limits and metrics."""
