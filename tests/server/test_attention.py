@@ -135,3 +135,14 @@ def test_pages_and_csv_keep_text_as_text_and_their_queries_do_not_grow(team):
     assert "self-reported by" in page
     too_long = browser.form("/skills/notes/feedback/comments/", {"body": "word " * 3000})
     assert (too_long.status_code, too_long.content.count(b"word ") >= 3000) == (422, True)
+
+
+def test_a_skill_on_a_device_needs_attention_until_it_is_used(team):
+    team.publish("notes")
+    held = ok(team.reader.get("/v1/sync"))["skills"]
+    assert (
+        team.reader.post("/v1/devices", {"key": "laptop", "project": {"key": "app"}, "skills": held}).status_code < 300
+    )
+    assert "notes On 1 device" in concerns(team.owner)["unused"]
+    ok(team.reader.post("/v1/hooks/skill-used", {"skill_slug": "notes"}), 202)
+    assert concerns(team.owner) == {}

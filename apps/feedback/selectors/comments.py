@@ -37,5 +37,5 @@ def get_comment(actor: Actor, standing: Standing, comment_id: UUID) -> Comment:
 
 def called_deprecated(actor: Actor, skill_ids: Iterable[UUID]) -> set[UUID]:
     """Those of the skills whose latest version an agent has warned of."""
-    warnings = Comment.objects.filter(seen_by(actor), skill_id__in=skill_ids, kind=Comment.Kind.DEPRECATION_WARNING)
+    warnings = Comment.objects.filter(seen_by(actor, skill_ids), kind=Comment.Kind.DEPRECATION_WARNING)
     return set(warnings.filter(version=F("skill__publication__version__number")).values_list("skill_id", flat=True))

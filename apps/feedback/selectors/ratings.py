@@ -74,8 +74,8 @@ class Review(NamedTuple):
     at: datetime
 
 
-def _totals(actor: Actor, part: Slice) -> QuerySet[DailyRating]:
-    return within(actor, part, DailyRating).filter(ratings__gt=0)
+def _totals(actor: Actor, part: Slice, among: Iterable[UUID] | None = None) -> QuerySet[DailyRating]:
+    return within(actor, part, DailyRating, among).filter(ratings__gt=0)
 
 
 def _stars_by(rows: QuerySet[DailyRating], *columns: str) -> dict[Any, Stars]:
@@ -88,8 +88,7 @@ def _stars_by(rows: QuerySet[DailyRating], *columns: str) -> dict[Any, Stars]:
 
 def ratings_of(actor: Actor, skill_ids: Iterable[UUID] | None = None, part: Slice | None = None) -> dict[UUID, Stars]:
     """In one query. A skill with no rating is left out."""
-    rows = _totals(actor, part or Slice())
-    return _stars_by(rows if skill_ids is None else rows.filter(skill_id__in=skill_ids), "skill_id")
+    return _stars_by(_totals(actor, part or Slice(), skill_ids), "skill_id")
 
 
 def ratings_of_latest(actor: Actor, part: Slice) -> dict[UUID, Stars]:
@@ -101,9 +100,13 @@ def ratings_by_name(actor: Actor, part: Slice) -> dict[str, Stars]:
 
 
 def most_rated(actor: Actor, part: Slice, limit: int) -> list[tuple[str, Stars]]:
-    rows = _totals(actor, part)
-    top = rows.values_list("skill_id").annotate(count=Sum("ratings")).order_by("-count", "skill_id")[:limit]
-    by_name = _stars_by(rows.filter(skill_id__in=[pk for pk, _ in top]), "skill__name")
+    top = (
+        _totals(actor, part)
+        .values_list("skill_id")
+        .annotate(count=Sum("ratings"))
+        .order_by("-count", "skill_id")[:limit]
+    )
+    by_name = _stars_by(_totals(actor, part, [pk for pk, _ in top]), "skill__name")
     return sorted(by_name.items(), key=lambda entry: (-entry[1].count, entry[0]))
 
 
@@ -116,7 +119,7 @@ def ratings_by_version(actor: Actor, part: Slice) -> dict[int, Stars]:
 
 
 def ratings_by_skill_and_version(actor: Actor, skill_ids: Iterable[UUID]) -> dict[UUID, dict[int, Stars]]:
-    return by_skill_and_version(_totals(actor, Slice()).filter(skill_id__in=skill_ids))
+    return by_skill_and_version(_totals(actor, Slice(), skill_ids))
 
 
 def by_skill_and_version(rows: QuerySet[DailyRating]) -> dict[UUID, dict[int, Stars]]:

@@ -1,13 +1,13 @@
 """Which reports a figure covers. Every figure starts from `within`, which applies the reader's grants."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.core.exceptions import EmptyResultSet
+from django.db import connection
 from django.db.models import Q, QuerySet
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
@@ -73,13 +73,13 @@ class Slice:
         return {lookup: start_of(day) for lookup, day in bounds.items() if day}
 
 
-def within(actor: Actor, part: Slice, model: type[Row]) -> QuerySet[Row]:
+def within(actor: Actor, part: Slice, model: type[Row], among: Iterable[UUID] | None = None) -> QuerySet[Row]:
     """The rows of `model` in the slice. A skill or collection that `actor` cannot see has none, like an unknown one."""
-    rows = model._default_manager.filter(seen_by(actor))
-    if isinstance(part.skill, UUID):
-        rows = rows.filter(skill_id=part.skill)
-    elif part.skill:
-        rows = rows.filter(skill_id__in=SkillName.objects.filter(name=part.skill.lower()).values("skill_id"))
+    if part.skill:
+        named = SkillName.objects.filter(name=str(part.skill).lower()).values_list("skill_id", flat=True)
+        only = {part.skill} if isinstance(part.skill, UUID) else set(named)
+        among = only if among is None else only.intersection(among)
+    rows = model._default_manager.filter(seen_by(actor, among))
     if part.collection:
         collection = find_collection(actor, part.collection)
         if collection is None:
@@ -96,22 +96,24 @@ def within(actor: Actor, part: Slice, model: type[Row]) -> QuerySet[Row]:
     return rows.filter(**conditions)
 
 
-def seen_by(actor: Actor) -> Q:
-    """What is delivered to `actor`, and in any state, what they may edit."""
+def seen_by(actor: Actor, among: Iterable[UUID] | None = None) -> Q:
+    """What is delivered to `actor`, and in any state, what they may edit. With `among`, only those are looked at."""
     actor.require(Scope.READ)
-    if actor.is_admin and actor.collection_ids is None:
-        return Q()
-    return Q(skill_id__in=RawSQL(*_seen_sql(actor)))
+    ids = [] if actor.collection_ids == frozenset() else None if among is None else list(among)
+    if ids == [] or (actor.is_admin and actor.collection_ids is None):
+        return Q() if ids is None else Q(skill_id__in=ids)
+    sql, arguments = _seen_sql(actor)
+    if ids:
+        sql = f"WITH seen (id) AS ({sql}) SELECT id FROM seen WHERE id IN ({', '.join(['%s'] * len(ids))})"
+        arguments = (*arguments, *(Skill._meta.pk.get_db_prep_value(pk, connection) for pk in ids))
+    return Q(skill_id__in=RawSQL(sql, arguments))
 
 
 @lru_cache(maxsize=256)
 def _seen_sql(actor: Actor) -> tuple[str, Sequence[Any]]:
     """The query is kept, not its answer. A page asks it a dozen times, and building it costs more than running it."""
     edited = Skill.objects.filter(home__in=collections_for(actor, Role.EDITOR)).values("pk")
-    try:
-        return edited.union(deliverable(actor).order_by().values("skill_id"), all=True).query.sql_with_params()
-    except EmptyResultSet:  # A token that is limited to no collection.
-        return "NULL", ()
+    return edited.union(deliverable(actor).order_by().values("skill_id"), all=True).query.sql_with_params()
 
 
 def sees_figures_of(actor: Actor, user_id: int) -> bool:

@@ -62,15 +62,16 @@ def _running_column(part: Slice) -> str | None:
     return {None: "ever", **{days_back(days): column for days, column in RANGES.items()}}.get(part.first)
 
 
-def _days(actor: Actor, part: Slice) -> QuerySet[Any]:
-    return within(actor, part, DetailedUse) if part.agent or part.person else within(actor, part, DailyUse)
+def _days(actor: Actor, part: Slice, among: Iterable[UUID] | None = None) -> QuerySet[Any]:
+    return within(actor, part, DetailedUse if part.agent or part.person else DailyUse, among)
 
 
-def _totals(actor: Actor, part: Slice) -> QuerySet[Any]:
+def _totals(actor: Actor, part: Slice, among: Iterable[UUID] | None = None) -> QuerySet[Any]:
     """Rows whose `amount` adds up to the uses in the slice."""
     if column := _running_column(part):
-        return within(actor, part, RunningUse).filter(agent=part.agent).annotate(amount=F(column)).filter(amount__gt=0)
-    return _days(actor, part).annotate(amount=F("uses"))
+        rows = within(actor, part, RunningUse, among).filter(agent=part.agent)
+        return rows.annotate(amount=F(column)).filter(amount__gt=0)
+    return _days(actor, part, among).annotate(amount=F("uses"))
 
 
 def _totals_by_agent(actor: Actor, part: Slice) -> QuerySet[Any]:
@@ -86,9 +87,10 @@ def summary(actor: Actor, part: Slice) -> Summary:
     if _running_column(part):
         # Each skill has one row here, and each of these ranges holds the last 24 hours.
         found = rows.aggregate(uses=Sum("amount"), skills=Count("pk"), most=Max("amount"), today=Sum("last_24_hours"))
-        top = rows.filter(amount=found["most"] or 0).order_by("skill__name").values_list("skill__name", flat=True)
+        top = rows.filter(amount__gte=found["most"] or 0).order_by("-amount", "skill__name")
+        name = top.values_list("skill__name", flat=True).first()
         agents = Agent.objects.filter(Exists(_totals_by_agent(actor, part).filter(agent=OuterRef("pk")))).count()
-        return Summary(found["uses"] or 0, found["skills"], agents, found["today"] or 0, top.first())
+        return Summary(found["uses"] or 0, found["skills"], agents, found["today"] or 0, name)
     skills = by_skill(actor, part)
     return Summary(
         sum(skill.uses for skill in skills),
@@ -114,9 +116,7 @@ def by_skill(actor: Actor, part: Slice, limit: int | None = None) -> list[SkillU
 
 def uses_of(actor: Actor, part: Slice, skill_ids: Iterable[UUID] | None = None) -> Counter[UUID]:
     catch_up()
-    rows = _totals(actor, part)
-    rows = rows if skill_ids is None else rows.filter(skill_id__in=skill_ids)
-    return Counter(dict(rows.values_list("skill_id").annotate(Sum("amount"))))
+    return Counter(dict(_totals(actor, part, skill_ids).values_list("skill_id").annotate(Sum("amount"))))
 
 
 def by_agent(actor: Actor, part: Slice) -> list[tuple[str, int]]:
@@ -148,7 +148,7 @@ def timeline(actor: Actor, part: Slice) -> list[tuple[date, int]]:
 
 def counts_by_skill(actor: Actor, part: Slice, skill_ids: Iterable[UUID] | None = None) -> dict[UUID, Counts]:
     catch_up()
-    rows = _days(actor, part) if skill_ids is None else _days(actor, part).filter(skill_id__in=skill_ids)
+    rows = _days(actor, part, skill_ids)
     return {pk: Counts(*sums) for pk, *sums in rows.values_list("skill_id").annotate(*SUMS_OF_COUNTS)}
 
 
@@ -161,8 +161,8 @@ def counts_by_version(actor: Actor, part: Slice) -> dict[int, Counts]:
 def counts_where_failed(actor: Actor, part: Slice) -> dict[UUID, Counts]:
     """For the latest version of each skill that failed at least once."""
     catch_up()
-    failed = _days(actor, part).filter(failed__gt=0).values("skill_id")
-    rows = _days(actor, part).filter(skill_id__in=failed, version=F("skill__publication__version__number"))
+    failed = set(DailyUse.objects.filter(failed__gt=0, **part.bounds_of_day).values_list("skill_id", flat=True))
+    rows = _days(actor, part, failed).filter(version=F("skill__publication__version__number"))
     return {pk: Counts(*sums) for pk, *sums in rows.values_list("skill_id").annotate(*SUMS_OF_COUNTS)}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from tantivy import Searcher
 
 from apps.access.models import Collection, Role
@@ -69,15 +69,14 @@ def still_to_compare(actor: Actor, collection: Collection | None = None) -> int:
 
 def overlaps(actor: Actor, collection: Collection | None = None) -> QuerySet[Overlap]:
     """The most alike first. One of each pair is in `collection`, or with none, has a home that `actor` may edit."""
-    seen, concerned = (
-        live.order_by().values("skill_id") for live in (deliverable(actor), _concerned(actor, collection))
-    )
+
+    # Not IN: given two lists, SQLite would try every pair of their members on the index.
+    def holds(live: QuerySet[Publication], side: str) -> Exists:
+        return Exists(live.filter(pk=OuterRef(side), version__revision=OuterRef(f"{side}_digest")))
+
+    seen, concerned = deliverable(actor), _concerned(actor, collection)
     return Overlap.objects.filter(
-        Q(first__in=concerned) | Q(second__in=concerned),
-        first__in=seen,
-        second__in=seen,
-        first_digest=F("first__publication__version__revision_id"),
-        second_digest=F("second__publication__version__revision_id"),
+        holds(concerned, "first") | holds(concerned, "second"), holds(seen, "first"), holds(seen, "second")
     ).order_by("-strength", "pk")
 
 
