@@ -116,9 +116,8 @@ def _move_ranges(as_of: datetime, now: datetime) -> None:
     }
     if as_of.date() < now.date():
         for days, column in RANGES.items():
-            old = DetailedUse.objects.filter(
-                day__gte=first_day(as_of.date(), days), day__lt=first_day(now.date(), days)
-            )
+            was_first, is_first = first_day(as_of.date(), days), first_day(now.date(), days)
+            old = DetailedUse.objects.filter(day__gte=was_first, day__lt=is_first)
             leaving[column] = old.values_list("agent", "skill_id").annotate(Sum("uses"))
     changes: defaultdict[tuple[str, UUID], dict[str, int]] = defaultdict(lambda: dict.fromkeys(_RUNNING, 0))
     for column, counts in leaving.items():

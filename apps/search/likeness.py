@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from heapq import nlargest
 from math import hypot, log
+from uuid import UUID
 
 from apps.search.documents import Match, Shelf, SkillText, any_of, term
 from apps.search.words import is_unspaced, stems_of
@@ -66,7 +67,7 @@ class Comparer:
         return Profile(self._vector(content), self._vector(stems_of(skill.description)))
 
     def candidates(self, profile: Profile) -> list[Match]:
-        found = {}
+        found: dict[UUID, Match] = {}
         for field, vector in (("text", profile.content), ("summary", profile.description)):
             telling = nlargest(_TERMS_ASKED, vector, key=vector.__getitem__)
             matches = self._shelf.best(any_of([term(field, stem, vector[stem]) for stem in telling]), _CANDIDATES)

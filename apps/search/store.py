@@ -155,8 +155,8 @@ def _can_follow(state: _State, now: Position) -> bool:
 
 def _follow(index: Index, state: _State, now: Position) -> _State:
     events = events_after(state.last_event).filter(number__lte=now.last_event, kind__regex=_CHANGES_TO_WHAT_IS_LIVE)
-    changed = events.exclude(skill_id=None).order_by().values_list("skill_id", flat=True)
-    if skill_ids := set(changed):
+    changed = events.order_by().values_list("skill_id", flat=True)
+    if skill_ids := set(filter(None, changed)):
         _write(index, skill_ids, _documents(deliverable(OPERATOR).filter(skill_id__in=changed)))
     return _save_state(state.path, now)
 

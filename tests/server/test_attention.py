@@ -13,6 +13,8 @@ from apps.core.models import Event, SiteSettings
 from apps.evolution import tasks
 from apps.evolution.regressions import is_worse
 from apps.feedback.selectors.ratings import Stars
+from apps.imports.models import Source, UpstreamSkill
+from apps.versioning.models import Skill
 from tests.cast import content_of, ok, proposed
 from tests.small_library import REWORDED, SKILLS, stock
 
@@ -146,3 +148,12 @@ def test_a_skill_on_a_device_needs_attention_until_it_is_used(team):
     assert "notes On 1 device" in concerns(team.owner)["unused"]
     ok(team.reader.post("/v1/hooks/skill-used", {"skill_slug": "notes"}), 202)
     assert concerns(team.owner) == {}
+
+
+def test_a_skill_whose_source_dropped_it_needs_attention(team):
+    team.publish("notes")
+    skill = Skill.objects.get()
+    source = Source.objects.create(collection=skill.home, owner=team.owner.user, url="https://git.invalid/x", via="git")
+    UpstreamSkill.objects.create(source=source, skill=skill, path="notes", state=UpstreamSkill.State.REMOVED)
+    assert "notes Its source no longer has it. Open the source" in concerns(team.editor)["behind"]
+    assert concerns(team.reader) == {}

@@ -18,7 +18,7 @@ Event = namedtuple("Event", "user skill version agent at outcome stars")
 DAY = timedelta(days=1)
 IN = {"notes": {"team", "showcase"}, "plans": {"team"}, "gone": {"team"}, "vault": {"hidden"}}
 # Spans on both sides of each edge of a range.
-LATENESS = [timedelta(hours=hours) for days in (0, 1, 6, 7, 29, 30, 89, 90) for hours in (24 * days, 24 * days + 11)]
+LATENESS = [timedelta(days=days, hours=hours) for days in (2, 7, 30, 90) for hours in range(-48, 13, 6)]
 
 
 class Story:
@@ -57,7 +57,7 @@ class Story:
 
     def report(self):
         for person, counted in self.reporters.items():
-            batch = [self.event(person) for _ in range(12)]
+            batch = [self.event(person) for _ in range(24)]
             self.uses += [event for event, _ in batch if event.skill in counted]
             events = [fields | {"outcome": event.outcome} for event, fields in batch]
             self.send(person, "/v1/usage", {"events": events + events[:2]})
@@ -75,9 +75,14 @@ class Story:
         assert person.post(path, body).status_code in (201, 202)
         self.sent.append((person, path, body))
 
-    def check(self, caller, user, skills, collections):
+    def check_all(self):
+        """Each running range, and each reader, once."""
+        readers = self.chance.sample(self.readers, len(self.readers))
+        for days, reader in zip((7, 30, 90, "all", self.chance.choice((1, 12, "dates"))), readers, strict=True):
+            self.check(days, *reader)
+
+    def check(self, days, caller, user, skills, collections):
         pick, today = self.chance.choice, self.now.date()
-        days = pick((1, 7, 30, 90, 12, "all", "dates"))
         first = today - (days - 1) * DAY if isinstance(days, int) else today - (30 if days == "dates" else 999) * DAY
         last = today - 7 * DAY if days == "dates" else today
         narrowing = {"agent": "a", "collection": pick(("team", "showcase")), "skill": pick(list(IN)), "user": user}
@@ -157,9 +162,7 @@ def test_every_figure_equals_a_plain_count(team, seed, monkeypatch, settings):
         story.now += timedelta(hours=hours)
         if story.chance.random() < 0.5:
             forget_old_reports()
-        for reader in story.readers:
-            story.check(*reader)
+        story.check_all()
     forget_old_reports()
     assert not Use.objects.exists()
-    for reader in story.readers:
-        story.check(*reader)
+    story.check_all()

@@ -44,7 +44,7 @@ def record_uses(*, actor: Actor, reports: Iterable[UseReport]) -> list[Recorded 
             if subject := find_subject(actor, report.skill):
                 version = subject.version_used(actor, report.version)
                 rows.append(use_row(subject, version, actor.require_user(), report))
-            results.append(subject and Recorded(subject.name, version))
+            results.append(Recorded(subject.name, version) if subject else None)
         except Invalid as refusal:
             results.append(refusal)
     store_uses(rows)

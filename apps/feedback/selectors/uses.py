@@ -59,7 +59,7 @@ SUMS_OF_COUNTS = [Sum(field.name) for field in fields(Counts)]
 def _running_column(part: Slice) -> str | None:
     if part.person or not part.reaches_today:
         return None
-    return {None: "ever", **{days_back(days): column for days, column in RANGES.items()}}.get(part.first)
+    return {days_back(days): column for days, column in RANGES.items()}.get(part.first) if part.first else "ever"
 
 
 def _days(actor: Actor, part: Slice, among: Iterable[UUID] | None = None) -> QuerySet[Any]:
@@ -71,7 +71,8 @@ def _totals(actor: Actor, part: Slice, among: Iterable[UUID] | None = None) -> Q
     if column := _running_column(part):
         rows = within(actor, part, RunningUse, among).filter(agent=part.agent)
         return rows.annotate(amount=F(column)).filter(amount__gt=0)
-    return _days(actor, part, among).annotate(amount=F("uses"))
+    days: QuerySet[Any] = _days(actor, part, among).annotate(amount=F("uses"))
+    return days
 
 
 def _totals_by_agent(actor: Actor, part: Slice) -> QuerySet[Any]:
