@@ -28,10 +28,14 @@
     if (menu.contains(document.activeElement)) menu.querySelector("summary").focus();
     menu.open = false;
   }
-  document.addEventListener("toggle", ({ target }) => {
-    const items = target.matches("details.menu[open]") && target.querySelector(".menu-items");
-    if (items && items.getBoundingClientRect().left < 0) items.classList.add("to-right");
-  }, true);
+  document.addEventListener(
+    "toggle",
+    ({ target }) => {
+      const items = target.matches("details.menu[open]") && target.querySelector(".menu-items");
+      if (items && items.getBoundingClientRect().left < 0) items.classList.add("to-right");
+    },
+    true,
+  );
 
   onClick("[data-open]", (button) => {
     const dialog = document.getElementById(button.dataset.open);
@@ -68,7 +72,10 @@
 
   onClick("[data-copy]", async (button) => {
     const text = button.dataset.copy || button.closest(".code-block").querySelector("code").textContent;
-    const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+    const copied = await navigator.clipboard?.writeText(text).then(
+      () => true,
+      () => false,
+    );
     toast(copied || copyBySelection(text) ? "Copied" : "The browser would not copy it");
   });
   // A site on plain HTTP has no clipboard API.
@@ -86,15 +93,20 @@
   // From the cookie, since signing in again in another tab replaces the token that a page was given.
   const csrfToken = () => document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
   document.addEventListener("htmx:configRequest", ({ detail }) => (detail.headers["X-CSRFToken"] = csrfToken()));
-  document.addEventListener("formdata", ({ formData }) => {
-    if (formData.has("csrfmiddlewaretoken") && csrfToken()) formData.set("csrfmiddlewaretoken", csrfToken());
-  }, true);
+  document.addEventListener(
+    "formdata",
+    ({ formData }) => {
+      if (formData.has("csrfmiddlewaretoken") && csrfToken()) formData.set("csrfmiddlewaretoken", csrfToken());
+    },
+    true,
+  );
 
   // htmx leaves the page as it is when a request fails, and old results would pass for an answer.
   const showFailure = (failed) => () => document.getElementById("request-failed")?.toggleAttribute("hidden", !failed);
   document.addEventListener("htmx:sendError", showFailure(true));
   document.addEventListener("htmx:responseError", showFailure(true));
   document.addEventListener("htmx:afterSwap", showFailure(false));
+  addEventListener("offline", () => toast("You are offline"));
 
   window.skillnote = { toast, csrfToken };
 })();

@@ -66,8 +66,8 @@ def _remarks_on(ground: Ground, content: SkillContent, in_hand: Collection[str])
     if content.size > _SCANNED_WHOLE:
         scanned = replace(content, files=tuple(_within_reach(content.files, in_hand)))
     findings = scan(scanned).findings
-    home = ground.standing.skill.home_id if ground.standing else None
-    waivers = Waiver.objects.filter(collection_id=home, file_sha256__in={found.file_sha256 for found in findings})
+    homes = [ground.standing.skill.home_id] if ground.standing else []
+    waivers = Waiver.objects.filter(collection_id__in=homes, file_sha256__in={found.file_sha256 for found in findings})
     waived = set(waivers.values_list("rule", "file_sha256"))
     remarks = [
         Remark(

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 from urllib.parse import unquote
@@ -20,6 +20,9 @@ from skillnote.format.paths import compose_unicode
 
 # Keeps an author's headings from taking the id of anything else on the page.
 _ANCHOR = "section-"
+_STRETCH_TOKENS = 800
+_PART_LINES = 200
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _ATTRIBUTES = {
     "a": {"href", "title"},
     "ol": {"start"},
@@ -58,6 +61,27 @@ _MARKDOWN.add_render_rule("heading_open", _heading)
 _MARKDOWN.add_render_rule("table_open", lambda *_: '<table tabindex="0">')
 
 
+def _stretches(tokens: list[Token]) -> Iterator[list[Token]]:
+    """Runs of whole blocks. A browser lays out each but the first only when it is scrolled to."""
+    start = 0
+    for index, token in enumerate(tokens):
+        if index - start >= _STRETCH_TOKENS and token.level == 0 and token.nesting >= 0:
+            yield tokens[start:index]
+            start = index
+    yield tokens[start:]
+
+
+def part_from(text: str, line: int) -> str:
+    """A few screens of a long text, from the start of the block that holds `line`."""
+    lines, start, fence = text.split("\n"), 0, ""
+    for number, content in enumerate(lines[: line - 1]):
+        if found := _FENCE.match(content):
+            fence = "" if fence and found[1].startswith(fence) else fence or found[1]
+        elif not fence and not content.strip():
+            start = number + 1
+    return "\n".join(lines[start : line + _PART_LINES])
+
+
 def render_markdown(text: str, file_urls: Mapping[str, str], folder: str = "") -> SafeString:
     """`file_urls` gives the address of each file that a relative link may point at; `folder` holds this one."""
 
@@ -72,6 +96,9 @@ def render_markdown(text: str, file_urls: Mapping[str, str], folder: str = "") -
         places = (posixpath.normpath(posixpath.join(start, compose_unicode(unquote(path)))) for start in (folder, ""))
         return next((file_urls[place] + anchor for place in places if place in file_urls), None)
 
-    html = _MARKDOWN.render(revealed(text.replace("\r\n", "\n")), {"code_chars": 0, "slugs": Counter()})
+    env = {"code_chars": 0, "slugs": Counter[str]()}
+    tokens = _MARKDOWN.parse(revealed(text.replace("\r\n", "\n")), env)
+    html, *later = (_MARKDOWN.renderer.render(part, _MARKDOWN.options, env) for part in _stretches(tokens))
+    html += "".join(f'<div class="markdown stretch">{part}</div>' for part in later)
     cleaned = nh3.clean(html, attributes=_ATTRIBUTES, attribute_filter=link_target)
     return mark_safe(cleaned.replace("</pre>", f"</pre>{copy_button('Copy the code')}"))

@@ -23,7 +23,9 @@ let previous = { key: "", at: 0 };
 document.addEventListener("keydown", (event) => {
   if (event.defaultPrevented || event.altKey || event.isComposing || document.querySelector("dialog[open]")) return;
   const withMod = event.ctrlKey || event.metaKey;
-  const isTyping = event.target.closest("input:not([type=checkbox], [type=radio]), textarea, select, [contenteditable]");
+  const isTyping = event.target.closest(
+    "input:not([type=checkbox], [type=radio]), textarea, select, [contenteditable]",
+  );
   if (withMod ? event.shiftKey : isTyping || !letterKeys.checked) return;
   const key = withMod ? `mod+${event.key.toLowerCase()}` : event.key;
   const sequence = event.timeStamp - previous.at < SEQUENCE_MILLISECONDS ? `${previous.key} ${key}` : key;
@@ -84,14 +86,16 @@ class Palette {
     const words = this.words.toLowerCase().split(/\s+/);
     const matches = (label) => words.every((word) => ` ${label.toLowerCase()}`.includes(` ${word}`));
     const controls = [...usable("main [data-command]"), ...usable("[data-command]:not(main *)")];
-    return controls.filter(({ dataset }) => matches(dataset.command)).map((control) =>
-      this.option(
-        () => run(control),
-        control.querySelector("svg")?.cloneNode(true) ?? icon("arrow-right"),
-        element("div", {}, control.dataset.command),
-        ...(control.dataset.key ? keyCaps(control.dataset.key) : []),
-      ),
-    );
+    return controls
+      .filter(({ dataset }) => matches(dataset.command))
+      .map((control) =>
+        this.option(
+          () => run(control),
+          control.querySelector("svg")?.cloneNode(true) ?? icon("arrow-right"),
+          element("div", {}, control.dataset.command),
+          ...(control.dataset.key ? keyCaps(control.dataset.key) : []),
+        ),
+      );
   }
 
   show(skills) {

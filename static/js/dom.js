@@ -1,3 +1,5 @@
+export const byId = (id) => document.getElementById(id);
+
 /** An element. Children that are strings become text, so nothing that a user wrote is ever parsed as HTML. */
 export function element(tag, attributes = {}, ...children) {
   const made = document.createElement(tag);

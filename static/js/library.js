@@ -1,5 +1,8 @@
-const filters = document.getElementById("filters");
-const rows = document.getElementById("rows");
+import { byId } from "./dom.js";
+import { onDrop } from "./dropping.js";
+import { offerUpload } from "./upload-form.js";
+
+const [filters, rows] = [byId("filters"), byId("rows")];
 const links = () => [...rows.querySelectorAll(".skill-name a")];
 
 function step(by) {
@@ -25,9 +28,12 @@ filters.addEventListener("htmx:configRequest", ({ detail: { formData } }) => {
 });
 
 rows.addEventListener("htmx:afterSwap", () => {
-  document.getElementById("found").textContent = `${rows.querySelector("[data-count]").dataset.count} found`;
+  byId("found").textContent = `${rows.querySelector("[data-count]").dataset.count} found`;
   const collection = filters.elements.collection.value;
   for (const link of document.querySelectorAll("[data-follows-collection]")) {
     link.search = new URLSearchParams(collection ? { collection } : {});
   }
 });
+
+onDrop((dropped) => offerUpload(dropped, filters.elements.collection.value));
+document.addEventListener("htmx:afterSwap", ({ target }) => target.id === "upload-results" && filters.requestSubmit());

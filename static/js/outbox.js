@@ -25,8 +25,10 @@ export async function post(url, fields, uploads = []) {
   const response = await fetch(url, { method: "POST", body, headers, signal, redirect: "manual" }).catch(() => null);
   const answer = await response?.json().catch(() => null);
   if (response?.ok && answer) return answer;
-  if (response?.type === "opaqueredirect" || response?.status === 401 || (response?.status === 403 && !answer)) throw new Failure("signed-out");
-  if (response?.status === 413 || (answer?.error && response.status < 500)) throw new Failure("refused", answer?.error.message ?? "It is too large.");
+  if (response?.type === "opaqueredirect" || response?.status === 401 || (response?.status === 403 && !answer))
+    throw new Failure("signed-out");
+  if (response?.status === 413 || (answer?.error && response.status < 500))
+    throw new Failure("refused", answer?.error.message ?? "It is too large.");
   throw new Failure("away");
 }
 
@@ -59,13 +61,19 @@ async function sendLeftovers(keys) {
     }
   }
   place.replaceChildren(...alerts, ...sent.map(sentAlert));
-  if (alerts.length) setTimeout(() => place.contains(document.activeElement) || sendLeftovers(keys), RETRY_MILLISECONDS);
+  if (alerts.length)
+    setTimeout(() => place.contains(document.activeElement) || sendLeftovers(keys), RETRY_MILLISECONDS);
   return sent;
 }
 
 function sentAlert({ address }) {
   const text = element("span", {}, "What you typed earlier has now been saved as a draft.");
-  return element("div", { class: "alert alert-success notice", role: "status" }, text, element("a", { class: "btn btn-sm", href: address }, "Open it"));
+  return element(
+    "div",
+    { class: "alert alert-success notice", role: "status" },
+    text,
+    element("a", { class: "btn btn-sm", href: address }, "Open it"),
+  );
 }
 
 function unsentAlert(work, failure) {
@@ -82,7 +90,11 @@ function unsentAlert(work, failure) {
   const alert = element(
     "div",
     { class: "alert alert-warning notice user-text" },
-    element("span", {}, `Text that you typed earlier is not saved, and is kept in this browser. ${failure.message || "It is sent when the server answers."}`),
+    element(
+      "span",
+      {},
+      `Text that you typed earlier is not saved, and is kept in this browser. ${failure.message || "It is sent when the server answers."}`,
+    ),
     element("button", { type: "button", class: "btn btn-sm", click: download }, "Download it"),
     element("button", { type: "button", class: "btn btn-sm", click: discard }, "Discard it"),
   );

@@ -1,4 +1,4 @@
-import { element } from "./dom.js";
+import { byId, element } from "./dom.js";
 import { picked } from "./dropping.js";
 
 const MOST_PARTS = 100; // Django's limit on the files of one request.
@@ -10,11 +10,18 @@ export function uploadForm(form) {
   const send = form.querySelector("#upload-send");
 
   async function take(dropped) {
-    const folders = Map.groupBy(dropped.filter(({ path }) => path.includes("/")), ({ path }) => path.split("/")[0]);
+    const folders = Map.groupBy(
+      dropped.filter(({ path }) => path.includes("/")),
+      ({ path }) => path.split("/")[0],
+    );
     const parts = dropped.filter(({ path }) => !path.includes("/")).map(({ file }) => file);
-    const names = [...parts.map(({ name }) => name), ...[...folders].map(([name, files]) => `${name}/ (${files.length} files)`)];
+    const names = [
+      ...parts.map(({ name }) => name),
+      ...[...folders].map(([name, files]) => `${name}/ (${files.length} files)`),
+    ];
     field.value = "";
-    if (names.length > MOST_PARTS) return chosen.replaceChildren(`Choose at most ${MOST_PARTS} at once, or the folder that holds them.`);
+    if (names.length > MOST_PARTS)
+      return chosen.replaceChildren(`Choose at most ${MOST_PARTS} at once, or the folder that holds them.`);
     send.disabled = true;
     try {
       for (const [name, files] of folders) parts.push(await zipped(name, files));
@@ -28,17 +35,41 @@ export function uploadForm(form) {
     field.files = transfer.files;
     chosen.replaceChildren(element("strong", {}, names.join(", ") || "That holds no files."));
     if (folders.size) {
-      chosen.append(element("div", { class: "text-secondary small" }, "A browser cannot tell which files are executable. A ZIP keeps that, or mark them in the editor."));
+      chosen.append(
+        element(
+          "div",
+          { class: "text-secondary small" },
+          "A browser cannot tell which files are executable. A ZIP keeps that, or mark them in the editor.",
+        ),
+      );
     }
   }
 
-  for (const input of form.querySelectorAll("[type=file]")) input.addEventListener("change", () => take(picked(input.files)));
+  for (const input of form.querySelectorAll("[type=file]"))
+    input.addEventListener("change", () => take(picked(input.files)));
   form.addEventListener("htmx:afterRequest", ({ detail }) => {
     if (detail.successful) return;
-    const text = detail.xhr.status === 413 ? "That is too much at once (SKILLNOTE_MAX_IMPORT_BYTES)." : "The server did not answer. Upload it again: a skill that did arrive is not proposed twice.";
-    document.getElementById("upload-results").replaceChildren(element("div", { class: "alert alert-danger mt-3" }, text));
+    const text =
+      detail.xhr.status === 413
+        ? "That is too much at once (SKILLNOTE_MAX_IMPORT_BYTES)."
+        : "The server did not answer. Upload it again: a skill that did arrive is not proposed twice.";
+    byId("upload-results").replaceChildren(element("div", { class: "alert alert-danger mt-3" }, text));
   });
   return take;
+}
+
+let takeInDialog;
+
+/** For a page that includes web/library/upload_dialog.html. The dialog joins the page when it is first needed. */
+export function offerUpload(dropped, collection) {
+  if (!takeInDialog) {
+    byId("upload-template").after(byId("upload-template").content.cloneNode(true));
+    htmx.process(byId("upload-dialog"));
+    takeInDialog = uploadForm(byId("upload"));
+  }
+  if (collection) byId("upload-home").value = collection;
+  byId("upload-dialog").showModal();
+  takeInDialog(dropped);
 }
 
 /** The server finds skills in a ZIP as it would in the folder. */

@@ -2,7 +2,7 @@ import io
 import re
 import zipfile
 
-from apps.web.markdown import render_markdown
+from apps.web.markdown import part_from, render_markdown
 from apps.web.reading import numbered
 from tests.cast import Person, content_of, ok, proposed
 
@@ -22,6 +22,8 @@ def test_markdown_colours_code_and_resolves_links():
         assert part in html
     assert '<span class="t-k">def</span>' in html
     assert "no.md" not in html
+    assert part_from("a\n\nb\n````\n```\n\nc\n````\n\nd", 7).startswith("b\n")
+    assert render_markdown("[a]\n\n" * 1000 + "[a]: https://a.example", {}).count("<a href") == 1000
     assert numbered('\n"""a\nb"""\r\nc', "x.py").count('class="line"') == 4
 
 

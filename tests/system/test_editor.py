@@ -208,6 +208,17 @@ def test_folders_and_zips_are_uploaded_with_a_result_for_each_skill(desk, tmp_pa
     page.get_by_role("dialog").get_by_role("button", name="Upload", exact=True).click()
     expect(page.get_by_text("2 skills: 2 live")).to_be_visible()
 
+    text_of(desk.open("/new/?collection=open"))
+    drop(page, {"flat.md": skill_md("flat").replace("\n", "\r\n").encode()})
+    expect(page.get_by_label("Name", exact=True)).to_have_value("flat")
+    send(page)
+    assert desk.stored("flat") == {"SKILL.md": skill_md("flat").replace("\n", "\r\n").encode()}
+
+    desk.open("/skills/?collection=open")
+    drop(page, {"late.md": skill_md("late").encode()})
+    page.get_by_role("dialog").get_by_role("button", name="Upload", exact=True).click()
+    expect(page.locator("#rows").get_by_text("late", exact=True)).to_be_attached()
+
 
 def test_library_and_skill_page_work_by_keys_and_run_nothing(desk):
     script = "<script>document.title = 'ran'</script>"

@@ -6,7 +6,7 @@ from typing import Any
 
 from django import template
 from django.conf import settings
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from apps.access.models import Role
 from apps.access.selectors import collections_for
@@ -39,38 +39,30 @@ def _owns_something(actor: Actor) -> bool:
 
 _SECTIONS = {
     "": (
-        Place("Library", "library", "books", "g l"),
-        Place("Review", "queue", "git-pull-request", "g r"),
-        Place("Collections", "collections", "folders", "g c"),
-        Place("Imports", "imports", "cloud-download", "g i"),
+        Place("Library", "library", icon="books", key="g l"),
+        Place("Review", "queue", icon="git-pull-request", key="g r"),
+        Place("Collections", "collections", icon="folders", key="g c"),
+        Place("Imports", "imports", icon="cloud-download", key="g i"),
     ),
     "Agents": (
-        Place("Connect", "connect", "plug", "g o"),
-        Place("Devices", "devices", "device-laptop", "g d"),
-        Place("Analytics", "analytics", "chart-bar", "g a"),
-        Place("Needs attention", "attention", "bulb", "g n"),
+        Place("Connect", "connect", icon="plug", key="g o"),
+        Place("Devices", "devices", icon="device-laptop", key="g d"),
+        Place("Analytics", "analytics", icon="chart-bar", key="g a"),
+        Place("Needs attention", "attention", icon="bulb", key="g n"),
     ),
     "Manage": (
-        Place("People", "people", "users", is_for=_is_admin),
-        Place("Audit log", "audit", "history", is_for=_owns_something),
-        Place("Admin", "admin:index", "shield-lock", is_for=_is_admin),
+        Place("People", "people", icon="users", is_for=_is_admin),
+        Place("Audit log", "audit", icon="history", is_for=_owns_something),
+        Place("Admin", "admin:index", icon="shield-lock", is_for=_is_admin),
     ),
 }
-# With the least role on the skill's home that each needs.
 _TABS = (
-    (Place("Overview", "skill", "book", "o"), None),
-    (Place("History", "history", "history", "h"), Role.READER),
-    (Place("Releases", "releases", "tag"), None),
-    (Place("Feedback", "skill_feedback", "star"), None),
-    (Place("Devices", "skill_devices", "device-laptop"), None),
+    Place("Overview", "skill", icon="book", key="o"),
+    Place("History", "history", icon="history", key="h"),
+    Place("Releases", "releases", icon="tag"),
+    Place("Feedback", "skill_feedback", icon="star"),
+    Place("Devices", "skill_devices", icon="device-laptop"),
 )
-
-
-def _address(route: str, *arguments: str) -> str:
-    try:
-        return reverse(route, args=arguments)
-    except NoReverseMatch:
-        return ""
 
 
 def _nearest(addresses: list[str], path: str) -> str:
@@ -84,7 +76,7 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
         return {}
     actor = actor_for_user(request.user)
     sections = {
-        heading: [(place, url) for place in places if place.is_for(actor) and (url := _address(place.route))]
+        heading: [(place, reverse(place.route)) for place in places if place.is_for(actor)]
         for heading, places in _SECTIONS.items()
     }
     current = _nearest([url for links in sections.values() for _, url in links], request.path)
@@ -108,7 +100,6 @@ def site_notices(context: template.Context) -> dict[str, Any]:
 
 @register.inclusion_tag("web/parts/skill_tabs.html", takes_context=True)
 def skill_tabs(context: template.Context, standing: Standing) -> dict[str, Any]:
-    name = standing.skill.name
-    offered = (place for place, role in _TABS if role is None or standing.holds(role))
-    tabs = [(place, url) for place in offered if (url := _address(place.route, name))]
+    offered = (place for place in _TABS if standing.role or place.route != "history")  # A link shares no past.
+    tabs = [(place, reverse(place.route, args=[standing.skill.name])) for place in offered]
     return {"tabs": tabs, "current": _nearest([url for _, url in tabs], context["request"].path)}

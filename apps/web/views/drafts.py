@@ -37,6 +37,7 @@ from apps.core.actor import Actor
 from apps.core.errors import Invalid, NotFound, Refusal, Unauthenticated
 from apps.versioning.lines import text_of
 from apps.web.forms import cleaned
+from apps.web.markdown import part_from
 from apps.web.pages import View, go_to_outcome, page, page_of, upload_page
 from apps.web.reading import markdown_preview
 from apps.web.views.editor import editor_address
@@ -55,7 +56,6 @@ class _WorkForm(forms.Form):
     digest = forms.CharField(required=False)
     collection = forms.CharField(required=False)
     path = forms.CharField(required=False, strip=False)
-    files = forms.CharField(required=False)  # JSON, by path: null, or `executable` and `text`, `source` or `upload`.
 
 
 class _SaveForm(forms.Form):
@@ -64,6 +64,10 @@ class _SaveForm(forms.Form):
     sequence = forms.IntegerField(min_value=1, max_value=_MOST_COUNT)
     seen = forms.IntegerField(min_value=0, max_value=_MOST_COUNT)
     note = forms.CharField(required=False)
+
+
+class _PreviewForm(forms.Form):
+    line = forms.IntegerField(required=False, min_value=1)  # For a long text: the first that is in view.
 
 
 class _FinishForm(forms.Form):
@@ -97,7 +101,9 @@ def _for_script(answer: Callable[[HttpRequest, Actor, _Work], dict[str, Any]]) -
             if fields["user"] not in (None, actor.user_id):
                 raise Unauthenticated("Someone else is signed in here now.")
             ground = _ground(actor, fields)
-            overlay = _overlay(actor, ground, parse_json(fields["files"] or "{}"), request.FILES.getlist("upload"))
+            overlay = _overlay(
+                actor, ground, parse_json(request.POST.get("files", "{}")), request.FILES.getlist("upload")
+            )
             work = _Work(ground, overlay, compose_unicode(fields["path"]), fields["collection"])
             return JsonResponse(answer(request, actor, work))
         except Refusal as refusal:
@@ -111,6 +117,7 @@ def _ground(actor: Actor, fields: dict[str, Any]) -> Ground:
 
 
 def _overlay(actor: Actor, ground: Ground, sent: Any, uploads: list["UploadedFile[bytes]"]) -> Overlay:
+    """`sent` has for each path null, or `executable` and one of `text`, `source` and `upload`."""
     if not isinstance(sent, dict) or not all(isinstance(entry, dict | None) for entry in sent.values()):
         raise Invalid("The files are not as the editor sends them.")
     known = files_for(actor, ground, {str(entry["source"]) for entry in sent.values() if entry and "source" in entry})
@@ -134,8 +141,7 @@ def _uploaded(upload: "UploadedFile[bytes]") -> File:
 @_for_script
 def save(request: HttpRequest, actor: Actor, work: _Work) -> dict[str, Any]:
     fields = cleaned(_SaveForm(request.POST))
-    marks = (fields[name] for name in ("draft", "writer", "sequence", "seen"))
-    snapshot = Snapshot(*marks, overlay=work.overlay, note=fields["note"], home_name=work.home_name)
+    snapshot = Snapshot(draft_id=fields.pop("draft"), overlay=work.overlay, home_name=work.home_name, **fields)
     draft = autosave_draft(actor=actor, ground=work.ground, snapshot=snapshot)
     return {
         "draft": draft.pk,
@@ -164,7 +170,10 @@ def check(request: HttpRequest, actor: Actor, work: _Work) -> dict[str, Any]:
 @_for_script
 def preview(request: HttpRequest, actor: Actor, work: _Work) -> dict[str, Any]:
     urls = {file.path: f"?path={quote(file.path)}" for file in work.files}
-    shown = markdown_preview(work.open_text, urls, work.path) | {"frontmatter": []}  # The text beside it has that.
+    line = cleaned(_PreviewForm(request.POST))["line"]
+    text = part_from(work.open_text, line) if line else work.open_text
+    shown = markdown_preview(text, urls, work.path)
+    shown["frontmatter"] = []  # The text beside it has that.
     return {"html": render_to_string("web/skills/preview.html", {"preview": shown})}
 
 

@@ -47,6 +47,7 @@ def new_skill(request: HttpRequest, actor: Actor) -> HttpResponse:
     # `collections` is the original's spelling, and may be a list.
     home = query.get("collection") or query.get("collections", "").partition(",")[0]
     draft = _asked_for(request, actor, skill=None)
+    others = started_drafts(actor).filter(skill=None)
     return _editor(
         request,
         actor,
@@ -55,7 +56,7 @@ def new_skill(request: HttpRequest, actor: Actor) -> HttpResponse:
         title="New skill",
         home=home_name_of(draft) if draft else home or (homes[0] if len(homes) == 1 else ""),
         start=None if draft else _prefilled(request),
-        other_drafts=started_drafts(actor).filter(skill=None).exclude(pk=draft.pk if draft else None).count(),
+        other_drafts=(others.exclude(pk=draft.pk) if draft else others).count(),
     )
 
 
@@ -78,11 +79,11 @@ def edit_skill(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 def edit_change(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
     ground = change_ground(actor, change_id)
     assert ground.gate is not None
-    change = ground.gate.change
+    gate, change = ground.gate, ground.gate.change
     if draft := _resumed(request, actor, change=change):
         ground = ground_of(actor, draft)
     else:
-        ground.gate.require_waiting()
+        gate.require_waiting()
     if change.kind not in (Change.Kind.CONTENT, Change.Kind.RELEASE):
         raise Conflict(f"This change is about the skill's {change.kind}, and has no content to edit.")
     return _editor(request, actor, ground, draft, title=f"Edit the change to {change.skill.name}", change=change)
@@ -111,7 +112,8 @@ def _draft_id(request: HttpRequest) -> UUID | None:
 
 
 def _asked_for(request: HttpRequest, actor: Actor, **subject: Any) -> Draft | None:
-    return drafts(actor).filter(pk=_draft_id(request), **subject).first()
+    draft_id = _draft_id(request)
+    return drafts(actor).filter(pk=draft_id, **subject).first() if draft_id else None
 
 
 def _resumed(request: HttpRequest, actor: Actor, **subject: Any) -> Draft | None:
@@ -167,6 +169,7 @@ def _editor(
         "start": start,
         "texts": {entry(file)["source"]: text for file, text in _texts(files, path, overlay)},
         "path": path,
+        "home": ground.standing.skill.home.name if ground.standing else "",
         "templates": templates() if ground.standing is None else {},
         "limits": {"file": settings.LIMITS.file_bytes, "text": MOST_TEXT_BYTES},
     }

@@ -28,9 +28,10 @@ from apps.web.forms import cleaned
 from apps.web.pages import go_to_outcome, page, page_of, render_list, upload_page, wants_fragment
 from apps.web.views.editor import editable_names
 from skillnote.format.find import Found, find_in_file
+from skillnote.format.paths import repair_name
 
 _STATES = {
-    "": "All but archived",
+    "": "Any state",
     "live": "Live",
     "waiting": "With a change waiting",
     "unpublished": "Never live yet",
@@ -40,7 +41,6 @@ _STATES = {
 _SORTS = {"name": "By name", "updated": "Last updated", "created": "Newest", "size": "Largest"}
 _VIEWS = ("list", "cards")
 _IN_PALETTE = 8
-_HOME_FOR_STARTERS = "starters"
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ def library(request: HttpRequest, actor: Actor) -> HttpResponse:
     if not wants_fragment(request):
         counts = library_counts(actor)
         options = [(option, counts[option.pk]) for option in readable_collections(actor)]
-        context.update(collections=options, states=_STATES, sorts=_SORTS, draft_count=started_drafts(actor).count())
+        context.update(collections=options, states=_STATES, sorts=_SORTS)
+        context.update(draft_count=started_drafts(actor).count(), homes=editable_names(actor))
     return render_list(request, "library", context)
 
 
@@ -153,5 +154,5 @@ def _starters(request: HttpRequest, actor: Actor) -> dict[str, Any]:
     return {
         "starters": [(content, name in present) for name, content in shipped.starters().items()],
         "homes": homes,
-        "home": request.GET.get("collection") or (homes[0] if homes else _HOME_FOR_STARTERS),
+        "home": request.GET.get("collection") or (homes[0] if homes else repair_name(f"{actor.name} skills")),
     }

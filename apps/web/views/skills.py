@@ -1,6 +1,5 @@
 """A skill's own page, and its files."""
 
-import json
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -9,6 +8,7 @@ from django.urls import reverse
 
 from apps.access.models import Role
 from apps.access.selectors import collection_names, collections_for
+from apps.api.addresses import site_address
 from apps.api.downloads import archive_response, file_response
 from apps.authoring.models import Change
 from apps.authoring.selectors import changes, gate_of, publishes_at_once
@@ -23,6 +23,14 @@ from apps.web.reading import Reading, is_markdown
 from skillnote.format.paths import SKILL_MD
 
 _MOST_WAITING = 10
+_WAYS_IN = {
+    "browser": "the browser",
+    "token": "the API",
+    "push": "a push or upload",
+    "mcp": "an agent, over MCP",
+    "import": "an import",
+    "refresh": "an import's update",
+}
 
 
 @page("GET")
@@ -38,7 +46,7 @@ def skill(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "waiting": [(change, gate_of(change).summary(names)) for change in waiting[:_MOST_WAITING]],
         "more_waiting": max(waiting.count() - _MOST_WAITING, 0),
         "draft": started_drafts(actor).filter(skill=standing.skill, change=None).first(),
-        "address": request.build_absolute_uri(request.path),
+        "address": site_address(request) + request.get_full_path(),
         "install": _install(request, standing.skill.name),
         **_offers(actor, standing),
     }
@@ -46,16 +54,19 @@ def skill(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         reading = Reading.asked_for(request, actor, standing)
         source = next(file for file in reading.files if file.path == SKILL_MD)
         context.update(reading=reading, tree=reading.tree(), preview=reading.preview(source))
+        change_id = reading.version.change_id
+        if change_id and (change := changes(actor).filter(pk=change_id).first()):
+            context.update(change=change, way_in=_WAYS_IN.get(change.origin, change.origin))
     return render(request, "web/skill.html", context)
 
 
 def _install(request: HttpRequest, name: str) -> dict[str, str]:
     """A skill's name holds nothing that a shell would read."""
-    url, folder = request.build_absolute_uri(reverse("api:SkillDownload", args=[name])), f".claude/skills/{name}"
+    url, folder = site_address(request) + reverse("api:SkillDownload", args=[name]), f".claude/skills/{name}"
     return {
-        "project": json.dumps({"skills": {name: "*"}}),
+        "project": f"skillnote add {name}",
         "shell": f'curl -fsS -H "Authorization: Bearer $SKILLNOTE_TOKEN" -o {name}.zip \\\n  "{url}" &&\n'
-        f"mkdir -p {folder} && unzip -o {name}.zip -d {folder}",
+        f"mkdir -p {folder} &&\nunzip -o {name}.zip -d {folder}",
         "powershell": f'Invoke-WebRequest "{url}" `\n'
         f'  -Headers @{{Authorization = "Bearer $env:SKILLNOTE_TOKEN"}} -OutFile {name}.zip\n'
         f"Expand-Archive {name}.zip {folder} -Force",

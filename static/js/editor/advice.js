@@ -1,9 +1,8 @@
 // What the server makes of the work so far: the preview, and the findings at their lines.
 import { setDiagnostics } from "../../vendor/editor/editor.min.js";
-import { debounced, element, icon } from "../dom.js";
+import { byId, debounced, element, icon } from "../dom.js";
 import { post } from "../outbox.js";
 
-const byId = (id) => document.getElementById(id);
 const LEVELS = {
   error: ["red", "error"],
   high: ["red", "error"],
@@ -41,19 +40,24 @@ export class Advice {
   }
 
   async preview() {
-    const { path, showsPreview } = this.desk;
+    const { path, showsPreview, previewLine: line } = this.desk;
     if (!showsPreview) return;
-    const answer = await post(this.urls.preview, { ...this.work(), path }).catch(() => null);
+    const answer = await post(this.urls.preview, { ...this.work(), path, line }).catch(() => null);
     if (path !== this.desk.path) return;
     // The server has escaped and cleaned it, as it does for the skill's own page.
     if (answer) byId("preview").innerHTML = answer.html;
-    else byId("preview").replaceChildren(element("div", { class: "empty text-secondary" }, "The preview is back when the draft can be saved."));
+    else
+      byId("preview").replaceChildren(
+        element("div", { class: "empty text-secondary" }, "The preview is back when the draft can be saved."),
+      );
+    if (line) byId("preview").scrollTop = 0;
   }
 
   async check() {
     const answer = await post(this.urls.check, { ...this.work(), path: this.desk.path }).catch(() => null);
     this.isStale = !answer;
-    if (!answer) return byId("findings-title").replaceChildren(icon("cloud-off"), "Your latest edits could not be checked");
+    if (!answer)
+      return byId("findings-title").replaceChildren(icon("cloud-off"), "Your latest edits could not be checked");
     const { remarks, unscanned, publishes, news, tokens, overlap } = answer;
     this.remarks = remarks;
     byId("send").textContent = publishes ? "Publish" : "Propose";
@@ -61,7 +65,10 @@ export class Advice {
     byId("news").hidden = !news;
     byId("news-text").textContent = news;
     byId("token-count").textContent = `≈ ${tokens.toLocaleString("en")} tokens`;
-    byId("findings-title").replaceChildren(remarks.length ? icon("alert-triangle") : icon("shield-check"), summary(remarks, unscanned));
+    byId("findings-title").replaceChildren(
+      remarks.length ? icon("alert-triangle") : icon("shield-check"),
+      summary(remarks, unscanned),
+    );
     byId("findings").replaceChildren(...remarks.map((remark) => this.row(remark)));
     this.mark();
   }
@@ -77,17 +84,29 @@ export class Advice {
     const { view, path, hasText } = this.desk;
     if (!hasText) return;
     const { doc } = view.state;
-    const diagnostics = this.remarks.filter((remark) => remark.path === path && remark.line).map(({ level, line, text }) => {
-      const { from, to } = doc.line(Math.min(line, doc.lines));
-      return { from, to, message: text, severity: LEVELS[level][1] };
-    });
+    const diagnostics = this.remarks
+      .filter((remark) => remark.path === path && remark.line)
+      .map(({ level, line, text }) => {
+        const { from, to } = doc.line(Math.min(line, doc.lines));
+        return { from, to, message: text, severity: LEVELS[level][1] };
+      });
     view.dispatch(setDiagnostics(view.state, diagnostics));
   }
 }
 
 function summary(remarks, unscanned) {
   const has = (level) => remarks.some((remark) => remark.level === level);
-  const count = remarks.length ? `${remarks.length} finding${remarks.length > 1 ? "s" : ""}` : "Lint and the scan found nothing";
-  const effect = has("error") ? ". Mend the error before you send this" : has("high") ? ". A high one blocks the change until an owner waives it" : "";
-  return count + effect + (unscanned ? `. ${unscanned} other file${unscanned > 1 ? "s are" : " is"} scanned when you send it` : "");
+  const count = remarks.length
+    ? `${remarks.length} finding${remarks.length > 1 ? "s" : ""}`
+    : "Lint and the scan found nothing";
+  const effect = has("error")
+    ? ". Mend the error before you send this"
+    : has("high")
+      ? ". A high one blocks the change until an owner waives it"
+      : "";
+  return (
+    count +
+    effect +
+    (unscanned ? `. ${unscanned} other file${unscanned > 1 ? "s are" : " is"} scanned when you send it` : "")
+  );
 }

@@ -63,12 +63,16 @@ export class Autosave {
   async sendOnce() {
     const sending = this.workspace.uploads.slice(0, UPLOADS_AT_ONCE);
     const work = this.work(sending);
-    const answer = await send(work, sending.map((file, index) => [index, file.upload]));
+    const answer = await send(
+      work,
+      sending.map((file, index) => [index, file.upload]),
+    );
     Object.assign(this, { confirmed: work.sequence, exists: true });
     if (answer.draft !== this.draft) {
       this.draft = answer.draft;
       this.putInAddress();
-      const text = "That draft was changed in another tab or browser, so your work here is now a second draft. Neither is lost.";
+      const text =
+        "That draft was changed in another tab or browser, so your work here is now a second draft. Neither is lost.";
       document.getElementById("editor").before(element("div", { class: "alert alert-warning", role: "alert" }, text));
     }
     sending.forEach((file, index) => Object.assign(file, { source: answer.receipts[index], upload: undefined }));
@@ -93,18 +97,25 @@ export class Autosave {
   }
 
   show() {
-    const kept = this.isSafe ? "Your text is kept in this browser" : "Keep this tab open: some of your work is only here";
+    const kept = this.isSafe
+      ? "Your text is kept in this browser"
+      : "Keep this tab open: some of your work is only here";
     const signIn = element("a", { href: SIGN_IN_URL, target: "_blank" }, "Sign in again");
-    const trouble = this.failure && {
-      "signed-out": [`Not saved: your sign-in has lapsed. ${kept}. `, signIn, " and it is sent."],
-      refused: [`Not saved: ${this.failure.message.replace(/\.$/, "")}. ${kept}.`],
-    }[this.failure.kind];
+    const trouble =
+      this.failure &&
+      {
+        "signed-out": [`Not saved: your sign-in has lapsed. ${kept}. `, signIn, " and it is sent."],
+        refused: [`Not saved: ${this.failure.message.replace(/\.$/, "")}. ${kept}.`],
+      }[this.failure.kind];
     const words = this.failure
-      ? trouble ?? [`Not saved: the server cannot be reached. ${kept}, and it is sent when the server is back.`]
+      ? (trouble ?? [`Not saved: the server cannot be reached. ${kept}, and it is sent when the server is back.`])
       : [this.isBehind ? "Saving…" : this.exists ? "Draft saved" : "No changes yet"];
     const text = element("span", {}, ...words);
     if (text.textContent === this.place.textContent) return;
     this.place.className = this.failure ? "alert alert-warning" : "";
-    this.place.replaceChildren(this.failure ? icon("cloud-off") : this.isBehind ? icon("loader-2") : icon("cloud-check"), text);
+    this.place.replaceChildren(
+      this.failure ? icon("cloud-off") : this.isBehind ? icon("loader-2") : icon("cloud-check"),
+      text,
+    );
   }
 }

@@ -21,7 +21,13 @@ export const isMarkdown = (path) => /\.(md|markdown)$/i.test(path);
 function languageOf(path) {
   if (!isMarkdown(path)) return languageNamed(path.split(".").pop()) ?? [];
   const content = cm.markdown({ base: cm.markdownLanguage, codeLanguages: languageNamed, completeHTMLTags: false });
-  return [cm.yamlFrontmatter({ content }), cm.keymap.of([{ key: "Mod-b", run: FORMATS.bold }, { key: "Mod-i", run: FORMATS.italic }])];
+  return [
+    cm.yamlFrontmatter({ content }),
+    cm.keymap.of([
+      { key: "Mod-b", run: FORMATS.bold },
+      { key: "Mod-i", run: FORMATS.italic },
+    ]),
+  ];
 }
 
 function spelt(code) {
@@ -29,9 +35,31 @@ function spelt(code) {
   return element("span", { class: "cm-specialChar", title: "A hidden character" }, name);
 }
 
+/** The editor learns of a selection a moment after the page does. */
+function selectedInPage(view) {
+  const range = getSelection().getRangeAt(0);
+  return {
+    from: view.posAtDOM(range.startContainer, range.startOffset),
+    to: view.posAtDOM(range.endContainer, range.endOffset),
+  };
+}
+
+// Typing over coloured text, Chrome would carry the colour on in a style attribute, which the CSP forbids.
+const typesOverSelection = cm.EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, view) {
+    if (inputType !== "insertText" || !data) return false;
+    const { from, to } = view.state.selection.main.empty ? selectedInPage(view) : view.state.selection.main;
+    if (from === to) return false;
+    const insert = normalised(data);
+    const selection = { anchor: from + insert.length };
+    view.dispatch({ changes: { from, to, insert }, selection, userEvent: "input.type", scrollIntoView: true });
+    return true;
+  },
+});
+
 export function stateFor(path, text, ...extensions) {
   return cm.EditorState.create({
-    doc: normalised(text),
+    doc: text,
     extensions: [
       cm.EditorState.lineSeparator.of("\n"), // Or a lone \r would become a line break, and be saved as one.
       cm.EditorView.clipboardInputFilter.of(normalised),
@@ -47,7 +75,12 @@ export function stateFor(path, text, ...extensions) {
       cm.syntaxHighlighting(cm.classHighlighter),
       languageOf(path),
       // Tab is left to move the focus, and Mod-Enter to the page.
-      cm.keymap.of([...cm.defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...cm.historyKeymap, ...cm.searchKeymap]),
+      cm.keymap.of([
+        ...cm.defaultKeymap.filter(({ key }) => key !== "Mod-Enter"),
+        ...cm.historyKeymap,
+        ...cm.searchKeymap,
+      ]),
+      typesOverSelection,
       conflictChoices,
       extensions,
     ],

@@ -1,17 +1,17 @@
 // The open file: its text, its preview, and what is said where it has neither.
 import { EditorView } from "../../vendor/editor/editor.min.js";
-import { element } from "../dom.js";
+import { byId, element } from "../dom.js";
 import { isMarkdown, stateFor } from "./code.js";
 import { firstConflict } from "./conflicts.js";
-import { endingsOf } from "./endings.js";
+import { endingsOf, normalised } from "./endings.js";
 import { FORMATS } from "./formatting.js";
 import { SKILL_MD } from "./workspace.js";
 
-const byId = (id) => document.getElementById(id);
+const LONG_CHARS = 40_000;
 
 export class Desk {
   /** `forSkillMd` is an extension for that file alone. */
-  constructor(workspace, { onEdit, onOpen, forSkillMd }) {
+  constructor(workspace, { onEdit, onOpen, onScroll, forSkillMd }) {
     Object.assign(this, { workspace, onEdit, onOpen, forSkillMd, place: document.querySelector(".desk") });
     this.view = new EditorView({
       parent: byId("code"),
@@ -34,6 +34,7 @@ export class Desk {
       onOpen();
     });
     this.view.scrollDOM.addEventListener("scroll", ({ target }) => {
+      if (this.previewLine) return onScroll();
       const range = (box) => box.scrollHeight - box.clientHeight;
       byId("preview").scrollTop = (target.scrollTop / (range(target) || 1)) * range(byId("preview"));
     });
@@ -51,11 +52,22 @@ export class Desk {
     return this.hasText && isMarkdown(this.path) && this.panes !== "write";
   }
 
+  /** Beside a long text, the preview is only of what is in view, from this line on. */
+  get previewLine() {
+    const { state, scrollDOM } = this.view;
+    if (this.panes !== "split" || state.doc.length < LONG_CHARS) return "";
+    return state.doc.lineAt(this.view.lineBlockAtHeight(scrollDOM.scrollTop).from).number;
+  }
+
   stateOf(path) {
     const file = this.workspace.files.get(path);
     // A new name may mean a new language.
     if (!file.state || file.statePath !== path) {
-      file.state = stateFor(path, file.doc?.toString() ?? file.original ?? "", path === SKILL_MD ? this.forSkillMd : []);
+      file.state = stateFor(
+        path,
+        file.doc?.toString() ?? normalised(file.original),
+        path === SKILL_MD ? this.forSkillMd : [],
+      );
       file.statePath = path;
     }
     return file.state;
@@ -104,16 +116,25 @@ export class Desk {
     byId("no-text").hidden = hasText;
     byId("no-text").replaceChildren(...(hasText ? [] : message ? [message] : this.insteadOfText()));
     const endings = hasText && endingsOf(file.original);
-    const facts = [endings && (endings.isMixed ? "Mixed line endings, kept" : endings.usual === "\n" ? "LF" : "CRLF, kept"), file?.executable && "Executable"];
+    const facts = [
+      endings && (endings.isMixed ? "Mixed line endings, kept" : endings.usual === "\n" ? "LF" : "CRLF, kept"),
+      file?.executable && "Executable",
+    ];
     byId("file-facts").textContent = facts.filter(Boolean).join(" · ");
   }
 
   insteadOfText() {
     if (!this.file) return ["This file is deleted. “Undo all changes” in its menu brings it back."];
-    const words = element("p", {}, "It is binary, not UTF-8 or too large, so it is kept as it is. Upload a file of the same name to replace it.");
+    const words = element(
+      "p",
+      {},
+      "It is binary, not UTF-8 or too large, so it is kept as it is. Upload a file of the same name to replace it.",
+    );
     if (!this.file.source) return [words];
     const address = this.workspace.addressOf(this.path);
-    const picture = /\.(png|jpe?g|gif|webp)$/i.test(this.path) && element("img", { class: "picture mb-3 h-50 object-fit-contain", src: address, alt: this.path });
+    const picture =
+      /\.(png|jpe?g|gif|webp)$/i.test(this.path) &&
+      element("img", { class: "picture mb-3 h-50 object-fit-contain", src: address, alt: this.path });
     return [picture, words, element("a", { class: "btn", href: address, download: "" }, "Download")].filter(Boolean);
   }
 }

@@ -9,7 +9,9 @@ const MOST_CHARS = 70_000;
 /** Where the frontmatter is: its lines run from `start` to `end`, and the body begins at `after`. */
 export function frontmatterOf(text) {
   const match = BLOCK.exec(text);
-  return match && { head: match[2], start: match[1].length, end: match[1].length + match[2].length, after: match[0].length };
+  return (
+    match && { head: match[2], start: match[1].length, end: match[1].length + match[2].length, after: match[0].length }
+  );
 }
 
 const headOf = (doc) => frontmatterOf(doc.sliceString(0, MOST_CHARS));
@@ -35,10 +37,18 @@ function valueOf(block, key) {
   return written?.trim() ?? "";
 }
 
+/** On one line, and quoted only where YAML 1.1 or 1.2 would otherwise read something else. */
+function scalar(value) {
+  if (!/[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff]/.test(value)) {
+    return stringifyYaml(value, { version: "1.1", lineWidth: 0, blockQuote: false }).trimEnd();
+  }
+  const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value).replace(/[\x7f-\x9f\u2028\u2029\ufeff]/g, escaped);
+}
+
 function changeFor(doc, key, value) {
   const block = headOf(doc);
-  const scalar = () => stringifyYaml(value, { version: "1.1", lineWidth: 0, blockQuote: false, doubleQuotedAsJSON: true, ...(value.includes("\n") && { defaultStringType: "QUOTE_DOUBLE" }) });
-  const line = value ? `${key}: ${scalar().trimEnd()}` : `${key}:`;
+  const line = value ? `${key}: ${scalar(value)}` : `${key}:`;
   if (!block) return { from: 0, insert: `---\n${line}\n---\n\n` };
   const { from, to, indent } = entryOf(block, key);
   if (from !== undefined) return { from, to, insert: line };
@@ -46,7 +56,7 @@ function changeFor(doc, key, value) {
 }
 
 /** The frontmatter of pasted text, if it is a skill's. */
-function skillIn(text) {
+export function skillIn(text) {
   const block = frontmatterOf(text);
   return block && KEYS.some((key) => entryOf(block, key).text) ? block : null;
 }
@@ -58,8 +68,10 @@ function adopting(doc, pasted, place, isTemplate) {
   const [head, body] = [pasted.slice(0, split).replace(/\n?$/, "\n"), pasted.slice(split)];
   const present = doc.sliceString(after);
   const changes = [{ from: 0, to: after, insert: head }];
-  if (body.trim() && (!present.trim() || isTemplate(present))) changes.push({ from: after, to: doc.length, insert: body });
-  else if (body.trim()) changes.push({ from: Math.max(place.from, after), to: Math.max(place.to, after), insert: body });
+  if (body.trim() && (!present.trim() || isTemplate(present)))
+    changes.push({ from: after, to: doc.length, insert: body });
+  else if (body.trim())
+    changes.push({ from: Math.max(place.from, after), to: Math.max(place.to, after), insert: body });
   return { changes, scrollIntoView: true };
 }
 

@@ -21,7 +21,10 @@ class WorkFile {
   get text() {
     if (this.doc && this.doc !== this.cached?.doc) {
       const edited = this.doc.toString();
-      this.cached = { doc: this.doc, text: edited === normalised(this.original) ? undefined : withEndings(edited, this.original) };
+      this.cached = {
+        doc: this.doc,
+        text: edited === normalised(this.original) ? undefined : withEndings(edited, this.original),
+      };
     }
     return this.cached?.text ?? (this.source || this.upload ? undefined : this.original);
   }
@@ -35,7 +38,7 @@ export class Workspace {
       else this.files.delete(path);
     }
     for (const [path, text] of Object.entries(start ?? {})) this.addText(path, text);
-    if (!this.files.has(SKILL_MD)) this.addText(SKILL_MD, "");
+    if (this.files.get(SKILL_MD)?.original === undefined) this.addText(SKILL_MD, "");
   }
 
   stored(entry) {
@@ -47,7 +50,10 @@ export class Workspace {
   }
 
   addUpload(path, upload) {
-    this.files.set(path, new WorkFile({ upload, size: upload.size, executable: this.files.get(path)?.executable ?? false }));
+    this.files.set(
+      path,
+      new WorkFile({ upload, size: upload.size, executable: this.files.get(path)?.executable ?? false }),
+    );
   }
 
   rename(from, to) {
@@ -69,7 +75,9 @@ export class Workspace {
   status(path) {
     const [file, before] = [this.files.get(path), this.ground.get(path)];
     if (!file || !before) return file ? "added" : "deleted";
-    return file.text !== undefined || file.source !== before.source || file.executable !== before.executable ? "changed" : null;
+    return file.text !== undefined || file.source !== before.source || file.executable !== before.executable
+      ? "changed"
+      : null;
   }
 
   get uploads() {
@@ -78,14 +86,16 @@ export class Workspace {
 
   /** What differs from the ground. A file still to be uploaded is in it only if it is among `sending`. */
   overlay(sending = []) {
-    const entries = [...new Set([...this.files.keys(), ...this.ground.keys()])].filter((path) => this.status(path)).map((path) => {
-      const file = this.files.get(path);
-      if (!file) return [path, null];
-      const { executable, text, source } = file;
-      if (text !== undefined) return [path, { executable, text }];
-      if (source) return [path, { executable, source }];
-      return sending.includes(file) && [path, { executable, upload: sending.indexOf(file) }];
-    });
+    const entries = [...new Set([...this.files.keys(), ...this.ground.keys()])]
+      .filter((path) => this.status(path))
+      .map((path) => {
+        const file = this.files.get(path);
+        if (!file) return [path, null];
+        const { executable, text, source } = file;
+        if (text !== undefined) return [path, { executable, text }];
+        if (source) return [path, { executable, source }];
+        return sending.includes(file) && [path, { executable, upload: sending.indexOf(file) }];
+      });
     return Object.fromEntries(entries.filter(Boolean));
   }
 
@@ -105,8 +115,12 @@ export class Workspace {
 
   /** Why no file can have `path`, or "". The server knows the rarer reasons. */
   objectionTo(path, except) {
-    if (path.split("/").some((part) => ["", ".", ".."].includes(part))) return "Give a path inside the skill, such as references/notes.md.";
-    if (/[<>:"|?*\\]|[. ](\/|$)/.test(path)) return 'Windows allows none of < > : " | ? * \\ in a name, and no dot or space at its end.';
+    if (path.split("/").some((part) => ["", ".", ".."].includes(part)))
+      return "Give a path inside the skill, such as references/notes.md.";
+    if (/[<>:"|?*\\]|[. ](\/|$)/.test(path))
+      return 'Windows allows none of < > : " | ? * \\ in a name, and no dot or space at its end.';
+    if (/(^|\/)((con|prn|aux|nul|com\d|lpt\d)(\.[^/]*)?|\.git|\.hg|\.svn)(\/|$)/i.test(path))
+      return "That name is reserved by Windows or by version control.";
     const folded = path.toLowerCase();
     const clashes = (other) => other === folded || other.startsWith(`${folded}/`) || folded.startsWith(`${other}/`);
     const taken = [...this.files.keys()].find((other) => other !== except && clashes(other.toLowerCase()));
