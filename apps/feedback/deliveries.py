@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 
 Handed = dict[UUID, tuple[datetime, int]]
 
-_CACHED_SECONDS = 60  # Longer than a buffer can wait for the write lock.
 _FEW = 8  # More skills than this at once are a sync, and share one entry of the cache.
 _ANY = "any"
 
@@ -56,7 +55,7 @@ def note_delivery(actor: Actor, versions: Mapping[UUID, int | None], **signal: A
         else:
             entries |= {_key(actor, credential, pk): (now, {pk.int: number}) for pk, (_, number) in handed.items()}
     try:
-        caches["deliveries"].set_many(entries, _CACHED_SECONDS)
+        caches["deliveries"].set_many(entries)
     except (OSError, RedisError) as error:
         logger.warning("Other workers will learn of a delivery a few seconds late: %s", error)
 

@@ -1,12 +1,14 @@
 """Deleting raw reports once they are old. Totals, comments and people's own ratings stay."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
-from apps.feedback.models import Rating, Receipt, Task, Use
+from apps.accounts.models import Token
+from apps.feedback.models import Delivery, Rating, Receipt, Task, Use
 from apps.feedback.totals import count_all_uses
 from apps.feedback.upserts import insert_new
 
@@ -24,3 +26,10 @@ def forget_old_reports() -> None:
             Use.objects.filter(pk__in=old).delete()
     Rating.objects.filter(at__lt=cutoff, by_person=False).delete()
     Task.objects.filter(at__lt=cutoff).delete()
+    _forget_deliveries_to_ended_tokens(cutoff)
+
+
+def _forget_deliveries_to_ended_tokens(cutoff: datetime) -> None:
+    ended = Token.objects.filter(Q(revoked_at__lt=cutoff) | Q(expires_at__lt=cutoff)).values_list("pk", flat=True)
+    for credential in {pk.hex for pk in ended} & set(Delivery.objects.values_list("credential", flat=True).distinct()):
+        Delivery.objects.filter(credential=credential).delete()

@@ -14,6 +14,7 @@ from apps.search.words import SIGNED_NAME, UNSPACED, is_unspaced, stems_of
 LENGTH = 200
 _LEAD_IN = 40
 _MOST_MARKS = 60
+_MOST_CHARACTERS = 100_000
 _WORD = re.compile(rf"{SIGNED_NAME.pattern}|[{UNSPACED}]+|[^\W_{UNSPACED}]+", re.I)
 
 Mark = tuple[int, int, str]
@@ -39,7 +40,7 @@ class Snippet:
 
 def snippet_of(text: str, stems: frozenset[str]) -> Snippet:
     """The stretch of `text` that holds the most of `stems`, or else its start."""
-    text = " ".join(text.split())
+    text = " ".join(text[:_MOST_CHARACTERS].split())
     marks = list(islice(_marks(text, stems), _MOST_MARKS))
     starts = [0, *(max(min(start - _LEAD_IN, len(text) - LENGTH), 0) for start, _, _ in marks)]
     start = max(

@@ -9,8 +9,9 @@ from skillnote.settings.base import CACHES, DATA_DIR, REDIS_URL
 
 EVENT_RETENTION_DAYS = environment.whole_number("EVENT_RETENTION_DAYS", default=90, most=36500)
 
-# A cache of its own, since the file cache makes room by dropping entries at random, and the default holds rate limits.
-CACHES["deliveries"] = {**CACHES["default"], **({} if REDIS_URL else {"LOCATION": str(DATA_DIR / "deliveries")})}
+# Deliveries wait here until they are saved, so for longer than a write can wait for the database's lock.
+_DELIVERIES_IN_FILES = {"BACKEND": "apps.feedback.brief_cache.BriefFileCache", "LOCATION": str(DATA_DIR / "deliveries")}
+CACHES["deliveries"] = {**(CACHES["default"] if REDIS_URL else _DELIVERIES_IN_FILES), "TIMEOUT": 60}
 
 SEARCH_DIR = DATA_DIR / "search"
 EMBEDDING_DOWNLOADS = DATA_DIR / "models"

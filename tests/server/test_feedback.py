@@ -1,5 +1,6 @@
 """Uses, ratings and comments, as hooks, agents and people report them."""
 
+import os
 import re
 from datetime import timedelta
 from functools import partial
@@ -9,10 +10,13 @@ from django.apps import apps
 from django.core.cache import caches
 from django.utils import timezone
 
+from apps.accounts.credentials import hash_secret
+from apps.accounts.models import Token
 from apps.core.buffers import save_buffers
 from apps.core.models import Event, SiteSettings
 from apps.feedback import actions, deliveries
-from apps.feedback.models import Rating, Use
+from apps.feedback.brief_cache import BriefFileCache
+from apps.feedback.models import Delivery, Rating, Use
 from apps.feedback.reports import RatingReport, UseReport
 from apps.feedback.retention import forget_old_reports
 from apps.feedback.scrub import scrub
@@ -53,6 +57,20 @@ def test_a_report_is_filed_under_the_version_that_the_caller_had(team):
     assert ok(rate(laptop, 4, skill_version=2), 201)["skill_version"] == 2
     assert refusal(rate(laptop, 4, skill_version=9)) == (422, "VERSION_NOT_FOUND")
     assert not Use.objects.exists(), "a download is not a use"
+    kept = Delivery.objects.count()
+    Token.objects.filter(secret_hash=hash_secret(laptop.secret)).update(revoked_at=timezone.now() - timedelta(days=91))
+    forget_old_reports()
+    assert Delivery.objects.count() == kept - 1
+
+
+def test_deliveries_leave_the_disk_when_they_expire_and_no_sooner(tmp_path, monkeypatch):
+    cache = BriefFileCache(str(tmp_path), {"TIMEOUT": 60, "OPTIONS": {"MAX_ENTRIES": 1}})
+    cache.set("old", 1)
+    os.utime(next(tmp_path.iterdir()), (0, 0))
+    cache.set("recent", 2)
+    monkeypatch.setattr(BriefFileCache, "_next_sweep", 0)
+    cache.set("new", 3)
+    assert cache.get_many(["old", "recent", "new"]) == {"recent": 2, "new": 3}
 
 
 def test_hooks_name_the_skill_in_any_of_their_ways(team):
@@ -209,6 +227,8 @@ def test_openclaw_reports_a_task_and_comments_on_it(team):
     }
     for code, fields in refused.items():
         assert refusal(team.outsider.post("/v1/openclaw/usage", task | fields)) == (422, code)
+    for value in (float("nan"), "x" * 20000):
+        assert refusal(team.reader.post("/v1/openclaw/usage", task | {"metadata_json": {"a": value}}))[0] == 422
 
     note = {"author": "main", "author_type": "agent", "body": "Vague.", "rating": 2, "linked_usage_id": first["id"]}
     assert refusal(team.reader.post("/v1/skills/notes/comments", note)) == (422, "VALIDATION_ERROR")

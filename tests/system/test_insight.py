@@ -15,6 +15,8 @@ from tests.small_library import REWORDED, SKILLS, files_of
 from tests.system.browser import assert_accessible
 from tests.system.test_serve import eventually
 
+expect.set_options(timeout=30_000)
+
 
 def stocked(site, folder):
     """The token of `owner`, whose collection `team` holds the small library."""

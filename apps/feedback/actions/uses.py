@@ -87,8 +87,7 @@ def record_task(
     user_id = actor.require_user()
     if len(summary.strip()) > _MOST_SUMMARY:
         raise Invalid(f"The task summary is longer than {_MOST_SUMMARY:,} characters.", "TASK_SUMMARY_TOO_LONG")
-    if len(json.dumps(details)) > _MOST_DETAIL_BYTES:
-        raise Invalid(f"metadata_json is larger than {_MOST_DETAIL_BYTES:,} bytes.")
+    _check_storable(details)
     collection = details.get("collection_id")
     if collection and not collections_for(actor).filter(names__name=collection.lower()).exists():
         raise Invalid(f"There is no collection named {collection} that you can see.", "UNKNOWN_COLLECTION_ID")
@@ -114,3 +113,12 @@ def record_task(
         if is_new:
             store_uses(rows)
     return task
+
+
+def _check_storable(details: Mapping[str, Any]) -> None:
+    try:
+        size = len(json.dumps(details, allow_nan=False))
+    except ValueError:
+        raise Invalid("metadata_json holds a number that is not finite.") from None
+    if size > _MOST_DETAIL_BYTES:
+        raise Invalid(f"metadata_json is larger than {_MOST_DETAIL_BYTES:,} bytes.")
