@@ -166,6 +166,7 @@ def _add_push(commands: Any) -> None:
 
 def _add_setup(commands: Any) -> None:
     more = "The plugin syncs when the agent starts and as you work, reports which skills are used, and adds one skill."
+    more += " In OpenClaw, this gives your consent to that, and to its looking in prompts for typed skills."
     text = "install the plugin in an agent"
     connect = _command(commands, "connect", text, "", _later("plugins.commands", "connect_command"), more)
     connect.add_argument("--status-line", action="store_true", help="in Claude Code, if you have no status line yet")

@@ -16,8 +16,7 @@ _NAME = r"[a-z0-9]+(?:[-_][a-z0-9]+)*"
 _READ = re.compile(rf"skills(?:/|\\\\)+({_NAME})(?:/|\\\\)+SKILL\.md")
 _TYPED = {
     "codex": re.compile(rf"(?<![\w$])\$({_NAME})\b"),
-    # OpenClaw hands a typed command to the model as a sentence.
-    "openclaw": re.compile(rf'(?:(?<![\w$])\$|^/skill\s+|^/|^Use the "(?=[^"]+" skill))({_NAME})\b', re.MULTILINE),
+    "openclaw": re.compile(rf"(?:(?<![\w$\\])\$|^/skill\s+|^/)({_NAME})\b", re.MULTILINE),
 }
 _WRITING_TOOLS = ("apply_patch", "edit", "write")
 _SESSION_SECONDS = 7 * 86400

@@ -41,9 +41,8 @@ HOSTS = {
     "openclaw": Host(
         openclaw_files,
         install=[
-            ("plugins", "install", "--link", _FOLDER, "--force"),
-            ("plugins", "enable", NAME),
-            ("config", "set", f"plugins.entries.{NAME}.hooks.allowConversationAccess", "true"),
+            ("plugins", "install", "--link", _FOLDER, "--force", "--accept-capabilities"),
+            ("config", "set", f"plugins.entries.{NAME}", '{"enabled":true,"hooks":{"allowConversationAccess":true}}'),
         ],
         uninstall=[("plugins", "uninstall", NAME, "--force"), ("config", "unset", f"plugins.entries.{NAME}")],
         advice="The plugin may read prompts, to see a typed skill; it sends none. Restart a running gateway.",
