@@ -1,0 +1,26 @@
+"""What every command's parser has."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+_SERVER = "It needs the {} scope: from `skillnote login`, or from a token in SKILLNOTE_TOKEN, for SKILLNOTE_URL."
+
+
+def later(module: str, function: str) -> Callable[[argparse.Namespace], Any]:
+    return lambda options: getattr(importlib.import_module(f"skillnote.client.{module}"), function)(options)
+
+
+def add_command(
+    commands: Any, name: str, text: str, scope: str, function: Callable[..., Any], more: str = ""
+) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name, help=text, description=f"{text[0].upper()}{text[1:]}. {more}", epilog=scope and _SERVER.format(scope)
+    )
+    # No default of its own, or a subcommand's would undo the --json that came before it.
+    parser.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print the results as JSON")
+    parser.set_defaults(command=function)
+    return parser
