@@ -4,18 +4,21 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 SYNC := env -u VIRTUAL_ENV -u UV_PROJECT_ENVIRONMENT $(UV) sync --quiet --frozen --compile-bytecode --python "$(PYTHON)"
 
-.PHONY: run test test-system lint bench install install-dev
+.PHONY: run test test-sweeps test-system lint bench install install-dev
 
 run: install
 	@exec $(BIN)/skillnote serve $(ARGS)
 
 test: install-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m "not sweep" $(ARGS)
+
+test-sweeps: install-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 -m sweep $(ARGS)
 
 # Real processes, a real browser and real agent clients. It needs Chromium, git and npm on the PATH.
 test-system: install-dev
 	tests/tools/install
-	$(BIN)/pytest tests/system $(ARGS)
+	$(BIN)/pytest tests/system -n 2 --dist loadfile $(ARGS)
 
 lint: install-dev
 	$(BIN)/ruff check .

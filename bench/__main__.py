@@ -1,110 +1,31 @@
 import argparse
-import json
-import statistics
+import importlib
 import sys
-import tempfile
-import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from bench.harness import Site, running_site
-from bench.library import write_library
+from bench import writing
 
-MOST_GROWTH = 1.5
-_PROBES = 5
-_PROBE_SKILLS = 80
-_FILL_SKILLS = 2500
+PARTS = ("writing", "review", "streams", "client", "imports", "insight")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("make bench ARGS=", description="Time a push, its approval and a sync.")
-    parser.add_argument("--skills", type=Path, help="a tree of skills to push (default: 600 made-up ones)")
-    parser.add_argument("--library", type=int, default=5000, help="skills to add for the growth check; 0 skips it")
-    parser.add_argument("--postgres", nargs=2, default=["", ""], metavar="URL", help="two empty databases")
+    parser = argparse.ArgumentParser("make bench ARGS=", description="Measure, and exit 1 if a target is missed.")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--scale", type=float, default=1, help="of the large libraries; targets are set for 1")
+    parser.add_argument("--skills", type=Path, help="for writing: a tree of skills to push (default: 600 made-up ones)")
+    parser.add_argument("--postgres", nargs=2, default=["", ""], metavar="URL", help="for writing: two empty databases")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        with running_bench(folder / "large", options.postgres[0]) as large:
-            large.main_job(options.skills.resolve() if options.skills else write_library(folder / "skills", "s", 600))
-            if not options.library:
-                return 0
-            large.fill(options.library)
-            with running_bench(folder / "small", options.postgres[1]) as small:
-                # In turns, so that a machine whose speed drifts slows both alike.
-                rounds = [(small.probe(number), large.probe(number)) for number in range(_PROBES)]
-    print(f"\n{'ms per skill':<16}{'new library':>14}{f'+{options.library:,} skills':>16}{'ratio':>8}")
-    grown = []
-    for step in rounds[0][0]:
-        new, full = (statistics.median(each[side][step] for each in rounds) for side in (0, 1))
-        print(f"{step:<16}{new:>14.1f}{full:>16.1f}{full / new:>8.2f}")
-        if full / new > MOST_GROWTH:
-            grown.append(step)
-    if grown:
-        print(f"The cost of {', '.join(grown)} grew more than {MOST_GROWTH} times with the library.")
-    return int(bool(grown))
-
-
-@contextmanager
-def running_bench(folder: Path, database_url: str) -> Iterator["Bench"]:
-    with running_site(folder / "site", settings={"SKILLNOTE_DATABASE_URL": database_url}) as site:
-        bench = Bench(site, folder)
-        bench.warm_up()
-        yield bench
-
-
-class Bench:
-    def __init__(self, site: Site, folder: Path) -> None:
-        self._site, self._folder = site, folder
-        self._author = site.add_user("author", "read,write")
-        self._admin = site.add_user("admin", "read,write,review,admin", "--admin")
-
-    def warm_up(self) -> None:
-        self._round("warm-up", write_library(self._folder / "warm-up", "warm-up", 10))
-
-    def main_job(self, skills: Path) -> None:
-        print(f"{'step':<16}{'seconds':>8}  outcomes")
-        steps = self._round("team", skills)
-        steps["push again"] = self._timed(self._author, "push", skills, "--collection", "team")
-        steps["sync again"] = self._timed(self._author, "sync", cwd=self._folder / "project-team")
-        for step, (seconds, outcomes) in steps.items():
-            print(f"{step:<16}{seconds:>8.1f}  {', '.join(f'{count:,} {name}' for name, count in outcomes.items())}")
-
-    def probe(self, number: int) -> dict[str, float]:
-        """Milliseconds per skill of each step, for one small collection."""
-        name = f"probe-{number}"
-        steps = self._round(name, write_library(self._folder / name, name, _PROBE_SKILLS))
-        return {step: seconds * 1000 / _PROBE_SKILLS for step, (seconds, _) in steps.items()}
-
-    def fill(self, count: int) -> None:
-        self._site.call(self._admin, "POST", "/v1/collections", {"name": "filler", "required_approvals": 0})
-        self._site.call(self._admin, "PUT", "/v1/collections/filler/members/author", {"role": "editor"})
-        for start in range(0, count, _FILL_SKILLS):
-            size = min(_FILL_SKILLS, count - start)
-            skills = write_library(self._folder / f"fill-{start}", f"fill-{start}", size, median_bytes=500)
-            _, outcomes = self._timed(self._author, "push", skills, "--collection", "filler")
-            if outcomes["live"] != size:
-                raise RuntimeError(f"the library was not filled: {outcomes}")
-
-    def _round(self, collection: str, skills: Path) -> dict[str, tuple[float, Counter[str]]]:
-        project = self._folder / f"project-{collection}"
-        project.mkdir()
-        (project / ".skillnote.json").write_text(json.dumps({"collections": [collection]}))
-        steps = {
-            "push": self._timed(self._author, "push", skills, "--collection", collection, "--create"),
-            "approve": self._timed(self._admin, "review", "approve", "--all", "--collection", collection),
-            "sync": self._timed(self._author, "sync", cwd=project),
-        }
-        if not 0 < steps["push"][1]["proposed"] == steps["approve"][1]["live"] == steps["sync"][1]["installed"]:
-            raise RuntimeError(f"skills were lost on the way: {steps}")
-        return steps
-
-    def _timed(self, token: str, *arguments: str | Path, cwd: Path | None = None) -> tuple[float, Counter[str]]:
-        start = time.perf_counter()
-        ran = self._site.run(*arguments, "--json", token=token, cwd=cwd)
-        seconds = time.perf_counter() - start
-        return seconds, Counter(result["outcome"] for result in json.loads(ran.stdout)["results"])
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"{min(unknown)} is not a part")
+    missed = []
+    for part in options.parts or PARTS:
+        print(f"\n== {part}", flush=True)
+        if part == "writing":
+            missed += writing.run(options.scale, options.skills, options.postgres)
+        else:
+            missed += importlib.import_module(f"bench.{part}").run(options.scale)
+    print("\n" + "\n".join(f"Missed: {target}" for target in missed) if missed else "\nEvery target was met.")
+    return int(bool(missed))
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -24,3 +26,11 @@ def team(site):
     from tests.cast import Team
 
     return Team()
+
+
+def pytest_configure():
+    """Sites that tests run side by side must not share a queue."""
+    redis, worker = os.environ.get("SKILLNOTE_TEST_REDIS_URL"), os.environ.get("PYTEST_XDIST_WORKER")
+    if redis and worker:
+        server, _, database = redis.rpartition("/")
+        os.environ["SKILLNOTE_TEST_REDIS_URL"] = f"{server}/{int(database) + int(worker.removeprefix('gw'))}"

@@ -71,6 +71,7 @@ def test_finding_does_not_repeat_the_secret():
     assert secret[4:] not in str(scanned(skill_md(body=secret)).findings[0])
 
 
+@pytest.mark.sweep
 def test_at_most_one_public_skill_in_200_is_blocked(tmp_path):
     unpack_corpus(tmp_path)
     blocks = {}

@@ -88,6 +88,7 @@ def test_body_of_unknown_length_is_not_taken_for_an_empty_edit(team):
     assert team.editor.patch("/v1/skills/notes", **{"Transfer-Encoding": "chunked"}).status_code == 411
 
 
+@pytest.mark.sweep
 def test_no_value_in_any_field_or_path_fails_the_server(team):
     world, browser = World(team), team.admin.browser
     document = ok(browser.get("/v1/openapi.json"))
