@@ -20,6 +20,8 @@ from apps.feedback.models import Delivery, Rating, Use
 from apps.feedback.reports import RatingReport, UseReport
 from apps.feedback.retention import forget_old_reports
 from apps.feedback.scrub import scrub
+from apps.feedback.selectors.activity import recent_uses
+from apps.feedback.selectors.slices import Slice
 from tests.cast import at_once, ok, proposed, refusal
 
 SECRET = "ghp_" + "a1B2" * 9
@@ -155,6 +157,9 @@ def test_figures_about_a_person_are_for_them_and_admins(team):
         assert b"PRIVATE PLANS" in ok(person.browser.get("/analytics/")).content
     assert figures(team.owner, "summary")["total_calls"] == 1
     assert figures(team.owner, "recent-sessions") == []
+    ok(use(team.editor, agent_name="earlier", at=ago(days=9)), 202)
+    recent = recent_uses(team.editor.actor, Slice(), 5)
+    assert [(each.agent, each.person) for each in recent] == [("claude-code", ""), ("earlier", "editor")]
     assert not re.search(rb"PRIVATE|\breader\b", ok(team.owner.browser.get("/analytics/")).content)
     for name in ("reader", "nobody"):
         assert refusal(team.owner.get(f"/v1/analytics/recent-sessions?user={name}")) == (403, "FORBIDDEN")

@@ -1,15 +1,17 @@
 """What happened lately, from the raw reports. Who did it is shown only to them and to site admins."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db.models import Count, Max
+from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.core.actor import Actor
 from apps.feedback.models import Comment, Task, Use
 from apps.feedback.selectors.slices import Slice, seen_by, sees_figures_of, start_of, within
+from apps.feedback.totals import DAY
 
 # The newest sessions are sought among this many uses, so that listing them does not read all of the range.
 _USES_SEARCHED = 5000
@@ -34,7 +36,12 @@ class Session(NamedTuple):
 
 
 def recent_uses(actor: Actor, part: Slice, limit: int) -> list[RecentUse]:
-    uses = list(within(actor, part, Use).select_related("skill").order_by("-at", "-pk")[:limit])
+    newest = within(actor, part, Use).select_related("skill").order_by("-at", "-pk")
+    # With a reader's grants in the query, the database sorts the whole range. On a busy site an hour is enough.
+    end = part.bounds_of_time.get("at__lt") or timezone.now()
+    for rows in (newest.filter(at__gte=end - timedelta(hours=1)), newest.filter(at__gte=end - 2 * DAY), newest):
+        if len(uses := list(rows[:limit])) == limit:
+            break
     shown = {use.user_id for use in uses if sees_figures_of(actor, use.user_id)}
     people = dict(User.objects.filter(pk__in=shown).values_list("pk", "username"))
     return [
