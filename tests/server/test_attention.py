@@ -98,6 +98,11 @@ def test_unsaved_text_is_warned_of_what_its_author_can_see(team):
     assert re.search(r"postgres-tuning</a>\s+says much the same", warning(team.editor, "faster-sql"))
     assert re.search(r"release-notes</a>\s+has a description that competes", warning(team.editor, "announce-version"))
     assert warning(team.outsider, "faster-sql") == ""
+    team.set_policy(required_approvals=1)
+    body = SKILLS["postgres-tuning"][1] + " Then rest."
+    for write, warns in ((team.editor.edit(body, "postgres-tuning"), False), (team.editor.create("copy", body), True)):
+        page = ok(team.reviewer.browser.get(f"/review/{proposed(write)['id']}/")).content
+        assert (b"overlap-warning" in page) == warns
 
 
 def test_pages_and_csv_keep_text_as_text_and_their_queries_do_not_grow(team):
