@@ -59,3 +59,18 @@ class AuditForm(forms.Form):
         fields = dict(self.cleaned_data)
         kind = fields.pop("kind")
         return AuditFilter(subject=fields.pop("q"), kinds=[kind] if kind else [], **fields)
+
+
+class NoticesForm(forms.Form):
+    like = forms.IntegerField(required=False, min_value=0, max_value=2**62)
+    up_to = forms.IntegerField(required=False, min_value=0, max_value=2**62)
+
+
+class MailedKindsForm(forms.Form):
+    kinds = Names(required=False)
+
+
+class WebhookForm(forms.Form):
+    url = forms.CharField(required=False)
+    format = forms.CharField(required=False)
+    events = Names(required=False)

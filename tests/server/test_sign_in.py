@@ -8,9 +8,11 @@ from django.test import Client
 
 from apps.accounts.models import User
 from apps.accounts.selectors import welcome_code
+from apps.core.file_cache import FileCache
 from apps.core.startup import check_secret_key
 from skillnote.logs import HideSecrets
-from tests.cast import PASSWORD, Caller, Person, ok
+from tests.cast import PASSWORD, Caller, Person, at_once, ok
+from tests.mail_server import free_port
 
 
 def signs_in(name, password=PASSWORD):
@@ -71,6 +73,24 @@ def test_guessing_is_throttled(team):
     for _ in range(6):
         assert not signs_in("editor", "a guess")
     assert not signs_in("editor")
+    elsewhere = Client(headers={"Host": "localhost:81"}, REMOTE_ADDR="127.0.0.2")
+    assert "Too many wrong tries" in elsewhere.post("/accounts/login/", {"login": "EDITOR", "password": PASSWORD}).text
+    assert signs_in("reader")
+
+
+def test_without_redis_one_caller_wins_a_lock(tmp_path):
+    cache = FileCache(str(tmp_path), {})
+    assert [sum(at_once([lambda key=key: cache.add(key, 1)] * 8)) for key in "abcdef"] == [1] * 6
+
+
+def test_sign_in_fails_clearly_while_redis_is_down(team, settings):
+    address = f"redis://127.0.0.1:{free_port()}"
+    settings.CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": address}}
+    client = Client()
+    reply = client.post("/accounts/login/", {"login": "editor", "password": PASSWORD})
+    assert (reply.status_code, "cannot reach Redis" in reply.text) == (503, True)
+    assert client.get("/v1/me").status_code == 401
+    assert team.editor.browser.get("/accounts/").status_code == 200
 
 
 def test_password_change_is_recorded_and_sign_out_ends_the_session(team):
@@ -99,7 +119,22 @@ def test_another_secret_key_stops_the_start_until_it_is_accepted(site, settings)
     check_secret_key()
 
 
-def test_secrets_in_paths_stay_out_of_logs():
-    line = logging.makeLogRecord({"msg": "GET %s and %s", "args": ("/t/secret/v1/sync", "/welcome/secret/")})
+@pytest.mark.parametrize(
+    "address",
+    [
+        "/t/{}/v1/sync",
+        "/welcome/{}/",
+        "/join/{}/",
+        "/accounts/password/reset/key/{}/",
+        "/accounts/login/?next=/accounts/email/confirm/{}/",
+        "/accounts/reauthenticate/?next=%2Faccounts%2Femail%2Fconfirm%2F{}",
+        "/accounts/oidc/login/callback/?state=1&code={}&iss=2",
+        "/accounts/login/?next=/oauth/device%3Fcode%3D{}",
+    ],
+)
+def test_secrets_in_addresses_stay_out_of_logs(address):
+    secret = address.format("1-se.cret")
+    line = logging.makeLogRecord({"msg": "GET %s 200", "args": (secret,), "exc_info": (OSError, OSError(secret), None)})
     HideSecrets().filter(line)
-    assert line.getMessage() == "GET /t/[hidden]/v1/sync and /welcome/[hidden]/"
+    hidden = address.format("[hidden]")
+    assert logging.Formatter().format(line) == f"GET {hidden} 200\nOSError: {hidden}"

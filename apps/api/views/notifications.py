@@ -1,0 +1,71 @@
+from typing import TypedDict
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.parsing import OPTIONAL, Body, Whole
+from apps.api.shapes.times import iso
+from apps.core.errors import Invalid
+from apps.notifications.actions import mark_read
+from apps.notifications.models import Notice
+from apps.notifications.selectors import notices
+from apps.notifications.wording import tell
+
+
+class ReadBody(Body):
+    ids = serializers.ListField(child=Whole(), max_length=1000, **OPTIONAL)
+    up_to = Whole(**OPTIONAL, help_text="Only those with this id or a lower one.")
+
+
+class NotificationItem(TypedDict):
+    id: int
+    kind: str
+    title: str
+    detail: str
+    actor: str
+    collection: str | None
+    skill: str | None
+    change: str | None
+    url: str
+    is_read: bool
+    created_at: str
+
+
+class Marked(TypedDict):
+    marked: int
+
+
+class Notifications(Endpoint):
+    @documented({200: list[NotificationItem]}, query={"unread": "`true` for only those.", **PAGING})
+    def get(self, request: Request) -> Response:
+        """List your notifications, newest first. Those about others' changes need the review scope."""
+        found, unread = notices(self.actor), request.query_params.get("unread")
+        if unread not in (None, "true", "false"):
+            raise Invalid("unread is true or false.")
+        found = found if unread is None else found.filter(is_read=unread == "false")
+        return self.page(found, lambda rows: [self._item(notice) for notice in rows])
+
+    def _item(self, notice: Notice) -> NotificationItem:
+        told = tell(notice)
+        return NotificationItem(
+            id=notice.pk,
+            kind=notice.kind,
+            title=told.title,
+            detail=told.detail,
+            actor=notice.event.actor_name,
+            collection=notice.collection.name if notice.collection else None,
+            skill=notice.skill.name if notice.skill else None,
+            change=str(notice.change_id) if notice.change_id else None,
+            url=self.absolute(told.path),
+            is_read=notice.is_read,
+            created_at=iso(notice.event.created_at),
+        )
+
+
+class ReadNotifications(Endpoint):
+    @documented({200: Marked}, ReadBody)
+    def post(self, request: Request) -> Response:
+        """Mark your notifications as read: all of them, or those named."""
+        return Response(Marked(marked=mark_read(actor=self.actor, **self.body(ReadBody))))

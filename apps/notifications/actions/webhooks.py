@@ -1,0 +1,142 @@
+"""A webhook acts with the rights of whoever last gave it an address or switched it on."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from apps.access.actions.consent import lock_owned_collection
+from apps.core import outbound
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Conflict, Invalid, NotFound, checked_text
+from apps.core.events import record, recorded
+from apps.core.sealed import seal
+from apps.core.selectors import position
+from apps.notifications.models import Delivery, Webhook
+from apps.notifications.selectors import get_webhook, owned_collection
+from apps.notifications.webhooks.messages import PING, TOPICS, new_secret, ping_message
+
+MOST_PER_COLLECTION = 20
+
+
+def create_webhook(
+    *, actor: Actor, collection_name: str, url: str, format: str = "json", events: Sequence[str] | None = None
+) -> tuple[Webhook, str]:
+    """The webhook and its signing secret, which is not shown again. With no `events` it gets all."""
+    owned_collection(actor, collection_name)
+    fields = {**_address(url), "format": _checked_format(format), "events": _checked_events(events)}
+    secret = new_secret()
+    with recorded():
+        collection = lock_owned_collection(actor, collection_name, Scope.ADMIN)
+        if Webhook.objects.filter(collection=collection).count() >= MOST_PER_COLLECTION:
+            raise Conflict(f"A collection has at most {MOST_PER_COLLECTION} webhooks.", "TOO_MANY_WEBHOOKS")
+        webhook = Webhook.objects.create(
+            collection=collection,
+            owner_id=actor.require_user(),
+            sealed_secret=seal(secret),
+            after_event=position().last_event,
+            **fields,
+        )
+        record_on(webhook, actor, "webhook.created", format=webhook.format)
+    return get_webhook(actor, collection_name, webhook.pk), secret
+
+
+def update_webhook(
+    *,
+    actor: Actor,
+    collection_name: str,
+    webhook_id: UUID,
+    url: str | None = None,
+    format: str | None = None,
+    events: Sequence[str] | None = None,
+    is_active: bool | None = None,
+) -> Webhook:
+    """None leaves a value as it is. What happens while a webhook is paused is not sent afterwards."""
+    webhook = get_webhook(actor, collection_name, webhook_id)
+    given = {
+        **({} if format is None else {"format": _checked_format(format)}),
+        **({} if events is None else {"events": _checked_events(events)}),
+        **({} if is_active is None else {"is_active": is_active}),
+    }
+    changed: dict[str, Any] = {name: value for name, value in given.items() if value != getattr(webhook, name)}
+    fields = {**changed, **({} if url is None else _address(url))}
+    if url is not None or changed.get("is_active"):
+        fields |= {"owner_id": actor.require_user(), "resting_until": timezone.now(), "failures": 0}
+    with recorded():
+        if changed.get("is_active"):
+            fields |= {"stopped_because": "", "after_event": position().last_event}
+        if fields and Webhook.objects.filter(pk=webhook.pk).update(**fields):
+            record_on(webhook, actor, "webhook.updated", **changed, **({"to": fields["host"]} if url else {}))
+    return get_webhook(actor, collection_name, webhook_id)
+
+
+@recorded()
+def replace_webhook_secret(*, actor: Actor, collection_name: str, webhook_id: UUID) -> str:
+    webhook, secret = get_webhook(actor, collection_name, webhook_id), new_secret()
+    Webhook.objects.filter(pk=webhook.pk).update(sealed_secret=seal(secret))
+    record_on(webhook, actor, "webhook.secret_replaced")
+    return secret
+
+
+@recorded()
+def delete_webhook(*, actor: Actor, collection_name: str, webhook_id: UUID) -> None:
+    webhook = get_webhook(actor, collection_name, webhook_id)
+    record_on(webhook, actor, "webhook.deleted")
+    webhook.delete()
+
+
+@recorded()
+def ping_webhook(*, actor: Actor, collection_name: str, webhook_id: UUID) -> Delivery:
+    webhook = _woken(get_webhook(actor, collection_name, webhook_id))
+    record_on(webhook, actor, "webhook.pinged")
+    return Delivery.objects.create(webhook=webhook, kind=PING, messages=[ping_message(actor, webhook.collection)])
+
+
+@recorded()
+def redeliver(*, actor: Actor, collection_name: str, webhook_id: UUID, delivery_id: UUID) -> Delivery:
+    """Try now, with all its retries ahead of it again. It keeps its id, so a receiver can tell a repeat."""
+    webhook = _woken(get_webhook(actor, collection_name, webhook_id))
+    delivery = webhook.deliveries.filter(pk=delivery_id)
+    if not delivery.update(state=Delivery.State.QUEUED, attempts=0, due_at=timezone.now()):
+        raise NotFound("The webhook has no such delivery.", "DELIVERY_NOT_FOUND")
+    record_on(webhook, actor, "webhook.redelivered", delivery=str(delivery_id))
+    return delivery.get()
+
+
+def record_on(webhook: Webhook, actor: Actor, kind: str, **data: Any) -> None:
+    record(actor, kind, webhook.host[:200], collection_id=webhook.collection_id, webhook=str(webhook.pk), **data)
+
+
+def _woken(webhook: Webhook) -> Webhook:
+    if not webhook.is_active:
+        raise Conflict("The webhook is paused; switch it on first.", "WEBHOOK_PAUSED")
+    Webhook.objects.filter(pk=webhook.pk).update(resting_until=timezone.now())
+    return webhook
+
+
+def _address(text: str) -> dict[str, Any]:
+    url = outbound.checked_url(checked_text(text, "URL", 2000, required=True))
+    if len(url.netloc) > 300:
+        raise Invalid("The URL's host name is too long.")
+    # This only says no sooner: each delivery checks the address again. A name may begin to resolve later.
+    with suppress(OSError):
+        outbound.permitted_addresses(url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
+    return {"sealed_url": seal(str(url)), "host": url.netloc.decode()}
+
+
+def _checked_format(format: str) -> str:
+    if format not in Webhook.Format.values:
+        raise Invalid(f"The format is {' or '.join(Webhook.Format.values)}.")
+    return format
+
+
+def _checked_events(events: Sequence[str] | None) -> list[str] | None:
+    if events is None:
+        return None
+    if unknown := set(events) - set(TOPICS):
+        raise Invalid(f"{min(unknown)} is not an event that a webhook can get. Those are {', '.join(TOPICS)}.")
+    if not events:
+        raise Invalid("Choose at least one event.")
+    return None if set(events) == set(TOPICS) else [topic for topic in TOPICS if topic in events]

@@ -1,0 +1,123 @@
+"""Notices are filtered by their reader's rights of today, so a lost grant takes its notices with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Window
+from django.db.models.functions import RowNumber, TruncDate
+
+from apps.access.models import Collection, Role
+from apps.access.selectors import collections_for, get_collection, require_role
+from apps.authoring.selectors import changes
+from apps.core.actor import Actor, Scope
+from apps.core.errors import NotFound
+from apps.notifications.models import Delivery, Mailbox, Notice, Webhook
+
+Kind = Notice.Kind
+
+SHOWN_PER_GROUP = 5
+_ROLE_NEEDED = {
+    Role.REVIEWER: (Kind.REVIEW, Kind.BLOCKED, Kind.REGRESSED),
+    Role.EDITOR: (Kind.COMMENTED, Kind.CHANGES_REQUESTED, Kind.APPROVED, Kind.REJECTED, Kind.SOURCE_FAILED),
+}
+# Notices that agree in these are shown as one, so that an import of hundreds is one line.
+_ALIKE = ("kind", "collection_id", "who", "day", "is_read")
+
+
+@dataclass(frozen=True)
+class NoticeGroup:
+    count: int
+    newest: list[Notice]
+
+    @property
+    def unshown(self) -> int:
+        return self.count - len(self.newest)
+
+
+def notices(actor: Actor) -> QuerySet[Notice]:
+    """One's own, newest first."""
+    actor.require(Scope.READ)
+    allowed = Q(kind=Kind.WITHDRAWN, collection__in=collections_for(actor))
+    for role, kinds in _ROLE_NEEDED.items():
+        allowed |= Q(kind__in=kinds, collection__in=collections_for(actor, role))
+    if actor.collection_ids is None:
+        allowed |= Q(collection=None)
+    sees_change = Exists(changes(actor).filter(pk=OuterRef("change_id")))
+    sees_skill = Q(skill=None) | Q(skill__home__in=collections_for(actor))
+    own = Notice.objects.filter(allowed, sees_change | (Q(change=None) & sees_skill), user_id=actor.require_user())
+    named = own.annotate(who=F("event__actor_name"), day=TruncDate("event__created_at"))
+    return named.select_related("event", "collection", "skill").order_by("-pk")
+
+
+def get_notice(actor: Actor, number: int) -> Notice:
+    notice = notices(actor).filter(pk=number).first()
+    if notice is None:
+        raise NotFound("You have no such notification.", "NOTIFICATION_NOT_FOUND")
+    return notice
+
+
+def notices_like(actor: Actor, number: int) -> QuerySet[Notice]:
+    """The group that a notice is in."""
+    notice = get_notice(actor, number)
+    return notices(actor).filter(**{field: getattr(notice, field) for field in _ALIKE})
+
+
+def group_summaries(among: QuerySet[Notice]) -> QuerySet[Any]:
+    """One row a group, unread first. `groups_of` fills a page of them."""
+    totals = among.values(*_ALIKE).annotate(count=Count("pk"), first=Min("pk"), last=Max("pk"))
+    return totals.order_by("is_read", "-last")
+
+
+def groups_of(among: QuerySet[Notice], summaries: Sequence[Any]) -> list[NoticeGroup]:
+    if not summaries:
+        return []
+    groups = {tuple(row[field] for field in _ALIKE): NoticeGroup(row["count"], []) for row in summaries}
+    span = (min(row["first"] for row in summaries), max(row["last"] for row in summaries))
+    ranked = among.filter(pk__range=span).annotate(place=Window(RowNumber(), partition_by=_ALIKE, order_by="-pk"))
+    for notice in ranked.filter(place__lte=SHOWN_PER_GROUP):
+        if group := groups.get(tuple(getattr(notice, field) for field in _ALIKE)):
+            group.newest.append(notice)
+    return [group for group in groups.values() if group.newest]
+
+
+def unread_count(actor: Actor) -> int:
+    """In groups. Every page asks, so the usual answer comes from one short query."""
+    if not Notice.objects.filter(user_id=actor.require_user(), is_read=False).exists():
+        return 0
+    return group_summaries(notices(actor).filter(is_read=False)).count()
+
+
+def mailed_kinds(actor: Actor) -> list[str]:
+    mailbox = Mailbox.objects.filter(user_id=actor.require_user()).first()
+    return [kind for kind in Kind.values if not mailbox or kind not in mailbox.muted_kinds]
+
+
+def owned_collection(actor: Actor, name: str) -> Collection:
+    collection = get_collection(actor, name)
+    actor.require(Scope.ADMIN)
+    require_role(actor, collection, Role.OWNER)
+    return collection
+
+
+def webhooks(actor: Actor, collection_name: str) -> QuerySet[Webhook]:
+    """With `last_state`, that of the newest delivery to have been tried."""
+    tried = Delivery.objects.filter(webhook=OuterRef("pk")).exclude(log=[]).order_by("-created_at")
+    found = Webhook.objects.filter(collection=owned_collection(actor, collection_name))
+    return (
+        found.annotate(last_state=tried.values("state")[:1])
+        .select_related("collection", "owner")
+        .order_by("created_at")
+    )
+
+
+def get_webhook(actor: Actor, collection_name: str, webhook_id: UUID) -> Webhook:
+    webhook = webhooks(actor, collection_name).filter(pk=webhook_id).first()
+    if webhook is None:
+        raise NotFound("The collection has no such webhook.", "WEBHOOK_NOT_FOUND")
+    return webhook
+
+
+def deliveries(actor: Actor, collection_name: str, webhook_id: UUID) -> QuerySet[Delivery]:
+    return get_webhook(actor, collection_name, webhook_id).deliveries.order_by("-created_at", "pk")

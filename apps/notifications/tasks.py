@@ -1,0 +1,39 @@
+from collections.abc import Callable
+from threading import Lock
+
+from django.conf import settings
+
+from apps.core.actor import SYSTEM
+from apps.core.selectors import site_is_on_hold
+from apps.notifications import follower, mailing
+from apps.notifications.webhooks import sending
+from skillnote.celery import every
+
+_mailing, _posting = Lock(), Lock()
+
+
+@every(2)
+def follow_events() -> None:
+    follower.follow_events()
+    _send(_posting, sending.send_due_deliveries)
+
+
+@every(5)
+def send_mail() -> None:
+    if settings.SENDS_MAIL:
+        _send(_mailing, mailing.send_due_mail)
+
+
+@every(3600)
+def forget_old_notifications() -> None:
+    follower.forget_old_notices()
+    sending.forget_old_deliveries()
+
+
+def _send(busy: Lock, send: Callable[[], None]) -> None:
+    """A slow receiver may hold one of the worker's threads, and no more. A restored site's grants may be stale."""
+    if not site_is_on_hold(SYSTEM) and busy.acquire(blocking=False):
+        try:
+            send()
+        finally:
+            busy.release()

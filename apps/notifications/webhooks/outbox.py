@@ -1,0 +1,58 @@
+"""From events to deliveries, inside the follower's transaction."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from apps.core.models import Event
+from apps.notifications.models import Delivery, Webhook
+from apps.notifications.webhooks.messages import TOPICS, message_of
+
+# People read Slack, so its messages wait for a lull, and those of one kind go together.
+LULL = timedelta(seconds=5)
+_LONGEST_WAIT = timedelta(minutes=2)
+_NAMED_IN_A_MESSAGE = 10
+
+
+def queue_deliveries(events: Sequence[Event]) -> None:
+    by_collection = defaultdict(list)
+    for event in events:
+        if event.kind in TOPICS:
+            by_collection[event.collection_id].append(event)
+    # The lock keeps a webhook from being deleted under its new deliveries.
+    listening = Webhook.objects.select_for_update(no_key=True, of=["self"]).filter(is_active=True)
+    for webhook in listening.filter(collection__in=list(by_collection)).select_related("collection").order_by("pk"):
+        messages = [
+            message_of(event, webhook.collection)
+            for event in by_collection[webhook.collection_id]
+            if event.number > webhook.after_event and (webhook.events is None or event.kind in webhook.events)
+        ]
+        if webhook.format == Webhook.Format.SLACK:
+            for kind in dict.fromkeys(message["type"] for message in messages):
+                _gather(webhook, kind, [message for message in messages if message["type"] == kind])
+        else:
+            _queue_each(webhook, messages)
+
+
+def _queue_each(webhook: Webhook, messages: list[dict[str, Any]]) -> None:
+    first = timezone.now()
+    moments = (first + timedelta(microseconds=place) for place in range(len(messages)))  # They keep their order.
+    queued = [
+        Delivery(webhook=webhook, kind=message["type"], messages=[message], due_at=moment, created_at=moment)
+        for message, moment in zip(messages, moments, strict=True)
+    ]
+    Delivery.objects.bulk_create(queued, batch_size=500)
+
+
+def _gather(webhook: Webhook, kind: str, messages: list[dict[str, Any]]) -> None:
+    now = timezone.now()
+    untried = webhook.deliveries.select_for_update().filter(kind=kind, state=Delivery.State.QUEUED, attempts=0, log=[])
+    delivery = untried.filter(created_at__gt=now - _LONGEST_WAIT).first()
+    delivery = delivery or Delivery(webhook=webhook, kind=kind, messages=[], count=0)
+    delivery.messages = [*delivery.messages, *messages][:_NAMED_IN_A_MESSAGE]
+    delivery.count += len(messages)
+    delivery.due_at = now + LULL
+    delivery.save()

@@ -1,0 +1,83 @@
+"""What a notice says, in the bell, the API and mail alike."""
+
+from dataclasses import dataclass
+
+from django.urls import reverse
+from django.utils.text import Truncator
+
+from apps.notifications.follower import PURGED
+from apps.notifications.models import Notice
+from apps.notifications.selectors import NoticeGroup
+from skillnote.format.errors import revealed
+
+Kind = Notice.Kind
+
+# For one, and for several.
+_TITLES: dict[str, tuple[str, str]] = {
+    Kind.REVIEW: ("Your review is needed on {}", "Your review is needed on {} changes"),
+    Kind.BLOCKED: ("A change to {} is blocked", "{} changes are blocked"),
+    Kind.COMMENTED: ("New comment on the change to {}", "{} new comments"),
+    Kind.CHANGES_REQUESTED: ("Changes were requested on {}", "{} requests for changes"),
+    Kind.APPROVED: ("Your change to {} was approved", "{} of your changes were approved"),
+    Kind.REJECTED: ("Your change to {} was rejected", "{} of your changes were rejected"),
+    Kind.WITHDRAWN: ("{} was withdrawn", "{} skills or versions were withdrawn"),
+    Kind.REGRESSED: ("{} is rated worse than before", "{} versions are rated worse than before"),
+    Kind.SOURCE_FAILED: ("{} could not be checked for updates", "{} checks for updates failed"),
+}
+
+
+@dataclass(frozen=True)
+class Told:
+    notice: Notice
+    subject: str
+    title: str
+    detail: str
+    path: str
+
+
+@dataclass(frozen=True)
+class ToldGroup:
+    title: str
+    items: list[Told]
+    count: int
+    unshown: int
+
+    @property
+    def newest(self) -> Notice:
+        return self.items[0].notice
+
+
+def tell(notice: Notice) -> Told:
+    event = notice.event
+    subject = _line(notice.skill.name if notice.skill else event.subject)
+    is_one_version = notice.kind == Kind.WITHDRAWN and event.kind != "skill.withdrawn"
+    title = _TITLES[notice.kind][0].format(f"A version of {subject}" if is_one_version else subject)
+    return Told(notice, subject, title, _line(_detail(notice)), _path(notice))
+
+
+def tell_group(group: NoticeGroup) -> ToldGroup:
+    items = [tell(notice) for notice in group.newest]
+    title = items[0].title if group.count == 1 else _TITLES[group.newest[0].kind][1].format(f"{group.count:,}")
+    return ToldGroup(title, items, group.count, group.unshown)
+
+
+def _detail(notice: Notice) -> str:
+    """Never a comment or a skill's text: either may hold a secret, and a mail cannot be purged."""
+    data = notice.event.data
+    if notice.event.kind == "file.purged":
+        return PURGED
+    if notice.kind == Kind.REGRESSED and data.get("version"):
+        return f"Since version {data['version']}."
+    return str(data.get("reason") or data.get("error") or "")
+
+
+def _path(notice: Notice) -> str:
+    if notice.change_id:
+        return reverse("change", args=[notice.change_id])
+    if notice.skill:
+        return reverse("skill_feedback" if notice.kind == Kind.REGRESSED else "skill", args=[notice.skill.name])
+    return reverse("imports")
+
+
+def _line(text: str) -> str:
+    return revealed(Truncator(" ".join(text.split())).chars(300))

@@ -1,0 +1,51 @@
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from apps.core.actor import Actor
+from apps.notifications import actions, selectors
+from apps.notifications.models import Notice
+from apps.notifications.wording import tell, tell_group
+from apps.web.account_forms import MailedKindsForm, NoticesForm
+from apps.web.forms import cleaned
+from apps.web.pages import page, page_of
+
+
+@page("GET")
+def notifications(request: HttpRequest, actor: Actor) -> HttpResponse:
+    own = selectors.notices(actor)
+    shown = page_of(request, selectors.group_summaries(own))
+    groups = [tell_group(group) for group in selectors.groups_of(own, list(shown))]
+    newest_unread = max((group.newest.pk for group in groups if not group.newest.is_read), default=None)
+    return render(request, "web/notifications/all.html", {"page": shown, "groups": groups, "up_to": newest_unread})
+
+
+@page("GET")
+def group(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
+    shown = page_of(request, selectors.notices_like(actor, number))
+    whole = tell_group(selectors.NoticeGroup(shown.paginator.count, list(shown)))
+    return render(request, "web/notifications/group.html", {"page": shown, "group": whole})
+
+
+@page("GET")
+def open_notice(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
+    notice = selectors.get_notice(actor, number)
+    actions.mark_read(actor=actor, ids=[number])
+    return redirect(tell(notice).path)
+
+
+@page("POST")
+def mark_read(request: HttpRequest, actor: Actor) -> HttpResponse:
+    actions.mark_read(actor=actor, **cleaned(NoticesForm(request.POST)))
+    return redirect("notifications")
+
+
+@page("GET", "POST")
+def mail_settings(request: HttpRequest, actor: Actor) -> HttpResponse:
+    if request.method == "POST":
+        actions.choose_mailed_kinds(actor=actor, **cleaned(MailedKindsForm(request.POST)))
+        messages.success(request, "Your choice is saved.")
+        return redirect("mail_settings")
+    context = {"kinds": Notice.Kind.choices, "chosen": selectors.mailed_kinds(actor), "sends_mail": settings.SENDS_MAIL}
+    return render(request, "web/notifications/mail.html", context)
