@@ -112,6 +112,7 @@ def test_invitation_through_a_provider_to_a_token_that_deactivation_ends(stage, 
     follow(stranger, "Agree")
     expect(stranger.get_by_label("Account of octo")).to_be_visible()
 
+    admin.reload()
     admin.on("dialog", lambda question: question.accept())
     admin.get_by_label("Manage federated").press("Enter")
     admin.locator("details[open]").get_by_role("button", name="Deactivate").press("Enter")
@@ -136,7 +137,10 @@ def test_import_reaches_bell_mail_webhook_and_audit_log(stage, new_page, tmp_pat
     (mail,) = eventually(lambda: stage.mail.to("admin@example.com"))
     assert mail["Subject"] == "[SkillNote] Your review is needed on 20 changes"
     (message,) = eventually(lambda: receiver.bodies)
-    assert (message["text"].splitlines()[0], receiver.is_signed_with(secret)) == ("*Change proposed* in team (20)", True)
+    assert (message["text"].splitlines()[0], receiver.is_signed_with(secret)) == (
+        "*Change proposed* in team (20)",
+        True,
+    )
 
     follow(admin, f"127.0.0.1:{receiver.port}")
     press(admin, "Send a test")
