@@ -1,13 +1,11 @@
 """Follows the event log. The cursor moves in the transaction that writes the results: none is lost or doubled."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from copy import copy
+from collections.abc import Sequence
 from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from apps.core.events import events_after
@@ -15,12 +13,9 @@ from apps.core.models import Event
 from apps.notifications.audience import notices_for
 from apps.notifications.models import Cursor, Notice
 from apps.notifications.webhooks.outbox import queue_deliveries
-from apps.publishing.models import Release, Version
-from apps.versioning.models import Skill
 
 Kind = Notice.Kind
 
-PURGED = "A file in it was purged."
 KEPT_FOR = timedelta(days=90)
 _BATCH = 500
 _UNREAD_REQUESTS = Notice.objects.filter(kind__in=(Kind.REVIEW, Kind.BLOCKED), is_read=False)
@@ -31,33 +26,18 @@ _JUDGING = ("change.approval_given", "change.changes_requested")
 def follow_events() -> None:
     while True:
         after = Cursor.objects.get_or_create(pk=1)[0].last_event
-        batch = list(events_after(after)[:_BATCH])
-        if not batch:
+        events = list(events_after(after)[:_BATCH])
+        if not events:
             return
-        events = [each for event in batch for each in _as_told(event)]
         notices = notices_for(events)  # Before the transaction, which on SQLite makes every other writer wait.
         for notice in notices:
             notice.awaits_mail = settings.SENDS_MAIL
         with transaction.atomic():
-            if not Cursor.objects.filter(last_event=after).update(last_event=batch[-1].number):
+            if not Cursor.objects.filter(last_event=after).update(last_event=events[-1].number):
                 return  # Another worker has this batch.
             _retire_answered_requests(events)
             Notice.objects.bulk_create(_without_repeated_requests(notices), batch_size=500)
             queue_deliveries(events)
-
-
-def _as_told(event: Event) -> Iterator[Event]:
-    """A purge is one event for the whole site. To each collection that it touched, it is a withdrawal."""
-    if event.kind != "file.purged":
-        yield event
-        return
-    digests = event.data["digests"]
-    versions, releases = Version.objects.filter(revision__in=digests), Release.objects.filter(revision__in=digests)
-    for skill in Skill.objects.filter(Q(pk__in=versions.values("skill_id")) | Q(pk__in=releases.values("skill_id"))):
-        withdrawal = copy(event)
-        withdrawal.kind, withdrawal.subject, withdrawal.data = "revision.withdrawn", skill.name, {"reason": PURGED}
-        withdrawal.collection_id, withdrawal.skill_id = skill.home_id, skill.pk
-        yield withdrawal
 
 
 def _retire_answered_requests(events: Sequence[Event]) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from django.urls import reverse
 from django.utils.text import Truncator
 
-from apps.notifications.follower import PURGED
 from apps.notifications.models import Notice
 from apps.notifications.selectors import NoticeGroup
 from skillnote.format.errors import revealed
@@ -64,8 +63,6 @@ def tell_group(group: NoticeGroup) -> ToldGroup:
 def _detail(notice: Notice) -> str:
     """Never a comment or a skill's text: either may hold a secret, and a mail cannot be purged."""
     data = notice.event.data
-    if notice.event.kind == "file.purged":
-        return PURGED
     if notice.kind == Kind.REGRESSED and data.get("version"):
         return f"Since version {data['version']}."
     return str(data.get("reason") or data.get("error") or "")
@@ -74,9 +71,9 @@ def _detail(notice: Notice) -> str:
 def _path(notice: Notice) -> str:
     if notice.change_id:
         return reverse("change", args=[notice.change_id])
-    if notice.skill:
-        return reverse("skill_feedback" if notice.kind == Kind.REGRESSED else "skill", args=[notice.skill.name])
-    return reverse("imports")
+    if notice.skill and notice.kind == Kind.WITHDRAWN:
+        return reverse("skill", args=[notice.skill.name])
+    return reverse("attention" if notice.kind == Kind.REGRESSED else "imports")
 
 
 def _line(text: str) -> str:

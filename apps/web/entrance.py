@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.views.decorators.cache import never_cache
 from redis.exceptions import RedisError
 
@@ -20,7 +20,7 @@ def entrance(view: View) -> View:
     """For a view that needs no sign-in, or is allauth's. Guesses are counted in Redis, so without it none is taken."""
 
     @wraps(view)
-    def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
+    def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         try:
             return view(request, **arguments)
         except Refusal as refusal:

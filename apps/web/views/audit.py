@@ -1,7 +1,8 @@
 import json
+from typing import Any
 
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
 from apps.access.audit import in_batches, kinds_of_event, matching_events
@@ -20,11 +21,12 @@ _COLUMNS = ("time", "actor", "via", "token", "kind", "subject", "collection", "d
 
 @page("GET")
 def audit(request: HttpRequest, actor: Actor) -> HttpResponse:
+    context: dict[str, Any]
     try:
         shown, names = page_of(request, _matching(request, actor)), collection_names(actor)
-        context = {"page": shown, "rows": [(event, names.get(event.collection_id)) for event in shown]}
+        context = {"page": shown, "rows": [(event, names.get(event.collection_id or 0)) for event in shown]}
     except (Invalid, NotFound) as refusal:
-        context = {"bad_filter": refusal.message}  # type: ignore[dict-item]
+        context = {"bad_filter": refusal.message}
     if wants_fragment(request):
         return render(request, "web/audit/rows.html", context)
     owned = collections_for(actor, Role.OWNER).order_by("name")
@@ -32,7 +34,7 @@ def audit(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 @page("GET")
-def export(request: HttpRequest, actor: Actor) -> HttpResponse:
+def export(request: HttpRequest, actor: Actor) -> StreamingHttpResponse:
     names = collection_names(actor)
     rows = (
         (
@@ -47,7 +49,7 @@ def export(request: HttpRequest, actor: Actor) -> HttpResponse:
         )
         for event in in_batches(_matching(request, actor))
     )
-    return csv_response("skillnote-audit.csv", _COLUMNS, rows)  # type: ignore[return-value]
+    return csv_response("skillnote-audit.csv", _COLUMNS, rows)
 
 
 def _matching(request: HttpRequest, actor: Actor) -> QuerySet[Event]:
