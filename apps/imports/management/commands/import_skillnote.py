@@ -1,0 +1,43 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from apps.access.models import Visibility
+from apps.core.actor import OPERATOR
+from apps.core.management.base import OperatorCommand
+from apps.imports.moving.installation import move_installation
+from apps.imports.moving.original import open_original
+from skillnote.format.errors import printable
+
+_KINDS = ("collections", "skills", "history", "releases", "sources", "comments", "ratings", "uses")
+
+
+class Command(OperatorCommand):
+    help = "Move an installation of the original SkillNote across. It is only read, and this can be run again."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("database_url", metavar="DATABASE_URL", help="the original's database")
+        parser.add_argument("--bundles", type=Path, metavar="DIR", help="its SKILLNOTE_BUNDLE_STORAGE_DIR")
+        parser.add_argument("--dry-run", action="store_true", help="print what would happen, and keep nothing")
+        parser.add_argument(
+            "--owner", default="", metavar="USER", help="who owns what arrives (default: the first admin)"
+        )
+        parser.add_argument(
+            "--visibility",
+            choices=Visibility.values,
+            default=Visibility.PRIVATE,
+            help="of the collections that are made",
+        )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        with open_original(options["database_url"], options["bundles"]) as original:
+            chosen = {name: options[name] for name in ("owner", "visibility", "dry_run")}
+            report = move_installation(actor=OPERATOR, original=original, **chosen)
+        sections = {"Changed": report.changed, "Waiting for review": report.waiting, "Not placed": report.not_placed}
+        for title, lines in sections.items():
+            if lines:
+                self.stdout.write("\n".join([f"{title}:", *(f"  {printable(line)}" for line in lines), "", ""]))
+        counts = ", ".join(f"{kind} {report.moved[kind]:,}" for kind in _KINDS)
+        self.stdout.write(
+            f"{'A dry run, so nothing was kept. It would move' if options['dry_run'] else 'Moved'}: {counts}"
+        )

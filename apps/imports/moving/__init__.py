@@ -1,0 +1,1 @@
+"""Moving an installation of the original SkillNote across."""

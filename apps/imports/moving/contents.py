@@ -1,0 +1,81 @@
+"""A row or a bundle of the original's, as a valid skill."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import chain, count
+
+from django.conf import settings
+
+from apps.authoring.edits import Edit
+from apps.core.errors import Invalid, refusing_bad_format
+from apps.imports.content import renamed
+from apps.imports.moving.original import Original, Row, time_of
+from apps.publishing.labels import checked_label, is_stable, precedence
+from apps.versioning.names import holder_of
+from skillnote.format.document import IDENTITY_KEYS, without_entries
+from skillnote.format.find import find_in_file
+from skillnote.format.frontmatter import parse_frontmatter
+from skillnote.format.paths import MAX_NAME_CHARS, is_skill_name, repair_name
+from skillnote.format.skill import SkillContent, load_found
+
+
+def free_name(skill: Row) -> str:
+    """After the slug, which is what the original's agents knew it by."""
+    name = repair_name(skill["slug"]) or repair_name(skill["name"]) or "skill"
+    suffixes = chain([""], (f"-{number}" for number in count(2)))
+    names = (name[: MAX_NAME_CHARS - len(suffix)].rstrip("-") + suffix for suffix in suffixes)
+    return next(name for name in names if is_skill_name(name) and holder_of(name) is None)
+
+
+def content_of_row(name: str, row: Row, changes: list[str]) -> SkillContent:
+    """For a skill or a snapshot. As in the original, extra frontmatter that is malformed is dropped."""
+    description, body = (row.get("description") or "").strip(), row.get("content_md") or ""
+    if not description:
+        description = row.get("name") or row.get("title") or name
+        changes.append("it had no description, so its name is used")
+    if extra := (row.get("extra_frontmatter") or "").strip("\r\n"):
+        try:
+            with refusing_bad_format():
+                entries = parse_frontmatter(f"{extra}\n", settings.LIMITS).entries
+            own = without_entries(f"{extra}\n", [entries[key] for key in IDENTITY_KEYS if key in entries])
+            return Edit(name=name, description=description, body=body, extra_frontmatter=own).apply()
+        except Invalid as refusal:
+            changes.append(f"its extra frontmatter is dropped ({refusal.message}). It was: {extra[:500]}")
+    return Edit(name=name, description=description, body=body).apply()
+
+
+def content_of_bundle(
+    name: str, release: Row, original: Original, files: ExitStack, changes: list[str]
+) -> SkillContent:
+    """It can be read for as long as `files` is open."""
+    try:
+        bundle = files.enter_context(original.bundle(release["bundle_storage_key"]).open("rb"))
+    except OSError as error:
+        raise Invalid(f"its bundle cannot be read: {error.strerror}") from error
+    if hashlib.file_digest(bundle, "sha256").hexdigest() != release["checksum_sha256"].lower():
+        raise Invalid("its bundle does not have the checksum that the database gives")
+    found, *others = find_in_file(f"{name}.zip", bundle, settings.LIMITS)
+    if others:
+        raise Invalid("its bundle holds several skills; push it instead")
+    with refusing_bad_format():
+        content = load_found(found, settings.LIMITS)
+        _ = content.digest
+    changes += (str(message) for message in content.messages if message.code != "name-mismatch")
+    if content.name != name:
+        changes.append(f"the name in its SKILL.md, {content.name}, is now {name}")
+    return renamed(content, name)
+
+
+def best_release(releases: Sequence[Row]) -> Row:
+    """The one to be live, for a skill that has its content only in its releases."""
+
+    def rank(release: Row) -> tuple[object, ...]:
+        usable = (release["status"] == "active", release["status"] != "disabled")
+        try:
+            label = checked_label(release["version"], release["channel"])
+        except Invalid:
+            return (*usable, -1, 0, time_of(release, "published_at"))
+        return (*usable, int(is_stable(label)), precedence(label.name), time_of(release, "published_at"))
+
+    return max(releases, key=rank)

@@ -1,0 +1,107 @@
+"""The original's database and bundles, read as of one moment, over a connection that cannot write."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+from uuid import NAMESPACE_OID, UUID, uuid4, uuid5
+
+import psycopg
+from psycopg.rows import dict_row
+
+from apps.core.errors import Invalid, Unavailable
+
+Row = dict[str, Any]
+
+# The original's own setting names SQLAlchemy's driver, as in postgresql+psycopg://.
+_URL = re.compile(r"(postgres|postgresql|sqlite)(?:\+\w+)?://(.*)", re.S)
+
+
+class Original:
+    def __init__(self, connection: psycopg.Connection[Row] | sqlite3.Connection, bundles: Path | None) -> None:
+        self._connection, self._bundles = connection, bundles
+        self._is_sqlite = isinstance(connection, sqlite3.Connection)
+        listing = "SELECT name FROM sqlite_master"
+        if not self._is_sqlite:
+            listing = "SELECT relname AS name FROM pg_class WHERE pg_table_is_visible(oid)"
+        self._tables = {row["name"] for row in self._query(listing)}
+        if "skills" not in self._tables:
+            raise Invalid("That database has no `skills` table, so it is not the original SkillNote's.")
+
+    def rows(self, table: str, of_skill: Row | None = None) -> Iterator[Row]:
+        """An older installation lacks some tables and columns, so read the optional ones with `get`."""
+        if table not in self._tables:
+            return iter(())
+        if of_skill is None:
+            return self._query(f"SELECT * FROM {table}")
+        return self._query(f"SELECT * FROM {table} WHERE skill_id = {'?' if self._is_sqlite else '%s'}", of_skill["id"])
+
+    def _query(self, statement: str, *values: Any) -> Iterator[Row]:
+        try:
+            if isinstance(self._connection, sqlite3.Connection):
+                yield from map(dict, self._connection.execute(statement, values))
+            else:
+                with self._connection.cursor(f"rows_{uuid4().hex}") as cursor:
+                    cursor.itersize = 1000
+                    yield from cursor.execute(statement, values)
+        except (psycopg.Error, sqlite3.Error) as error:
+            raise Unavailable(f"The original's database could not be read: {error}") from error
+
+    def bundle(self, key: str) -> Path:
+        if self._bundles is None:
+            raise Invalid("give --bundles, the folder that holds the original's release ZIPs")
+        path = (self._bundles / key).resolve()
+        if not (path.is_relative_to(self._bundles.resolve()) and path.is_file()):
+            raise Invalid(f"its bundle, {key}, is not in the bundles folder")
+        return path
+
+
+@contextmanager
+def open_original(url: str, bundles: Path | None) -> Iterator[Original]:
+    parts = _URL.fullmatch(url)
+    if parts is None:
+        raise Invalid("The database's URL must start with postgresql:// or sqlite://.")
+    if bundles and not bundles.is_dir():
+        raise Invalid(f"{bundles} is not a folder.")
+    with closing(_connect(parts[1], parts[2])) as connection:
+        yield Original(connection, bundles)
+
+
+def _connect(scheme: str, rest: str) -> psycopg.Connection[Row] | sqlite3.Connection:
+    try:
+        if scheme == "sqlite":
+            lite = sqlite3.connect(f"{Path(unquote(rest[1:])).resolve().as_uri()}?mode=ro", uri=True)
+            lite.row_factory = sqlite3.Row
+            lite.execute("BEGIN")
+            return lite
+        connection = psycopg.connect(f"postgresql://{rest}", row_factory=dict_row, connect_timeout=10)
+    except psycopg.ProgrammingError:  # Its text would quote the URL, with the password.
+        raise Invalid("The database's URL is not valid.") from None
+    except (psycopg.Error, sqlite3.Error) as error:
+        raise Unavailable(f"The original's database cannot be opened: {str(error).splitlines()[0]}") from error
+    connection.read_only, connection.isolation_level = True, psycopg.IsolationLevel.REPEATABLE_READ
+    return connection
+
+
+def id_of(value: Any) -> UUID:
+    try:
+        return UUID(str(value))
+    except ValueError:
+        return uuid5(NAMESPACE_OID, str(value))
+
+
+def time_of(row: Row, *columns: str) -> datetime:
+    """From the first of `columns` that has a value."""
+    value = next((row[column] for column in columns or ["created_at"] if row.get(column)), datetime.now(UTC))
+    moment = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def list_of(value: Any) -> list[str]:
+    """A PostgreSQL array, or in SQLite the JSON of one."""
+    return [str(each) for each in (json.loads(value) if value and isinstance(value, str) else value) or [] if each]

@@ -1,0 +1,221 @@
+"""One skill of the original's: its snapshots as history, its row as what is live, and then its releases."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+from apps.access.models import Collection
+from apps.authoring.actions import publish_release
+from apps.authoring.actions.entry import lock_by_name
+from apps.authoring.actions.propose import Proposal, Provenance, propose
+from apps.authoring.candidate import Candidate
+from apps.authoring.outcomes import Written
+from apps.core.actor import Actor
+from apps.core.errors import Conflict, Refusal
+from apps.core.events import recorded
+from apps.imports.actions.following import IMPORT, is_named
+from apps.imports.models import Moved
+from apps.imports.moving.collections import UNSORTED, Collections
+from apps.imports.moving.contents import best_release, content_of_bundle, content_of_row, free_name
+from apps.imports.moving.original import Original, Row, id_of, list_of, time_of
+from apps.imports.moving.report import Report
+from apps.publishing.actions import date_back, withdraw
+from apps.publishing.labels import checked_label
+from apps.publishing.placement import Placement
+from apps.publishing.selectors import lock_standing
+from apps.publishing.standing import Standing, State
+from apps.versioning.models import Skill
+from skillnote.format.skill import SkillContent
+
+_FROM_THE_ORIGINAL = Provenance(origin=IMPORT)
+
+
+class _NotLive(Exception):
+    """What should be live is held, so history that was put under it would be left on top."""
+
+
+@dataclass
+class SkillMover:
+    actor: Actor
+    original: Original
+    collections: Collections
+    report: Report
+    row: Row
+
+    def move(self) -> None:
+        self._moved = Moved.objects.select_related("skill").filter(pk=id_of(self.row["id"])).first()
+        skill = self._moved.skill if self._moved else None
+        if skill and not is_named(skill):
+            self.report.not_placed.append(f"{self.row['slug']}: its change was rejected or closed here")
+            return
+        self._name = skill.name if skill else free_name(self.row)
+        self._releases = sorted(self.original.rows("skill_versions", self.row), key=_release_order)
+        old_names = list_of(self.row.get("collections")) or [UNSORTED]
+        self._places: list[Collection] = list(dict.fromkeys(map(self.collections.named, old_names)))
+        with ExitStack() as self._files:
+            self._attempt(self.row["slug"], self._move_content)
+            skill = self._skill()
+            for release in self._new(self._releases) if skill else []:
+                self._attempt(f"{self._name} {release['version']}", partial(self._move_release, release))
+        if skill and self._moved is None:
+            self._withdraw_if_it_was(skill)
+
+    def _attempt(self, what: str, step: Callable[[Report], None]) -> None:
+        """A step that is refused leaves nothing behind, and is tried again by the next run."""
+        said = Report()
+        try:
+            step(said)
+        except Refusal as refusal:
+            self.report.not_placed.append(f"{what}: {refusal.message}")
+        else:
+            said.changed = [f"{what}: {text}" for text in said.changed]
+            self.report.add(said)
+
+    def _skill(self) -> Skill | None:
+        moved = Moved.objects.select_related("skill").filter(pk=id_of(self.row["id"])).first()
+        return moved.skill if moved else None
+
+    def _new(self, rows: list[Row]) -> list[Row]:
+        known = set(Moved.objects.filter(pk__in=[id_of(row["id"]) for row in rows]).values_list("pk", flat=True))
+        return [row for row in rows if id_of(row["id"]) not in known]
+
+    def _lock(self) -> Standing:
+        skill = self._skill()
+        return lock_standing(self.actor, skill.pk) if skill else lock_by_name(self.actor, self._name, self._places[0])
+
+    def _live_content(self, changes: list[str]) -> SkillContent:
+        if self._releases and not (self.row.get("content_md") or "").strip():
+            release = best_release(self._releases)
+            changes.append(f"it had no text but its releases, so {release['version']} is live")
+            return content_of_bundle(self._name, release, self.original, self._files, [])
+        return content_of_row(self._name, self.row, changes)
+
+    def _move_content(self, said: Report) -> None:
+        changes: list[str] = []
+        live = Candidate(self._live_content(changes))
+        rows = self.original.rows("skill_content_versions", self.row)
+        snapshots = self._new(sorted(rows, key=lambda row: (time_of(row), row["version"])))
+        is_same = self._moved is not None and self._moved.digest == live.digest
+        if is_same and not snapshots:
+            return
+        if self._moved:
+            self._require_untouched(self._moved, is_same)
+        self.collections.lower_policy(self._places)
+        with suppress(_NotLive):
+            said.add(self._place(live, snapshots, is_same))
+            said.changed += [] if is_same else changes + self._renamings()
+            return
+        written = self._place_live(live, time_of(self.row, "updated_at", "created_at"))
+        said.changed += changes + self._renamings()
+        then = "Once it is approved, run this again for its history and feedback."
+        said.waiting.append(f"{self._name}: {written.outcome}: {'; '.join(written.messages[:3])}. {then}")
+
+    def _require_untouched(self, moved: Moved, is_same: bool) -> None:
+        standing = self._lock()
+        if standing.state is not State.LIVE or standing.revision is None or standing.revision.digest != moved.digest:
+            what = "its history" if is_same else "its newer content"
+            here = {State.LIVE: "has been edited", State.UNPUBLISHED: "waits for review"}.get(standing.state)
+            raise Conflict(f"{what} is left, since it {here or f'is {standing.state}'} here")
+
+    def _renamings(self) -> list[str]:
+        if self._moved:
+            return []
+        renamed = [f"named {self._name}"] if self._name != self.row["slug"] else []
+        return renamed + (
+            [] if list_of(self.row.get("collections")) else [f"it had no collection, so it is in {UNSORTED}"]
+        )
+
+    @recorded()
+    def _place(self, live: Candidate, snapshots: list[Row], is_same: bool) -> Report:
+        said, at = Report(), max([time_of(self.row, "updated_at", "created_at"), *map(time_of, snapshots)])
+        # The snapshots that end the history are mostly the live text again, less its extra frontmatter.
+        earlier, twins = list(snapshots), []
+        while earlier and self._is_live_text(earlier[-1], live):
+            twins.append(earlier.pop())
+        for snapshot in earlier:
+            try:
+                said.moved["history"] += self._place_snapshot(snapshot)
+            except Refusal as refusal:
+                said.not_placed.append(f"{self._name}, snapshot {snapshot['version']}: {refusal.message}")
+        written = self._place_live(live, time_of(twins[-1]) if twins else at)
+        if written.is_waiting:
+            raise _NotLive
+        for twin in twins:
+            Moved.objects.create(pk=id_of(twin["id"]), version=written.standing.number)
+        said.moved["skills"] += not is_same
+        return said
+
+    def _is_live_text(self, snapshot: Row, live: Candidate) -> bool:
+        description = (snapshot.get("description") or "").strip()
+        body = snapshot.get("content_md") or ""
+        return description in ("", live.content.description) and body == (self.row.get("content_md") or "")
+
+    @recorded()
+    def _place_snapshot(self, snapshot: Row) -> bool:
+        """Gives whether it added a version, which one that repeats the last does not."""
+        candidate = Candidate(content_of_row(self._name, snapshot, []))
+        note = f"Snapshot {snapshot['version']} in the original SkillNote"
+        proposal = Proposal(candidate, note=note, provenance=_FROM_THE_ORIGINAL)
+        written = propose(actor=self.actor, standing=self._lock(), proposal=proposal)
+        if written.is_waiting:
+            raise Conflict(f"{written.outcome}: {'; '.join(written.messages[:3])}")
+        if written.change and written.standing.latest:
+            date_back(actor=self.actor, approved=written.standing.latest, at=time_of(snapshot), history_only=True)
+        Moved.objects.create(pk=id_of(snapshot["id"]), version=written.standing.number)
+        return written.change is not None
+
+    @recorded()
+    def _place_live(self, live: Candidate, at: datetime) -> Written:
+        standing = self._lock()
+        held, latest = standing.collections(), standing.latest
+        if latest and latest.revision_id == live.digest and not latest.admitted_to:
+            # The snapshots between this one and the live text were refused, so it is more than history after all.
+            latest.admitted_to = [collection.pk for collection in held]
+            date_back(actor=self.actor, approved=latest, at=latest.created_at)
+        links = Placement(link=() if self._moved else tuple(each for each in self._places if each not in held))
+        proposal = Proposal(live, links, note="Live in the original SkillNote", provenance=_FROM_THE_ORIGINAL)
+        written = propose(actor=self.actor, standing=standing, proposal=proposal)
+        if written.standing.latest and written.standing.latest != latest:
+            date_back(actor=self.actor, approved=written.standing.latest, at=at)
+        defaults = {"skill": standing.skill, "digest": live.digest}
+        Moved.objects.update_or_create(pk=id_of(self.row["id"]), defaults=defaults)
+        return written
+
+    def _move_release(self, row: Row, said: Report) -> None:
+        label = checked_label(
+            row["version"], row["channel"] or "", (row.get("release_notes") or "")[:20_000], row["status"]
+        )
+        content = content_of_bundle(self._name, row, self.original, self._files, said.changed)
+        self.collections.lower_policy(self._places)
+        with recorded():
+            written = publish_release(
+                actor=self.actor, content=content, label=label, provenance=_FROM_THE_ORIGINAL, release_only=True
+            )
+            Moved.objects.create(pk=id_of(row["id"]))
+            if written.release is None:
+                said.waiting.append(f"{self._name} {label.name}: {written.outcome}: {'; '.join(written.messages[:3])}")
+                return
+            date_back(actor=self.actor, approved=written.release, at=time_of(row, "published_at"))
+        said.moved["releases"] += 1
+        if row["status"] == "disabled":
+            said.changed.append("it was disabled, so its content is withdrawn, wherever that occurs")
+
+    def _withdraw_if_it_was(self, skill: Skill) -> None:
+        """The original refuses to download a skill whose releases are disabled, though its syncs go on serving it."""
+        statuses = {release["status"] for release in self._releases}
+        if (
+            "disabled" in statuses
+            and "active" not in statuses
+            and lock_standing(self.actor, skill.pk).state is State.LIVE
+        ):
+            withdraw(
+                actor=self.actor, name=self._name, reason="None of its releases was active in the original SkillNote."
+            )
+            self.report.changed.append(f"{self._name}: withdrawn, since none of its releases was active")
+
+
+def _release_order(release: Row) -> tuple[bool, datetime]:
+    """Content that has been withdrawn takes no further release, so the disabled ones go last."""
+    return release["status"] == "disabled", time_of(release, "published_at")

@@ -1,0 +1,108 @@
+import io
+import os
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from apps.access.models import Collection
+from apps.core.management import base
+from apps.core.models import Event, Ledger, new_epoch
+from apps.feedback.models import Rating, Use
+from apps.publishing.models import Version
+from tests.cast import Person, content_of, ok, refusal, stored_rows
+from tests.samples import skill_md
+from tests.server.imports.original import day, fill, installation
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    """In PostgreSQL, as a real one is, whenever the tests have a server."""
+    monkeypatch.setattr(base, "prepare_database", lambda: None)
+    with installation(tmp_path, os.environ.get("SKILLNOTE_TEST_DATABASE_URL")) as old:
+        old.bundles.mkdir()
+        yield old
+
+
+def move(old, *options):
+    Ledger.objects.update(epoch=new_epoch())  # Each run is a process of its own, with nothing cached.
+    call_command("import_skillnote", old.url, "--bundles", old.bundles, *options, stdout=(printed := io.StringIO()))
+    return printed.getvalue()
+
+
+def test_installation_moves_across_once(site, old, host):
+    admin, body = Person("admin", is_admin=True), "New {}.\n"
+    repository = host.add("skills", {f"{n}/SKILL.md": skill_md(n, body.format(n)) for n in ("plain", "forked")})
+    notes, before = fill(old, repository.url), stored_rows()
+    rehearsed = move(old, "--dry-run")
+    assert stored_rows() == before
+    printed = move(old)
+    assert printed == rehearsed.replace("A dry run, so nothing was kept. It would move", "Moved")
+    assert printed.endswith(
+        "collections 4, skills 7, history 3, releases 6, sources 1, comments 2, ratings 2, uses 3\n"
+    )
+    for said in (
+        "My Skill/v2: named my-skill-v2-2",
+        "My Skill/v2: its extra frontmatter is dropped",
+        "attack: blocked",
+        "notes, snapshot 2: blocked",
+        "notes 1.2.0: its bundle does not have the checksum",
+        "notes 1.3.0: its bundle, ../old.db, is not in",
+        "deleted-long-ago (1)",
+        "complete_skill (1)",
+        "`eval` events",
+    ):
+        assert said in printed
+
+    live = {"notes": 4, "my-skill-v2": 1, "my-skill-v2-2": 1, "published": 1, "plain": 1, "forked": 1}
+    assert admin.synced() == live
+    detail = ok(admin.get("/v1/skills/notes"))
+    assert (detail["content_md"], detail["extra_frontmatter"]) == ("Second.\n", "allowed-tools: [Read]")
+    assert (detail["collections"], admin.body_of("published")) == (["docs", "only-in-array"], "1.10.0\n")
+    history = Version.objects.filter(skill__name="notes").order_by("number")
+    assert [version.created_at for version in history] == [day(0), day(2), day(5), day(6)]
+    assert refusal(admin.post("/v1/skills/notes/content-versions/3/set-latest")) == (409, "REVIEW_REQUIRED")
+    assert ok(admin.get(f"/v1/sync?pins=notes@sha256:{history[2].revision_id}"))["skills"] == []
+    statuses = {each["version"]: each["status"] for each in ok(admin.get("/v1/skills/notes/versions"))}
+    assert statuses == {"1.0.0": "active", "1.1.0": "disabled"}
+    assert b"name: notes" in content_of(ok(admin.get("/v1/skills/notes/1.0.0/download")))
+    assert [each["author"] for each in ok(admin.get("/v1/skills/notes/comments"))] == ["A teammate", "main"]
+    assert sorted(Rating.objects.values_list("stars", "version")) == [(2, 2), (5, 4)]
+    assert sorted(Use.objects.values_list("outcome", flat=True)) == ["", "", "failed"]
+
+    policies = Event.objects.filter(kind="collection.updated", subject="docs").order_by("number")
+    assert [event.data["changed"]["required_approvals"] for event in policies] == [[1, 0], [0, 1]]
+    for collection in Collection.objects.all():
+        assert (collection.required_approvals, collection.accepted_policy["required_approvals"]) == (1, 1)
+
+    moved = stored_rows()
+    assert move(old).endswith("skills 0, history 0, releases 0, sources 0, comments 0, ratings 0, uses 0\n")
+    assert {label for label, count in stored_rows().items() if count != moved[label]} <= {"core.Event"}
+
+    # The original stays in use for a while, and so does this site.
+    (blocked,) = ok(admin.get("/v1/changes?state=blocked"))
+    ok(admin.post(f"/v1/changes/{blocked['id']}/waivers", {"digest": blocked["digest"], "reason": "A sample."}))
+    ok(admin.approve(blocked))
+    ok(admin.approve(ok(admin.edit("Ours.\n", "my-skill-v2"), 202)["change"]))
+    old.snapshot(notes, 4, "Newer.\n", 9)
+    old.execute("UPDATE skills SET content_md = 'Newer.\n' WHERE slug IN ('notes', 'my-skill-v2')")
+    assert "my-skill-v2: its newer content is left, since it has been edited here" in move(old)
+    assert (admin.body_of("notes"), admin.body_of("my-skill-v2"), Use.objects.count()) == ("Newer.\n", "Ours.\n", 4)
+    assert "Harmless" not in admin.body_of("attack")
+
+    (source,) = ok(admin.get("/v1/import/sources"))
+    changed = ok(admin.post(f"/v1/import/sources/{source['id']}/refresh", {"mode": "apply"}))["changed"]
+    assert {each["name"]: each["outcome"] for each in changed} == {"plain": "proposed", "forked": "blocked"}
+
+
+def test_site_without_an_admin_and_a_database_that_is_not_the_originals(site, old, tmp_path):
+    old.skill("notes", "Text.\n", ["docs", "more"])
+    assert "the service account skillnote-import owns" in move(old)
+    assert Person("admin", is_admin=True).synced("more") == {"notes": 1}
+    old.execute("DROP TABLE skills")
+    for url, cause in (
+        (old.url, "no `skills` table"),
+        (f"sqlite:///{tmp_path}/none.db", "opened"),
+        ("mysql://a", "start"),
+    ):
+        with pytest.raises(CommandError, match=cause):
+            call_command("import_skillnote", url)
