@@ -1,6 +1,7 @@
 """What holds for every page of a skill: users' text stays text, and more rows take no more queries."""
 
 import re
+from pathlib import Path
 
 from apps.core.models import Ledger
 from tests.cast import ok, proposed
@@ -64,3 +65,12 @@ def test_everyone_is_told_of_a_hold_and_an_admin_ends_it(team):
     assert ("restored from a backup" in for_reader, "Resume delivery" in for_reader) == (True, False)
     assert "Resume delivery" in team.admin.browser.get("/skills/").text
     assert "restored from" not in team.admin.browser.form("/resume-delivery/", follow=True).text
+
+
+def test_sprite_has_every_icon_that_the_code_names():
+    root = Path(__file__).parents[2]
+    patterns = ("templates/**/*.html", "apps/**/*.py", "static/js/**/*.js")
+    code = "".join(path.read_text() for pattern in patterns for path in root.glob(pattern))
+    in_sprite = re.findall(r'<symbol id="([^"]+)"', (root / "static/vendor/tabler/icons.svg").read_text())
+    named = re.findall(r'(?<![.\w])icon[ (=]"([a-z0-9-]+)"', code)
+    assert set(named) - set(in_sprite) == set(), "run static/vendor/update.sh"
