@@ -29,6 +29,7 @@ class Collection(models.Model):
     required_approvals = models.PositiveSmallIntegerField()
     allow_self_approval = models.BooleanField(null=True)  # Null: on for as long as the site has one person.
     require_eval = models.BooleanField(default=False)
+    allow_model = models.BooleanField(default=False)  # Ask `sends_to_model`: `require_eval` allows it too.
     # The weakest policy under which others may read: the site's default, or what an admin consented to.
     accepted_policy = models.JSONField()
     # Something went live under a weaker policy than that. Raising the policy afterwards does not undo it.
@@ -40,6 +41,11 @@ class Collection(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def sends_to_model(self) -> bool:
+        """Whether its owner lets the skills whose home it is, and their feedback, be sent to the model."""
+        return (self.allow_model or self.require_eval) and self.deleted_at is None
 
 
 class CollectionName(models.Model):

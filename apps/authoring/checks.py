@@ -4,6 +4,8 @@ import logging
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from django.conf import settings
+
 from apps.access.policy import Policy
 from apps.authoring.models import Change, Check, Waiver
 from skillnote.format.scan import Finding, Severity, scan
@@ -11,6 +13,10 @@ from skillnote.format.skill import SkillContent
 
 SCAN = "scan"
 EVAL = "eval"
+EVAL_WAIVER = "eval_waiver"  # Kept as a result of its own, so that it too holds for one digest.
+PENDING = "pending"
+WAIVED = "waived"
+MODEL_ORIGIN = "model"
 RESCAN_JOB = "rescan"
 
 logger = logging.getLogger(__name__)
@@ -51,7 +57,7 @@ def required_checks(change: Change, policy: Policy) -> list[str]:
     """Taking a skill away brings no content to anyone, so there is nothing to check."""
     if change.kind == Change.Kind.ARCHIVE or (change.kind == Change.Kind.PLACEMENT and not _enters(change)):
         return []
-    return [SCAN, EVAL] if policy.require_eval else [SCAN]
+    return [SCAN, EVAL] if policy.require_eval or change.origin == MODEL_ORIGIN else [SCAN]
 
 
 def _enters(change: Change) -> bool:
@@ -74,25 +80,25 @@ class Verdict:
     findings: list[JudgedFinding]
     unread: list[str]
     conflicts: list[str]
+    eval_result: Check | None  # Required or not.
+    eval_waiver: Check | None
 
     @property
     def blocks(self) -> bool:
-        return bool(self.conflicts or {Check.Status.FAILED, Check.Status.ERROR} & set(self.statuses.values()))
+        """An eval that fails leaves the change open, and stops its approval with a code of its own."""
+        return bool(self.conflicts) or self.statuses.get(SCAN) in (Check.Status.FAILED, Check.Status.ERROR)
 
     @property
     def passes(self) -> bool:
-        return all(status == Check.Status.PASSED for status in self.statuses.values())
+        return all(status in (Check.Status.PASSED, WAIVED) for status in self.statuses.values())
 
     @property
     def reasons(self) -> list[str]:
         """Why the change is blocked."""
         reasons = [f"{path} has a conflict that a person must resolve" for path in self.conflicts]
         reasons += (str(judged.finding) for judged in self.findings if judged.blocks)
-        for name, status in self.statuses.items():
-            if status == Check.Status.ERROR:
-                reasons.append(f"the {name} could not be completed; run it again")
-            elif status == Check.Status.FAILED and name != SCAN:
-                reasons.append(f"the {name} failed")
+        if self.statuses.get(SCAN) == Check.Status.ERROR:
+            reasons.append("the scan could not be completed; run it again")
         return reasons
 
     @property
@@ -105,17 +111,29 @@ class Verdict:
         return self.reasons + warnings
 
 
-def verdict_on(change: Change, policy: Policy) -> Verdict:
-    results = {check.name: check for check in change.checks.filter(digest=change.revision_id)}
+def verdict_on(change: Change, policy: Policy, baseline: str | None) -> Verdict:
+    """`baseline` is the digest that an eval of the change must have been measured against."""
+    checks = change.checks.filter(digest=change.revision_id)
+    results = {check.name: check for check in checks if not change.is_waiting or _still_holds(check, baseline)}
     required = required_checks(change, policy)
-    statuses = {name: results[name].status if name in results else "pending" for name in required}
+    statuses = {name: results[name].status if name in results else PENDING for name in required}
+    if EVAL_WAIVER in results and statuses.get(EVAL) not in (None, Check.Status.PASSED):
+        statuses[EVAL] = WAIVED
     details = results[SCAN].details if SCAN in results and SCAN in required else {}
     findings = [Finding(**{**row, "severity": Severity(row["severity"])}) for row in details.get("findings", [])]
     waivers = _waivers(change, findings)
     judged = [JudgedFinding(finding, waivers.get((finding.rule, finding.file_sha256))) for finding in findings]
     if statuses.get(SCAN) == Check.Status.FAILED and judged and not any(item.blocks for item in judged):
         statuses[SCAN] = Check.Status.PASSED
-    return Verdict(statuses, judged, details.get("unread", []), change.conflicts)
+    unread = details.get("unread", [])
+    return Verdict(statuses, judged, unread, change.conflicts, results.get(EVAL), results.get(EVAL_WAIVER))
+
+
+def _still_holds(check: Check, baseline: str | None) -> bool:
+    if check.name == SCAN:
+        return True
+    is_same_model = settings.MODEL is None or check.details.get("model") in (None, settings.MODEL.identity)
+    return is_same_model and check.details.get("baseline") == baseline
 
 
 def _waivers(change: Change, findings: list[Finding]) -> dict[tuple[str, str], Waiver]:

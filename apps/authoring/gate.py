@@ -4,18 +4,31 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from django.conf import settings
+
 from apps.access.models import Collection, Role
 from apps.access.policy import Policy, strictest_policy
 from apps.access.selectors import has_role
 from apps.accounts.credentials import actor_for_user
-from apps.authoring.checks import Verdict, verdict_on
-from apps.authoring.models import Change
+from apps.authoring.checks import EVAL, PENDING, WAIVED, Verdict, verdict_on
+from apps.authoring.models import Change, Check
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden
 from apps.publishing.actions import same_release
 from apps.publishing.labels import STABLE, Label, would_lead
 from apps.publishing.placement import Placement
-from apps.publishing.standing import Standing
+from apps.publishing.standing import Standing, State, is_withdrawn
+from apps.versioning.models import Revision
+from skillnote.evals.config import NO_MODEL
+
+NOT_OPTED_IN = "The owner of the skill's home collection has not allowed its content to be sent to a model."
+
+
+def why_no_model(home: Collection) -> Conflict | None:
+    """What keeps the skills of `home` from being sent to the model."""
+    if settings.MODEL is None:
+        return Conflict(NO_MODEL, "NO_MODEL")
+    return None if home.sends_to_model else Conflict(NOT_OPTED_IN, "MODEL_NOT_ALLOWED")
 
 
 @dataclass(frozen=True)
@@ -54,7 +67,46 @@ class Gate:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return verdict_on(self.change, self.policy)
+        return verdict_on(self.change, self.policy, self.baseline_digest)
+
+    @property
+    def baseline(self) -> Revision | None:
+        """What an eval holds the change against: what is live, or no skill if nothing else is."""
+        live = self.standing.revision if self.standing.state is State.LIVE else None
+        return None if live is None or live.digest == self.change.revision_id else live
+
+    @property
+    def baseline_digest(self) -> str | None:
+        return self.baseline.digest if self.baseline else None
+
+    @property
+    def why_no_eval(self) -> Conflict | None:
+        """What keeps the change itself from being measured, whether or not there is a model."""
+        if self.verdict.blocks:  # It may hold a secret.
+            return Conflict("A blocked change is not sent to a model.", "CHANGE_BLOCKED")
+        if self.needs_rebase:
+            return Conflict("The change needs a rebase, and is measured after it.", "REBASE_REQUIRED")
+        if is_withdrawn(self.change.revision):
+            return Conflict("Withdrawn content is not sent to a model.", "REVISION_WITHDRAWN")
+        return None
+
+    @property
+    def wants_eval(self) -> bool:
+        return self.change.is_waiting and self.verdict.statuses.get(EVAL) == PENDING and not self.why_no_eval
+
+    @property
+    def eval_refusal(self) -> Conflict | None:
+        """Why the eval stops an approval."""
+        status, result = self.verdict.statuses.get(EVAL), self.verdict.eval_result
+        if status in (None, Check.Status.PASSED, WAIVED):
+            return None
+        if result:
+            return Conflict(
+                result.details.get("message", "The eval failed."), result.details.get("code", "EVAL_FAILED")
+            )
+        obstacle = self.why_no_eval or why_no_model(self.standing.skill.home)
+        why = obstacle.message if obstacle else "It has not finished yet."
+        return Conflict(f"The change waits for its eval. {why}", "EVAL_PENDING")
 
     @property
     def needs_rebase(self) -> bool:
@@ -143,5 +195,7 @@ class Gate:
             raise Conflict(text, "REBASE_REQUIRED")
         if self.verdict.blocks:
             raise Conflict(f"The change is blocked: {'; '.join(self.verdict.reasons[:3])}", "CHANGE_BLOCKED")
+        if refusal := self.eval_refusal:
+            raise refusal
         if self.label:
             same_release(self.standing, self.label, digest)

@@ -7,6 +7,7 @@ from apps.access.models import Role
 from apps.access.policy import strictest_policy
 from apps.access.selectors import collections_for, role_on
 from apps.accounts.selectors import site_has_one_person
+from apps.authoring.checks import MODEL_ORIGIN
 from apps.authoring.edits import FileEdit
 from apps.authoring.gate import Gate
 from apps.authoring.models import Approval, Change, Draft, Participant, ReviewComment
@@ -36,6 +37,7 @@ def changes(actor: Actor, states: Sequence[str] = (), collection: str = "", skil
     found = _within_roles(actor).select_related(*_RELATED).prefetch_related(releases).order_by("created_at", "pk")
     if not actor.has(Scope.REVIEW):
         found = found.filter(pk__in=Participant.objects.filter(user_id=actor.require_user()).values("change_id"))
+        found = found.exclude(origin=MODEL_ORIGIN)  # It was drafted from others' feedback.
     if unknown := set(states) - set(Change.State.values):
         raise Invalid(f"{min(unknown)} is not a state. The states are {', '.join(Change.State.values)}.")
     if states:

@@ -1,6 +1,5 @@
 import pytest
 
-from apps.access.models import Collection
 from apps.authoring import checks
 from apps.authoring.actions import record_check
 from apps.authoring.checks import Result
@@ -219,10 +218,9 @@ def test_scan_that_fails_blocks_until_the_worker_completes_it(team, monkeypatch)
 
 
 def test_required_check_without_a_result_holds_the_change(team):
-    assert refusal(team.admin.put("/v1/collections/team", {"require_eval": True})) == (422, "EVAL_UNAVAILABLE")
-    Collection.objects.update(require_eval=True)
-    change = proposed(team.editor.create())
-    assert ok(team.reviewer.approve(change))["checks"] == {"scan": "passed", "eval": "pending"}
+    team.set_policy(require_eval=True, required_approvals=0)
+    change = proposed(team.editor.create(files={"evals/evals.json": {"content": "{}"}}))
+    assert detail(team.reviewer, change)["checks"] == {"scan": "passed", "eval": "pending"}
     for digest, state in (("0" * 64, Change.State.OPEN), (change["digest"], Change.State.APPROVED)):
         checked = record_check(
             actor=SYSTEM, change_id=change["id"], digest=digest, name="eval", result=Result("passed")

@@ -28,6 +28,7 @@ class CollectionSettings:
     required_approvals: int | None = None
     allow_self_approval: bool | None = None
     require_eval: bool | None = None
+    allow_model: bool | None = None
     max_offline_hours: int | None = None
 
     def given(self) -> dict[str, Any]:
@@ -54,7 +55,8 @@ def create_collection(*, actor: Actor, name: str, chosen: CollectionSettings | N
     collection.save()
     _claim_name(collection, name)
     Grant.objects.create(collection=collection, user_id=actor.require_user(), role=Role.OWNER)
-    record(actor, "collection.created", name, collection_id=collection.pk, **stated_policy(collection).as_json())
+    stated = {**stated_policy(collection).as_json(), "allow_model": collection.allow_model}
+    record(actor, "collection.created", name, collection_id=collection.pk, **stated)
     require_consent_if_shared(actor, collection)
     return collection
 
@@ -110,8 +112,6 @@ def _apply(actor: Actor, collection: Collection, chosen: CollectionSettings) -> 
         raise Invalid(f"required_approvals is a number from 0 to {settings.MOST_APPROVALS}.")
     if not 0 <= (chosen.max_offline_hours or 0) <= _MOST_OFFLINE_HOURS:
         raise Invalid(f"max_offline_hours is a number up to {_MOST_OFFLINE_HOURS:,}, or 0 for no limit.")
-    if chosen.require_eval:
-        raise Invalid("require_eval needs evals and a model, and this server has neither.", "EVAL_UNAVAILABLE")
     if chosen.is_default not in (None, collection.is_default):
         actor.require_site_admin()
     for field, value in values.items():

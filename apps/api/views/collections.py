@@ -26,7 +26,8 @@ class SettingsBody(Body):
     is_default = Flag(**OPTIONAL, help_text='Whether "*" covers it for everyone who can read it.')
     required_approvals = Whole(**OPTIONAL)
     allow_self_approval = Flag(**OPTIONAL)
-    require_eval = Flag(**OPTIONAL)
+    require_eval = Flag(**OPTIONAL, help_text="Whether a change must pass an eval. It implies allow_model.")
+    allow_model = Flag(**OPTIONAL, help_text="Whether its skills and their feedback may be sent to the model.")
     max_offline_hours = Whole(**OPTIONAL, help_text="How long a machine keeps its skills without a sync. 0: for ever.")
 
 
@@ -54,6 +55,7 @@ class CollectionDetail(TypedDict):
     required_approvals: int
     allow_self_approval: bool
     require_eval: bool
+    allow_model: bool
     max_offline_hours: int
     needs_consent: bool
     role: str | None
@@ -95,6 +97,7 @@ def _detail(actor: Actor, collection: Collection) -> CollectionDetail:
         required_approvals=policy.required_approvals,
         allow_self_approval=policy.allow_self_approval,
         require_eval=policy.require_eval,
+        allow_model=collection.allow_model,
         max_offline_hours=collection.max_offline_hours,
         needs_consent=needs_consent(collection),
         role=role.label if role else None,

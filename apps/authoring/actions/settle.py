@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from django.dispatch import Signal
+
 from apps.access.selectors import hold_collections
 from apps.accounts.credentials import actor_for_user
 from apps.authoring.gate import Gate
@@ -20,14 +22,22 @@ from apps.versioning.names import release_names
 ALREADY_LATEST = "The latest version already has this content."
 STAYS_WITHDRAWN = "the skill is withdrawn, so no agent receives it until it is reinstated"
 
+# `gate`, under the skill's lock: its change needs an eval. Start one, or `store_eval` a result that is known.
+eval_wanted = Signal()
+
 
 def settle(actor: Actor, gate: Gate, messages: Sequence[str] = ()) -> Written:
     """Bring a waiting change's state in line with its checks, and let it through if the policy is met."""
     change, standing = gate.change, gate.standing
+    if gate.wants_eval:
+        eval_wanted.send(None, gate=gate)
+        gate = Gate(change, standing)  # The old one remembers its verdict, and there may be a result already.
     said = [*messages, *gate.verdict.messages] if standing.shows_text(actor, change.base_revision) else []
     if gate.verdict.blocks:
         set_state(actor, gate, Change.State.BLOCKED)
         return Written(Outcome.BLOCKED, standing, change, said)
+    if refusal := gate.eval_refusal:
+        said.append(refusal.message)
     approvers = gate.approvers()
     is_met = not gate.needs_rebase and gate.verdict.passes and len(approvers) >= gate.policy.required_approvals
     if is_met and (critics := gate.critics()):

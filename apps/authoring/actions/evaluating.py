@@ -1,0 +1,71 @@
+"""An eval's result on a change, and an owner's waiver of it."""
+
+from typing import Any
+from uuid import UUID
+
+from apps.access.models import Role
+from apps.access.selectors import has_role
+from apps.authoring.actions.settle import settle
+from apps.authoring.checks import EVAL, EVAL_WAIVER, MODEL_ORIGIN, SCAN, Result, store_result
+from apps.authoring.gate import Gate
+from apps.authoring.models import Check
+from apps.authoring.outcomes import Written
+from apps.authoring.selectors import lock_change
+from apps.core.actor import SYSTEM, Actor, Scope
+from apps.core.errors import Conflict, Forbidden, checked_reason
+from apps.core.events import recorded
+from apps.core.models import Event
+
+_POLICY = {"required_approvals", "allow_self_approval", "require_eval"}
+
+
+def store_eval(gate: Gate, status: str, **details: Any) -> None:
+    """For the change's digest and baseline as they stand. The caller holds the skill's lock."""
+    change = gate.change
+    store_result(change, change.revision_id, EVAL, Result(status, {**details, "baseline": gate.baseline_digest}))
+    gate.standing.record(SYSTEM, "change.checked", change=str(change.pk), check=EVAL, status=status)
+
+
+def forget_eval(gate: Gate) -> None:
+    gate.change.checks.filter(digest=gate.change.revision_id, name=EVAL).delete()
+
+
+def settle_after_eval(gate: Gate) -> None:
+    """A result comes with nobody at hand, so it must not be how a change of policy lets a waiting change through."""
+    gate = Gate(gate.change, gate.standing)  # The old one remembers its verdict.
+    if gate.verdict.statuses.get(EVAL) == Check.Status.PASSED and not _policy_changed_since_proposal(gate):
+        settle(SYSTEM, gate)
+
+
+def _policy_changed_since_proposal(gate: Gate) -> bool:
+    scan = gate.change.checks.get(digest=gate.change.revision_id, name=SCAN)
+    governing = [collection.pk for collection in (*gate.standing.collections(), *gate.placement.entering)]
+    since = Event.objects.filter(kind="collection.updated", collection_id__in=governing, created_at__gt=scan.updated_at)
+    return any(_POLICY & set(data["changed"]) for data in since.values_list("data", flat=True))
+
+
+def may_waive_eval(actor: Actor, gate: Gate) -> bool:
+    """It takes an owner of each collection that asks for the eval, or one owner could undo another's policy."""
+    asking = [each for each in (*gate.standing.collections(), *gate.placement.entering) if each.require_eval]
+    return not actor.is_service and all(
+        has_role(actor, each, Role.OWNER) for each in asking or [gate.change.skill.home]
+    )
+
+
+@recorded()
+def waive_eval(*, actor: Actor, change_id: UUID, digest: str, reason: str) -> Written:
+    """Let exactly `digest` do without a passing eval. It still needs its approvals."""
+    gate = lock_change(actor, change_id, Scope.REVIEW)
+    if not may_waive_eval(actor, gate):
+        raise Forbidden("This needs a person who owns each collection that requires the eval.", "ROLE_REQUIRED")
+    gate.require_waiting()
+    gate.require_digest(digest)
+    if gate.change.origin == MODEL_ORIGIN:
+        raise Conflict("A model's change must measure better, and that cannot be waived.", "EVAL_NOT_WAIVABLE")
+    reason, refusal = checked_reason(reason), gate.eval_refusal
+    if refusal is None:
+        raise Conflict("No eval stands in this change's way.", "NOTHING_TO_WAIVE")
+    details = {"reason": reason, "by": actor.name, "baseline": gate.baseline_digest}
+    store_result(gate.change, digest, EVAL_WAIVER, Result(Check.Status.PASSED, details))
+    gate.standing.record(actor, "eval.waived", change=str(change_id), digest=digest, reason=reason, code=refusal.code)
+    return settle(actor, Gate(gate.change, gate.standing))

@@ -1,0 +1,51 @@
+"""The server's one way to the model: only for collections that allow it, and within the day's budget."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, date, datetime
+
+from django.conf import settings
+from django.db.models import F, Q, QuerySet
+
+from apps.access.models import Collection
+from apps.authoring.gate import NOT_OPTED_IN
+from apps.evals.models import DailyUse
+from skillnote.evals.config import NO_MODEL
+from skillnote.evals.errors import NoModel, NotAllowed, OverBudget
+from skillnote.evals.model import Allowance, Model
+
+
+def opted_in() -> QuerySet[Collection]:
+    """`Collection.sends_to_model`, as a query."""
+    return Collection.objects.filter(Q(allow_model=True) | Q(require_eval=True), deleted_at=None)
+
+
+def open_model(homes: Iterable[Collection], before_request: Callable[[], None] = lambda: None) -> Model:
+    """For `with`, outside any transaction. `homes` are those of all the content that will be sent.
+
+    Each request first asks whether they still allow it, and calls `before_request`, which may raise.
+    """
+    if settings.MODEL is None:
+        raise NoModel(NO_MODEL)
+    return Model(settings.MODEL, _SharedAllowance({home.pk for home in homes}, before_request))
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+class _SharedAllowance(Allowance):
+    def __init__(self, home_ids: set[int], before_request: Callable[[], None]) -> None:
+        self._home_ids, self._before_request, self._day = home_ids, before_request, today()
+
+    def reserve(self, tokens: int) -> None:
+        assert settings.MODEL
+        self._before_request()
+        if opted_in().filter(pk__in=self._home_ids).count() < len(self._home_ids):
+            raise NotAllowed(NOT_OPTED_IN)
+        self._day, budget = today(), settings.MODEL.day_tokens
+        DailyUse.objects.bulk_create([DailyUse(self._day)], ignore_conflicts=True)
+        if not DailyUse.objects.filter(day=self._day, tokens__lte=budget - tokens).update(tokens=F("tokens") + tokens):
+            raise OverBudget(f"Today's budget of {budget:,} tokens is spent (SKILLNOTE_MODEL_DAY_TOKENS).")
+
+    def settle(self, reserved: int, used: int) -> None:
+        DailyUse.objects.filter(day=self._day).update(tokens=F("tokens") - reserved + used)

@@ -1,0 +1,50 @@
+"""What a run comes to, and what that means for a change."""
+
+from dataclasses import dataclass
+
+from apps.authoring.actions.evaluating import store_eval
+from apps.authoring.checks import MODEL_ORIGIN
+from apps.authoring.gate import Gate
+from apps.authoring.models import Check
+from apps.evals.models import Run
+from skillnote.evals.errors import NoSuite, SuiteError
+from skillnote.evals.runner import Arm, Report
+from skillnote.evals.scores import Outcome
+
+NO_SUITE = "EVAL_NO_SUITE"
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run, with its report if it is done."""
+
+    run: Run
+    report: Report | None
+
+
+def result_of(run: Run) -> Result:
+    return Result(run, Report.from_json({**run.summary, "rows": run.rows}) if run.state == Run.State.DONE else None)
+
+
+def apply_result(gate: Gate, run: Run) -> None:
+    """Store a finished run as the change's check. The caller holds the skill's lock."""
+    status, code, message = _meaning(result_of(run), gate.change.origin == MODEL_ORIGIN)
+    store_eval(gate, status, run=str(run.pk), model=run.model_identity, code=code, message=message)
+
+
+def _meaning(result: Result, must_improve: bool) -> tuple[str, str, str]:
+    """The message is shown to whoever sees the change, so it quotes neither a case nor the provider."""
+    run, report = result.run, result.report
+    if run.error_code in (NoSuite.code, SuiteError.code):
+        return Check.Status.FAILED, NO_SUITE, "The skill has no eval suite that can be run."
+    if report is None:
+        return Check.Status.ERROR, "EVAL_FAILED", f"The eval has no result ({run.error_code}). Run it again."
+    baseline = "what is live" if report.baseline == Arm.LIVE else "no skill"
+    scores = f"{report.gate.candidate:.0%} against {report.gate.baseline:.0%}"
+    if report.gate.outcome == Outcome.WORSE:
+        return Check.Status.FAILED, "EVAL_REGRESSION", f"The change does worse than {baseline}: {scores}."
+    if report.suite_fault:
+        return Check.Status.FAILED, NO_SUITE, "The change would leave the skill with no eval suite that can be run."
+    if must_improve and not report.improves:
+        return Check.Status.FAILED, "EVAL_NOT_BETTER", f"A model's change must do better than {baseline}: {scores}."
+    return Check.Status.PASSED, "", f"The change does no worse than {baseline}: {scores}."

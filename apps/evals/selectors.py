@@ -1,0 +1,119 @@
+"""Runs and their transcripts. They quote unreviewed text, so they are for those who may read the change."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from apps.access.models import Role
+from apps.access.selectors import collections_for
+from apps.authoring.checks import MODEL_ORIGIN
+from apps.authoring.gate import Gate
+from apps.authoring.models import Participant
+from apps.core.actor import Actor, Scope
+from apps.core.errors import NotFound
+from apps.evals.access import today
+from apps.evals.models import DailyUse, Run, Transcript
+from apps.evals.results import Result, result_of
+from apps.publishing.models import Version
+from apps.publishing.selectors import require_on_home
+from apps.publishing.standing import Standing
+from skillnote.evals.scores import Comparison
+
+
+def runs(actor: Actor) -> QuerySet[Run]:
+    """Newest first, for editors of the home. A token without `review` gets no other's work, and nothing taken back."""
+    actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
+    found = Run.objects.filter(skill__home__in=collections_for(actor, Role.EDITOR))
+    if not actor.has(Scope.REVIEW):
+        own = Participant.objects.filter(
+            user_id=actor.require_user(), change__skill=OuterRef("skill"), change__revision=OuterRef("candidate")
+        ).exclude(change__origin=MODEL_ORIGIN)
+        approved = Version.objects.filter(skill=OuterRef("skill"), revision=OuterRef("candidate"))
+        found = found.filter(
+            Q(Exists(own)) | Q(Exists(approved)),
+            candidate__withdrawal=None,
+            baseline__withdrawal=None,
+            skill__publication__withdrawn_at=None,
+            skill__publication__archived_at=None,
+        )
+    return found.select_related("skill").order_by("-created_at", "pk")
+
+
+def skill_runs(actor: Actor, standing: Standing) -> QuerySet[Run]:
+    require_on_home(actor, standing, Role.EDITOR, Scope.READ, Scope.WRITE, Scope.REVIEW)
+    return runs(actor).filter(skill=standing.skill).defer("rows", "neighbours")
+
+
+def get_run(actor: Actor, run_id: UUID) -> Run:
+    run = runs(actor).filter(pk=run_id).first()
+    if run is None:
+        raise NotFound("There is no such run that you can see.", "RUN_NOT_FOUND")
+    return run
+
+
+def transcripts(actor: Actor, run_id: UUID, case: str = "") -> QuerySet[Transcript]:
+    found = get_run(actor, run_id).transcripts.order_by("pk")
+    return found.filter(case=case) if case else found
+
+
+def change_result(actor: Actor, gate: Gate) -> Result | None:
+    """The run that decides the change, finished or not, if `actor` may read it."""
+    return _result_among(runs(actor), gate)
+
+
+def measured(gate: Gate) -> Result | None:
+    """`change_result` for the server's own use."""
+    return _result_among(Run.objects.all(), gate)
+
+
+def _result_among(found: QuerySet[Run], gate: Gate) -> Result | None:
+    if check := gate.verdict.eval_result:
+        found = found.filter(pk=check.details.get("run"))
+    else:
+        change = gate.change
+        found = found.filter(skill=change.skill, candidate=change.revision_id, state__in=Run.UNFINISHED)
+        found = found.filter(baseline=gate.baseline_digest) if change.is_waiting else found.none()
+    run = found.first()
+    return result_of(run) if run else None
+
+
+@dataclass(frozen=True)
+class VersionResult:
+    """Figures only, so whoever may see the version may see these."""
+
+    run_id: UUID
+    model_name: str
+    baseline: str
+    gate: Comparison
+    added: Comparison | None
+
+
+def version_results(actor: Actor, standing: Standing) -> dict[str, VersionResult]:
+    """By digest, for the skill's versions: the newest run against what was live, or failing that against no skill."""
+    actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
+    done = standing.skill.eval_runs.filter(
+        state=Run.State.DONE, candidate__in=standing.skill.versions.values("revision")
+    )
+    found = {}
+    for run in sorted(done.defer("rows"), key=lambda run: (run.baseline_id is not None, run.created_at)):
+        gate, added = Comparison(**run.summary["gate"]), run.summary["added"] and Comparison(**run.summary["added"])
+        found[run.candidate_id] = VersionResult(run.pk, run.model_name, run.summary["baseline"], gate, added)
+    return found
+
+
+@dataclass(frozen=True)
+class ModelInUse:
+    name: str
+    provider: str
+    tokens_today: int
+    day_tokens: int
+
+
+def model_in_use(actor: Actor) -> ModelInUse | None:
+    actor.require(Scope.READ, Scope.ADMIN)
+    if (model := settings.MODEL) is None:
+        return None
+    used = DailyUse.objects.filter(day=today()).values_list("tokens", flat=True).first()
+    return ModelInUse(model.name, model.provider, used or 0, model.day_tokens)

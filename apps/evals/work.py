@@ -1,0 +1,112 @@
+"""Carrying out a run, on the worker."""
+
+from contextlib import closing
+from dataclasses import asdict
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from apps.core import jobs
+from apps.evals.access import open_model, opted_in
+from apps.evals.actions import STOPPED, changes_measured_by, finish_run
+from apps.evals.models import Run, Transcript
+from apps.publishing.models import Link, Publication
+from apps.publishing.standing import WITH_STANDING, Standing, State
+from apps.versioning.models import Revision, Skill
+from apps.versioning.revisions import files_of
+from skillnote.evals.attempts import Subject
+from skillnote.evals.errors import EvalError
+from skillnote.evals.model import Model
+from skillnote.evals.runner import Evaluation, Tried
+
+MOST_NEIGHBOURS = 100
+
+
+class _Stopped(EvalError):
+    code = STOPPED
+
+
+def carry_out(job: jobs.Run) -> None:
+    run = Run.objects.select_related("skill__home", "candidate", "baseline").get(pk=job.job.payload["run"])
+    if run.is_finished:
+        return
+    try:
+        summary = asdict(_measure(job, run).report())
+    except EvalError as error:
+        finish_run(run, state=Run.State.ERROR, error_code=error.code, error=error.message)
+    else:
+        rows = summary.pop("rows")
+        outcome = summary["gate"]["outcome"]
+        finish_run(run, state=Run.State.DONE, outcome=outcome, rows=rows, summary=summary, cases_done=len(rows))
+
+
+def _measure(job: jobs.Run, run: Run) -> Evaluation:
+    if settings.MODEL is None or settings.MODEL.identity != run.model_identity:
+        raise _Stopped("The server's model was changed before the run could finish.")
+    neighbours = list(_neighbours(run.skill))
+    descriptions = {each.skill.name: each.version.revision.description for each in neighbours}
+    live = _subject(run.baseline) if run.baseline else None
+    evaluation = Evaluation(_subject(run.candidate), live, descriptions, run.repeats)
+    with transaction.atomic():
+        digests = [each.version.revision_id for each in neighbours]
+        rows = [asdict(row) for row in evaluation.rows()]
+        _update(job, run, state=Run.State.RUNNING, neighbours=digests, rows=rows, cases_done=0)
+        run.transcripts.all().delete()  # Of a worker that died.
+    homes = [run.skill.home, *(each.skill.home for each in neighbours)]
+    with open_model(homes, lambda: _require_wanted(job, run)) as model:
+        model.input_tokens, model.output_tokens = run.input_tokens, run.output_tokens  # Its spending still counts.
+
+        def on_case(done: int) -> None:
+            _update(job, run, cases_done=done, rows=[asdict(row) for row in evaluation.rows()])
+
+        try:
+            with closing(evaluation.attempts(model, on_case)) as attempts:
+                for tried in attempts:
+                    _keep(job, run, model, tried)
+        except EvalError:
+            _update(job, run, **_spent(model), rows=[asdict(row) for row in evaluation.rows()])
+            raise
+    return evaluation
+
+
+def _subject(revision: Revision) -> Subject:
+    return Subject(revision.name, revision.description, files_of(revision))
+
+
+def _neighbours(skill: Skill) -> QuerySet[Publication]:
+    """What its home delivers beside it. A linked skill's own home must allow its description to be sent."""
+    linked = Link.objects.filter(collection=skill.home).values("skill_id")
+    beside = Publication.objects.filter(Q(skill__home=skill.home) | Q(skill__in=linked), skill__home__in=opted_in())
+    served = beside.filter(withdrawn_at=None, archived_at=None, version__revision__withdrawal=None).exclude(skill=skill)
+    return served.select_related("skill__home", "version__revision").order_by("skill__name")[:MOST_NEIGHBOURS]
+
+
+def _require_wanted(job: jobs.Run, run: Run) -> None:
+    """Before each request: what was edited, closed, moved or taken back since is sent no more."""
+    job.check()
+    standing = Standing(Skill.objects.select_related(*WITH_STANDING).get(pk=run.skill_id))
+    is_live = standing.state is State.LIVE and standing.revision == run.candidate and run.baseline is None
+    is_awaited = is_live or any(not gate.why_no_eval for gate in changes_measured_by(run, standing))
+    if not is_awaited or standing.skill.home_id != run.skill.home_id:
+        raise _Stopped("What it was measuring was edited, closed, moved or taken back.")
+
+
+@transaction.atomic
+def _keep(job: jobs.Run, run: Run, model: Model, tried: Tried) -> None:
+    _update(job, run, **_spent(model))  # Which locks the row, so that a purge comes wholly before or after.
+    attempt = tried.attempt
+    Transcript.objects.create(
+        run=run, case=tried.case.key, arm=tried.arm, repeat=tried.repeat, score=attempt.score, **asdict(attempt)
+    )
+
+
+def _spent(model: Model) -> dict[str, int]:
+    return {"input_tokens": model.input_tokens, "output_tokens": model.output_tokens}
+
+
+def _update(job: jobs.Run, run: Run, **fields: Any) -> None:
+    job.check()
+    if not Run.objects.filter(pk=run.pk, state__in=Run.UNFINISHED).update(**fields):
+        raise _Stopped("A purge ended the run.")

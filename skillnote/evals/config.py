@@ -1,0 +1,82 @@
+"""The model and its limits, from `SKILLNOTE_*` variables and no others."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+from skillnote.evals.errors import NoModel
+
+OFFICIAL_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+NO_MODEL = "No model is set: SKILLNOTE_MODEL_PROVIDER and SKILLNOTE_MODEL_NAME name one."
+MOST_REPEATS = 20
+
+# By field: its setting, and the least and the most that it may be.
+_NUMBERS = {
+    "timeout": ("MODEL_TIMEOUT", 1, 3600),
+    "retries": ("MODEL_RETRIES", 0, 10),
+    "reply_tokens": ("MODEL_REPLY_TOKENS", 1, 128_000),
+    "run_tokens": ("MODEL_RUN_TOKENS", 0, 10**12),
+    "day_tokens": ("MODEL_DAY_TOKENS", 0, 10**12),
+    "repeats": ("EVAL_REPEATS", 1, MOST_REPEATS),
+}
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    provider: str
+    name: str
+    url: str
+    key: str = field(default="", repr=False)
+    timeout: int = 120
+    retries: int = 4
+    reply_tokens: int = 4096
+    run_tokens: int = 1_000_000
+    day_tokens: int = 10_000_000
+    repeats: int = 3
+
+    @property
+    def identity(self) -> str:
+        """A result holds for as long as this stands."""
+        parts = (self.provider, self.url, self.name, self.reply_tokens, self.repeats)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def model_from_environment(environment: Mapping[str, str]) -> ModelConfig | None:
+    """None without a provider. Settings that name a model but cannot work raise NoModel."""
+
+    def text(name: str) -> str:
+        return environment.get(f"SKILLNOTE_{name}", "").strip()
+
+    provider, name, key = text("MODEL_PROVIDER").lower(), text("MODEL_NAME"), text("MODEL_KEY")
+    if not provider:
+        return None
+    if provider not in OFFICIAL_URLS:
+        raise NoModel(f"SKILLNOTE_MODEL_PROVIDER must be openai or anthropic, not {provider!r}")
+    if not 0 < len(name) <= 200:
+        raise NoModel("SKILLNOTE_MODEL_NAME must name the model, in at most 200 characters")
+    if not (key.isascii() and key.isprintable()):
+        raise NoModel("SKILLNOTE_MODEL_KEY holds a character that no key has")
+    if not (key or text("MODEL_URL")):
+        raise NoModel(f"{provider} needs SKILLNOTE_MODEL_KEY, or SKILLNOTE_MODEL_URL for a server of your own")
+    if not find_spec(provider):
+        raise NoModel("SKILLNOTE_MODEL_PROVIDER needs the extra: install skillnote[models]")
+    numbers = {}
+    for attribute, (setting, least, most) in _NUMBERS.items():
+        if value := text(setting):
+            if not (value.isdecimal() and len(value) < 20 and least <= int(value) <= most):
+                raise NoModel(f"SKILLNOTE_{setting} must be a whole number from {least} to {most}, not {value!r}")
+            numbers[attribute] = int(value)
+    return ModelConfig(provider, name, _checked_url(text("MODEL_URL") or OFFICIAL_URLS[provider]), key, **numbers)
+
+
+def _checked_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise NoModel("SKILLNOTE_MODEL_URL must start with http:// or https:// and name a host")
+    return url.rstrip("/")

@@ -1,0 +1,51 @@
+"""Why there is no result. None of these is ever a pass or a score."""
+
+from skillnote.format.errors import printable
+
+
+class EvalError(Exception):
+    code = "EVAL_FAILED"
+
+    def __init__(self, message: str) -> None:
+        self.message = printable(message)
+        super().__init__(self.message)
+
+
+class SuiteError(EvalError):
+    code = "SUITE_INVALID"
+
+
+class NoSuite(SuiteError):
+    code = "NO_SUITE"
+
+
+class Undecided(EvalError):
+    """An assertion ran out of time, or could not be applied."""
+
+    code = "ASSERTION_UNDECIDED"
+
+
+class ModelError(EvalError):
+    """The provider refused the request, and would refuse it again."""
+
+    code = "MODEL_REFUSED"
+
+
+class NoModel(ModelError):
+    code = "NO_MODEL"
+
+
+class NotAllowed(ModelError):
+    code = "MODEL_NOT_ALLOWED"
+
+
+class Outage(ModelError):
+    code = "MODEL_UNAVAILABLE"
+
+
+class Malformed(ModelError):
+    code = "MODEL_MALFORMED"
+
+
+class OverBudget(ModelError):
+    code = "OVER_BUDGET"
