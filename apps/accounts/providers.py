@@ -29,9 +29,12 @@ def identity_of(login: Any) -> Identity:
     rules = login.provider.app.settings
     if login.account.provider == "github":
         theirs = {name.lower() for name in _github_groups(login)} if "read:org" in rules["scope"] else set()
-        spelt = str.lower
     else:
-        theirs, spelt = _oidc_groups(login.account.extra_data, rules["groups_claim"]), str
+        theirs = _oidc_groups(login.account.extra_data, rules["groups_claim"])
+
+    def holds(group: str) -> bool:
+        return (group.lower() if login.account.provider == "github" else group) in theirs
+
     verified = sorted((address for address in login.email_addresses if address.verified), key=lambda a: not a.primary)
     email = verified[0].email if verified else ""
     return Identity(
@@ -39,8 +42,8 @@ def identity_of(login: Any) -> Identity:
         uid=login.account.uid,
         name=login.user.username or email.partition("@")[0],
         email=email,
-        groups=frozenset(ours for group, ours in rules["groups"] if spelt(group) in theirs),
-        may_sign_up=any(group == "*" or spelt(group) in theirs for group in rules["sign_up"]),
+        groups=frozenset(ours for group, ours in rules["groups"] if holds(group)),
+        may_sign_up=any(group == "*" or holds(group) for group in rules["sign_up"]),
     )
 
 

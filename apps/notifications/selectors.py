@@ -66,7 +66,7 @@ def notices_like(actor: Actor, number: int) -> QuerySet[Notice]:
 
 def group_summaries(among: QuerySet[Notice]) -> QuerySet[Any]:
     """One row a group, unread first. `groups_of` fills a page of them."""
-    totals = among.values(*_ALIKE).annotate(count=Count("pk"), first=Min("pk"), last=Max("pk"))
+    totals: QuerySet[Any] = among.values(*_ALIKE).annotate(count=Count("pk"), first=Min("pk"), last=Max("pk"))
     return totals.order_by("is_read", "-last")
 
 

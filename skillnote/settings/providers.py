@@ -12,7 +12,7 @@ ACCOUNT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@+-]{0,149}")
 
 
 def configured_providers() -> dict[str, Any]:
-    providers = {}
+    providers: dict[str, Any] = {}
     if _all_or_none("OIDC_URL", "OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET"):
         app = _app("OIDC", text("OIDC_NAME") or "single sign-on")
         app["settings"] |= {

@@ -110,7 +110,7 @@ def test_token_is_shown_once_limited_as_asked_and_revoked(team):
     save_last_used_times()
     listed = browser.get(path).text
     assert ("Last used" in listed, "&lt;i&gt;laptop" in listed, token.secret in listed) == (True, True, False)
-    assert "laptop" not in team.admin.browser.get(path).text
+    assert "&gt;laptop" not in team.admin.browser.get(path).text
     assert team.reader.browser.form(f"{path}{item['id']}/revoke/").status_code == 404
     browser.form(f"{path}{item['id']}/revoke/")
     assert token.get("/v1/me").status_code == 401

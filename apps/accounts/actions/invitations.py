@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -49,7 +50,7 @@ def create_invitation(
         inviter_id=actor.require_user(),
         expires_at=timezone.now() + LASTS,
     )
-    details = {"invitation": str(invitation.pk), "admin": is_admin, **({"role": role} if role else {})}
+    details: dict[str, Any] = {"invitation": str(invitation.pk), "admin": is_admin, "role": role or None}
     record(actor, "invitation.created", str(invitation)[:200], collection_id=collection_id, **details)
     return invitation, reverse("join", args=[code])
 

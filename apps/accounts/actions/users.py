@@ -1,4 +1,5 @@
 from dataclasses import replace
+from typing import Any
 
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.password_validation import validate_password
@@ -63,7 +64,7 @@ def newcomer(username: str, password: str | None) -> User:
     return User(username=username, password=_hashed(None, password))
 
 
-def admit(person: User, **how: str) -> User:
+def admit(person: User, **how: Any) -> User:
     """Save a `newcomer`. The caller has checked their right to join."""
     try:
         with recorded():
@@ -131,7 +132,7 @@ def change_own_password(*, user: User, password: str, by_reset: bool) -> None:
     user.set_password(password)
     with recorded():
         user.save(update_fields=["password"])
-        record(actor_for_user(user), "user.password_changed", user.username, **({"reset": True} if by_reset else {}))
+        record(actor_for_user(user), "user.password_changed", user.username, reset=by_reset)
 
 
 def _queue_behind_other_admin_changes() -> None:
