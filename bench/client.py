@@ -21,6 +21,8 @@ _SKILLS = 100
 _APPROVALS = 60
 _HOOK_RUNS = 40
 _PATIENCE_SECONDS = 120
+# The part of `connect` that needs no agent.
+_WRITE_LAUNCHER = "import sys; sys.path.append(sys.argv[1]); import skillnote.client.launcher as l; l.write_launcher()"
 
 
 def run(scale: float) -> list[str]:
@@ -41,7 +43,7 @@ def run(scale: float) -> list[str]:
 
 
 class _Laptop:
-    """A project with a synced collection, and the zipapp, which is the slower way to start the client."""
+    """A project with a synced collection, and the client as the server offers it."""
 
     def __init__(self, site: Site, folder: Path, skills: int) -> None:
         self._site, self._project, self._zipapp = site, folder / "project", folder / "skillnote.pyz"
@@ -77,7 +79,9 @@ class _Laptop:
     def hook_costs(self, runs: int) -> dict[str, float]:
         """Medians, taken in turns, so that a machine whose speed drifts slows all alike."""
         self._timed([*PYTHON, str(self._zipapp), "sync"])
-        receipt, hook = self._project / ".skillnote/last-sync.json", [*PYTHON, str(self._zipapp), "hook", "claude-code"]
+        self._timed([*PYTHON, "-c", _WRITE_LAUNCHER, str(self._zipapp)])
+        hook = [*PYTHON, f"{self._environment['HOME']}/.config/skillnote/run.py", "hook", "claude-code"]
+        receipt = self._project / ".skillnote/last-sync.json"
         before = receipt.read_bytes()
         commands = {
             "python -c pass": ([sys.executable, "-c", "pass"], ""),
@@ -91,7 +95,7 @@ class _Laptop:
                 times[name].append(self._timed(command, json.dumps({"hook_event_name": kind, "source": "startup"})))
                 if kind:  # Each hook must really have had the server's word.
                     _wait_until_touched(receipt, confirmed)
-            time.sleep(0.1)  # For the prompt's background process to end.
+            time.sleep(0.2)  # For the prompt's background process to end.
         if receipt.read_bytes() != before:
             raise RuntimeError("a hook found something to do")
         return {name: statistics.median(seconds) for name, seconds in times.items()}

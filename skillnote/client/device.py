@@ -44,7 +44,7 @@ def report_holdings(
 ) -> bool:
     """Gives whether the server would take a rating. Without the feedback scope it takes neither."""
     server = Server.chosen(project.server, REPORT_SECONDS)
-    if "feedback" not in server.me()["scopes"]:
+    if not server.takes_reports():
         return False
     edited = {result.path for result in results if result.outcome in ("edited", "conflict")}
     skills: dict[tuple[str, str], dict[str, Any]] = {}

@@ -6,18 +6,61 @@ import os
 import sys
 from pathlib import Path
 
-from skillnote.client.files import config_folder
-from skillnote.client.version import client_location
+from skillnote.client.files import config_folder, locked, private_folder, write_file
+from skillnote.client.version import ORIGIN_FILE, client_location
 
 # Isolated, since it starts inside projects, whose files and settings must not decide what it imports.
 PYTHON = (sys.executable, "-I", "-S")
 
 
 def launcher_source() -> str:
+    """It prefers the unpacked copy of a zipapp, if there is one of the zipapp as it is now."""
     return (
-        f"import sys\nsys.path.append({str(client_location())!a})\n"
-        "from skillnote.client.main import main\nsys.exit(main())\n"
+        "import os, sys\n"
+        f"client, copies = {str(client_location())!a}, {str(_copies_folder())!a}\n"
+        "status = os.stat(client)\n"
+        "copy = os.path.join(copies, f'{status.st_mtime_ns}-{status.st_size}')\n"
+        "sys.path.append(copy if os.path.isdir(copy) else client)\n"
+        "from skillnote.client.main import main\n"
+        "sys.exit(main())\n"
     )
+
+
+def write_launcher() -> Path:
+    private_folder()
+    write_file(launcher_path(), launcher_source().encode())
+    unpack_zipapp()
+    return launcher_path()
+
+
+def delete_launcher() -> None:
+    import shutil
+
+    launcher_path().unlink(missing_ok=True)
+    shutil.rmtree(_copies_folder(), ignore_errors=True)
+
+
+def unpack_zipapp() -> None:
+    """Python keeps no bytecode for a zipapp, and compiling it anew would double the cost of every hook."""
+    zipapp = client_location()
+    status = zipapp.stat()
+    copy = _copies_folder() / f"{status.st_mtime_ns}-{status.st_size}"
+    if not zipapp.is_file() or copy.is_dir() or not launcher_path().exists():
+        return
+    import shutil
+    import zipfile
+
+    with locked(private_folder() / "unpacked.lock"):
+        if not copy.is_dir():
+            shutil.rmtree(_copies_folder(), ignore_errors=True)
+            with zipfile.ZipFile(zipapp) as archive:
+                archive.extractall(draft := copy.with_name("draft"))
+            (draft / ORIGIN_FILE).write_bytes(os.fsencode(zipapp))
+            draft.rename(copy)
+
+
+def _copies_folder() -> Path:
+    return config_folder() / "unpacked"
 
 
 def launcher_path() -> Path:

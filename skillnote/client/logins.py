@@ -41,6 +41,12 @@ def checked_url(written: str, source: str) -> str:
     return f"{parts.scheme}://{host}{suffix}{parts.path.rstrip('/')}"
 
 
+def address_of(url: str) -> str:
+    """Safe to print and to keep, as a checked URL may not be: its path may end in a token."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}{parts.path.partition('/t/')[0]}"
+
+
 def url_in_environment() -> str | None:
     written = os.environ.get("SKILLNOTE_URL", "").strip()
     return checked_url(written, "SKILLNOTE_URL") if written else None
@@ -69,7 +75,9 @@ def choose_login(named: str | None = None) -> Login:
     if url != usual_url():
         text = f"this project names the server {url}, where you are not logged in, so nothing was sent to it"
         raise CommandError(f"{text}. If you trust it, run `skillnote login` with that address", "NO_TOKEN")
-    raise CommandError(f"you are not logged in. Run `skillnote login {url}`, or set SKILLNOTE_TOKEN", "NO_TOKEN")
+    raise CommandError(
+        f"you are not logged in. Run `skillnote login {address_of(url)}`, or set SKILLNOTE_TOKEN", "NO_TOKEN"
+    )
 
 
 def saved_logins() -> list[Login]:

@@ -49,6 +49,9 @@ def send_waiting(named: str | None) -> None:
         if not (waiting(server.address, USE) or waiting(server.address, RATING)):
             return
         with locked(private_folder("outbox") / f"{_shelf_name(server.address)}.lock", wait=False):
+            if not server.takes_reports():
+                for path in waiting(server.address, USE) + waiting(server.address, RATING):
+                    path.unlink()
             while uses := waiting(server.address, USE)[:_BATCH]:
                 if batch := _readable(uses):
                     _send(server, "/v1/usage", {"events": list(batch.values())}, list(batch))

@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from skillnote.client.console import CommandError
-from skillnote.client.logins import choose_login
+from skillnote.client.logins import address_of, choose_login
 from skillnote.client.project import server_named_here
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Server:
         parts = urlsplit(url)
         self._url, self._seconds = url, seconds
         self.origin = f"{parts.scheme}://{parts.netloc}"  # Safe to print: the path may hold a token.
-        self.address = self.origin + parts.path.partition("/t/")[0]
+        self.address = address_of(url)
         self._headers = {"User-Agent": "skillnote", **({"Authorization": f"Bearer {token}"} if token else {})}
         # With no handler for redirects, since urllib would carry the token along to wherever one points.
         self._opener = urllib.request.OpenerDirector()
@@ -115,6 +115,10 @@ class Server:
         if not (isinstance(reply, dict) and isinstance(reply.get("scopes"), list) and "username" in reply):
             raise self.not_a_registry()
         return reply
+
+    def takes_reports(self) -> bool:
+        """Without the feedback scope, nothing about this machine is so much as offered."""
+        return "feedback" in self.me()["scopes"]
 
     def rows(self, path: str, *keys: str, **query: str | None) -> list[dict[str, Any]]:
         """A list whose items all have `keys`."""

@@ -12,7 +12,9 @@ import pytest
 
 from apps.feedback.models import Use
 from skillnote.client.hooks import background, entry
+from skillnote.client.hooks.probe import is_unchanged
 from skillnote.client.launcher import PYTHON, launcher_source
+from skillnote.client.logins import Login
 from tests.cast import ok
 from tests.cli.conftest import WITHDRAW, closed_address
 from tests.samples import write_tree
@@ -106,6 +108,17 @@ def test_use_is_kept_while_offline_and_sent_once_with_no_text(team, agent_token,
     assert sorted(Use.objects.values_list("agent", "invoked_by", "version")) == [
         (agent, by, 1) for agent in ("claude-code", "codex") for by in ("model", "user")
     ]
+
+
+@pytest.mark.parametrize("proxies", [{}, {"no_proxy": "127.0.0.1"}])
+def test_only_a_304_lets_a_hook_rest(impostor, monkeypatch, proxies):
+    monkeypatch.setattr(os, "environ", proxies)
+    login = Login(f"{impostor.url}/base", "skn_dummy")
+    for status in (304, 200):
+        impostor.replies = {"/base/v1/sync?pins=a%40%5E1": (status, b"{}")}
+        assert is_unchanged(login, {"pins": "a@^1"}, '"tag"') == (status == 304)
+    sent = {(headers["Authorization"], headers["If-None-Match"]) for _, headers in impostor.requests}
+    assert sent == {("Bearer skn_dummy", '"tag"')}
 
 
 def test_server_that_never_answers_holds_up_nothing(team, agent_token, hook, skillnote, project, notes, monkeypatch):

@@ -40,9 +40,17 @@ def test_one_line_installs_a_client_that_syncs_and_updates_itself_when_asked(tea
         archive.writestr("older.txt", "")
     monkeypatch.setenv("SKILLNOTE_TOKEN", team.reader.secret)
     assert (run(command, "sync").stderr, notes.is_dir()) == ("", True)
+    writing = "import sys; sys.path.append(sys.argv[1]); import skillnote.client.launcher as it; it.write_launcher()"
+    run(OLDEST_PYTHON, "-I", "-S", "-c", writing, zipapp)
+    as_a_plugin = (OLDEST_PYTHON, "-I", "-S", home / ".config/skillnote/run.py")
+    assert f"from {zipapp}" in run(*as_a_plugin, "doctor").stdout
+    assert list(home.glob(".config/skillnote/unpacked/*/skillnote/client/__pycache__/doctor.*"))
     assert "offers another" in run(command, "self-update", "--check").stdout
     assert zipapp.read_bytes() != content
     assert (run(command, "self-update").returncode, zipapp.read_bytes() == content) == (0, True)
+    for stale in home.glob(".config/skillnote/unpacked/*/skillnote/client/main.py"):
+        stale.write_text("raise SystemExit('the copy from before the update ran')")
+    assert run(*as_a_plugin, "--version").stderr == ""
 
     command.write_text("#!/bin/sh\n# Someone else's.\n")
     assert "another program" in run("sh", input=script).stderr

@@ -49,7 +49,8 @@ def test_a_laptop_from_login_to_logout(sqlite_site, new_page, tmp_path):
             eventually(lambda: site.call(admin, "GET", "/v1/devices")[1][0]["edited"] == ["skill-1"])
             eventually(lambda: not (skills / "skill-0").exists())
             laptop.run("skillnote", "logout")
-            assert (watcher.wait(120), "not logged in" in watcher.stderr.read()) == (1, True)
+            assert watcher.wait(120) == 1
+            assert re.search("not logged in|token was refused", watcher.stderr.read())
         finally:
             watcher.kill()
 

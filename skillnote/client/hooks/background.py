@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skillnote.client.console import CommandError
-from skillnote.client.launcher import PYTHON, launcher_source
+from skillnote.client.launcher import PYTHON, launcher_source, unpack_zipapp
+from skillnote.client.logins import address_of, choose_login
 from skillnote.client.project import Project, read_project
 from skillnote.client.syncing.receipt import confirm, load_receipt, seconds_offline
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 BACKGROUND = "in-background"
 _AWAITED = "awaited"
 _START_SECONDS = 4.0
-_CHECK_SECONDS = 20
 
 
 def catch_up(agent: str, projects: list[Project]) -> None:
@@ -53,16 +53,16 @@ def _catch_up(agent: str, project: Project) -> None:
 
 def _is_in_step(agent: str, project: Project) -> bool:
     """The common case: one conditional request, and no file is read. For any doubt there is the whole sync."""
-    from skillnote.client.server import Server
+    from skillnote.client.hooks.probe import is_unchanged
 
     receipt = load_receipt(project)
     try:
-        server = Server.chosen(project.server, _CHECK_SECONDS)
-        if not (receipt and receipt.stands(project, server.address, project.agents_with(agent))):
+        login = choose_login(project.server)
+        if not (receipt and receipt.stands(project, address_of(login.url), project.agents_with(agent))):
             return False
-        if server.get_changed("/v1/sync", receipt.etag, **project.selection) is not None:
+        if not is_unchanged(login, project.selection, str(receipt.etag)):
             return False
-    except (CommandError, TypeError, ValueError):
+    except (CommandError, OSError, TypeError, ValueError):
         return False
     confirm(project)
     return True
@@ -102,3 +102,4 @@ def run_in_background(agent: str, root: str, how: str) -> None:
             # Prompts come faster than a dead server times out, so these must not queue up.
             sync_project(Job(project, project.agents_with(agent), waits_its_turn=how == _AWAITED))
     send_waiting(project.server)
+    unpack_zipapp()  # If it has been updated.

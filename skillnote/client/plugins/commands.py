@@ -9,8 +9,8 @@ from contextlib import suppress
 from skillnote.client.agents import AGENTS
 from skillnote.client.console import CommandError, counted, print_json, say
 from skillnote.client.device import REPORT_SECONDS, device_key
-from skillnote.client.files import private_folder, write_file
-from skillnote.client.launcher import launcher_path, launcher_source
+from skillnote.client.files import write_file
+from skillnote.client.launcher import delete_launcher, write_launcher
 from skillnote.client.logins import saved_logins
 from skillnote.client.plugins.hosts import HOSTS, plugin_folder, run_step
 from skillnote.client.plugins.status_line import add_status_line, remove_status_line
@@ -35,8 +35,9 @@ def connect_command(options: argparse.Namespace) -> int:
     notes += _first_sync(agent)
     with suppress(CommandError):  # Without the feedback scope, or the server, the plugin is installed all the same.
         server = Server.chosen(server_named_here(), REPORT_SECONDS)
-        install = {"agent": agent, "version": client_version(), "machine_id_hash": device_key(server)}
-        server.post("/v1/setup/installs", install)
+        if server.takes_reports():
+            install = {"agent": agent, "version": client_version(), "machine_id_hash": device_key(server)}
+            server.post("/v1/setup/installs", install)
     if options.json:
         print_json({"agent": agent, "connected": True, "notes": notes})
     else:
@@ -57,7 +58,8 @@ def disconnect_command(options: argparse.Namespace) -> int:
         _delete_files(agent)
         with suppress(CommandError):
             server = Server.chosen(server_named_here(), REPORT_SECONDS)
-            server.delete(f"/v1/setup/installs/{agent}", machine_id_hash=device_key(server))
+            if server.takes_reports():
+                server.delete(f"/v1/setup/installs/{agent}", machine_id_hash=device_key(server))
     if options.json:
         print_json({"agent": agent, "connected": False, "notes": failures})
     else:
@@ -70,8 +72,7 @@ def _install(agent: str) -> None:
     if folder.exists():
         _uninstall(agent)  # The agent would go on with the copy that it took.
         shutil.rmtree(folder)
-    private_folder()
-    write_file(launcher_path(), launcher_source().encode())
+    write_launcher()
     for path, content in HOSTS[agent].files().items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         write_file(folder / path, content)
@@ -100,7 +101,7 @@ def _delete_files(agent: str) -> None:
     shutil.rmtree(plugin_folder(agent))
     if not any(plugin_folder(agent).parent.iterdir()):
         plugin_folder(agent).parent.rmdir()
-        launcher_path().unlink(missing_ok=True)
+        delete_launcher()
 
 
 def _first_sync(agent: str) -> list[str]:

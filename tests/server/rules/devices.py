@@ -9,7 +9,7 @@ REPORT = {"key": "laptop", "project": {"key": "site"}, "skills": []}
 def prepare(world):
     author = Caller(create_token(actor=OPERATOR, username="author", scopes=["read", "feedback"])[1])
     skills = [{key: skill[key] for key in ("id", "digest")} for skill in ok(author.get("/v1/sync"))["skills"]]
-    return {"device": ok(author.post("/v1/devices", {**REPORT, "skills": skills}))["id"]}
+    return {"device_id": ok(author.post("/v1/devices", {**REPORT, "skills": skills}))["id"]}
 
 
 RULES = {
@@ -19,11 +19,11 @@ RULES = {
     "GET v1/setup/agents": site_wide(EVERYONE, "read"),
     "POST v1/setup/installs": site_wide(EVERYONE, "feedback", 201, {"agent": "codex"}),
     "DELETE v1/setup/installs/<agent>": site_wide(EVERYONE, "feedback", 204, agent="codex"),
-    "GET v1/devices/<uuid:id>": on(ADMINS, "admin", id="{device}"),
-    "DELETE v1/devices/<uuid:id>": on(ADMINS, "admin", 204, id="{device}"),
+    "GET v1/devices/<uuid:id>": on(ADMINS, "admin", id="{device_id}"),
+    "DELETE v1/devices/<uuid:id>": on(ADMINS, "admin", 204, id="{device_id}"),
     "GET devices/": page(EVERYONE),
-    "GET devices/<uuid:device_id>/": page(ADMINS, device_id="{device}"),
-    "POST devices/<uuid:device_id>/forget/": page(ADMINS, 302, device_id="{device}"),
+    "GET devices/<uuid:device_id>/": page(ADMINS),
+    "POST devices/<uuid:device_id>/forget/": page(ADMINS, 302),
     "GET skills/<name>/devices/": page(GUESTS, name="notes"),
     **{
         f"GET client/{name}": site_wide(EVERYONE, OPEN)

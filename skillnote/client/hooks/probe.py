@@ -1,0 +1,42 @@
+"""The one request of a hook that has nothing to do: is the manifest still the one that we have?"""
+
+from __future__ import annotations
+
+import os
+import socket
+import sys
+from collections.abc import Mapping
+from urllib.parse import urlencode, urlsplit
+
+from skillnote.client.logins import Login
+
+_ROUTE = "/v1/sync"
+_SECONDS = 20
+
+
+def is_unchanged(login: Login, selection: Mapping[str, str], etag: str) -> bool:
+    """Only a 304 says yes. What any other answer means is for a whole sync to find out."""
+    if sys.platform != "linux" or any(name.lower().endswith("_proxy") for name in os.environ):
+        from skillnote.client.server import Server  # urllib knows of proxies, the system's included.
+
+        return Server(login.url, login.token, _SECONDS).get_changed(_ROUTE, etag, **selection) is None
+    # By hand, since importing urllib takes as long as all the rest of the hook.
+    parts = urlsplit(login.url)
+    lines = [f"GET {parts.path}{_ROUTE}?{urlencode(selection)} HTTP/1.1", f"Host: {parts.netloc}"]
+    lines += ["User-Agent: skillnote", "Connection: close", f"If-None-Match: {etag}"]
+    lines += [f"Authorization: Bearer {login.token}"] if login.token else []
+    if not all(line.isascii() and line.isprintable() for line in lines):
+        return False
+    with _connect(str(parts.hostname), parts.port, parts.scheme == "https") as connection:
+        connection.sendall("\r\n".join([*lines, "", ""]).encode())
+        with connection.makefile("rb") as answer:
+            return answer.readline(100).split()[1:2] == [b"304"]
+
+
+def _connect(host: str, port: int | None, is_secure: bool) -> socket.socket:
+    connection = socket.create_connection((host, port or (443 if is_secure else 80)), _SECONDS)
+    if not is_secure:
+        return connection
+    import ssl
+
+    return ssl.create_default_context().wrap_socket(connection, server_hostname=host)
