@@ -97,17 +97,9 @@ _REDIS_CACHE = {
 _FILE_CACHE = {"BACKEND": "apps.core.file_cache.FileCache", "LOCATION": str(DATA_DIR / "cache")}
 CACHES: dict[str, dict[str, Any]] = {"default": _REDIS_CACHE if REDIS_URL else _FILE_CACHE}
 
-CELERY_BROKER_URL = REDIS_URL or "filesystem://localhost"
-CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = (
-    {"socket_connect_timeout": 2}
-    if REDIS_URL
-    else {
-        "data_folder_in": str(DATA_DIR / "queue"),
-        "data_folder_out": str(DATA_DIR / "queue"),
-        "control_folder": str(DATA_DIR / "queue-control"),
-        "polling_interval": 0.1,
-    }
-)
+CELERY_BROKER_URL = REDIS_URL or "files://localhost"
+CELERY_BROKER_TRANSPORT = None if REDIS_URL else "skillnote.file_queue:Transport"
+CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2} if REDIS_URL else {"folder": str(DATA_DIR / "queue")}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # Beat wakes any job whose message was lost.

@@ -1,0 +1,60 @@
+"""Celery's queue on a site without Redis: a folder, with a file for each message.
+
+kombu's own filesystem transport lets a worker read a message that is still being written, and then stops that worker.
+"""
+
+import logging
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty
+from typing import Any
+
+from kombu.transport import virtual
+from kombu.utils.json import dumps, loads
+
+logger = logging.getLogger(__name__)
+
+
+class Channel(virtual.Channel):  # type: ignore[misc]
+    @property
+    def _folder(self) -> Path:
+        return Path(self.connection.client.transport_options["folder"])
+
+    def _waiting(self, queue: str) -> list[Path]:
+        return sorted(self._folder.glob(f"*.{queue}.msg"))
+
+    def _put(self, queue: str, message: dict[str, Any], **options: Any) -> None:
+        draft = self._folder / f"{time.time_ns()}_{uuid.uuid4().hex}.{queue}.part"
+        try:
+            draft.write_text(dumps(message))
+            draft.replace(draft.with_suffix(".msg"))
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        for path in self._waiting(queue):
+            with suppress(FileNotFoundError):  # Another worker was first.
+                content = path.read_bytes()
+                path.unlink()
+                try:
+                    return loads(content)
+                except ValueError:  # As after a power cut. Beat wakes the job again.
+                    logger.warning("A damaged message in the queue was dropped")
+        raise Empty
+
+    def _size(self, queue: str) -> int:
+        return len(self._waiting(queue))
+
+    def _purge(self, queue: str) -> int:
+        waiting = self._waiting(queue)
+        for path in waiting:
+            path.unlink(missing_ok=True)
+        return len(waiting)
+
+
+class Transport(virtual.Transport):  # type: ignore[misc]
+    Channel = Channel
+    driver_type = driver_name = "files"
+    polling_interval = 0.1
