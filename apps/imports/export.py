@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from typing import Any
 
 from apps.access.selectors import get_collection, select_collections
 from apps.core.actor import Actor
@@ -30,7 +31,7 @@ def export_files(actor: Actor, collection_name: str = "") -> tuple[str, list[Fil
         each.skill_id: f"{only.name if only else shown[each.skill_id][0]}/{each.skill.name}" for each in publications
     }
     stored = RevisionFile.objects.filter(revision__in=live.values("version__revision"))
-    by_digest = defaultdict(list)
+    by_digest: dict[str, list[list[Any]]] = defaultdict(list)
     for digest, *row in stored.values_list("revision_id", "path", "executable", "blob_id", "blob__size"):
         by_digest[digest].append(row)
     if any(each.version.revision_id not in by_digest for each in publications):

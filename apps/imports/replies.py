@@ -157,8 +157,16 @@ def import_reply(of: Import, source: Source) -> Imported:
     )
     for result in selectors.results(of).select_related("change").defer("change__messages", "change__source").iterator():
         if result.outcome in (Outcome.REFUSED, SKIPPED):
-            about = {"name": result.original_name, "path": result.path, "message": "; ".join(result.messages)}
-            reply["skipped"].append(Skipped(**about, reason=result.reason, outcome=result.outcome))
+            message = "; ".join(result.messages)
+            reply["skipped"].append(
+                Skipped(
+                    name=result.original_name,
+                    path=result.path,
+                    reason=result.reason,
+                    message=message,
+                    outcome=result.outcome,
+                )
+            )
         else:
             reply["imported"].append(_imported(result))
     return reply
@@ -185,7 +193,14 @@ def change_link(change: Change | None, name: str) -> ChangeLink | None:
 
 
 def nothing_refreshed(source: Source, sha: str | None) -> Refreshed:
-    shas = {"from_sha": source.imported_sha or None, "to_sha": sha}
     return Refreshed(
-        source_id=str(source.pk), **shas, new=[], changed=[], removed=[], moved=[], pinned=source.pinned, applied=0
+        source_id=str(source.pk),
+        from_sha=source.imported_sha or None,
+        to_sha=sha,
+        new=[],
+        changed=[],
+        removed=[],
+        moved=[],
+        pinned=source.pinned,
+        applied=0,
     )

@@ -141,7 +141,11 @@ class ApplyImport(JobEndpoint):
             fields["conflicts"] or {},
             fields["names"] or {},
         )
-        target = {"actor": self.actor, "collection_name": fields["target_collection_slug"] or "", "choices": choices}
+        target: dict[str, Any] = {
+            "actor": self.actor,
+            "collection_name": fields["target_collection_slug"] or "",
+            "choices": choices,
+        }
         if fields["inspection_id"]:
             started = actions.apply_inspection(import_id=fields["inspection_id"], **target)
         else:

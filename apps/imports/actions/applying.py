@@ -88,7 +88,9 @@ def _attach_source(work: Work, applied: Import, credential: Credential) -> bool:
     }
     with work.step():
         source, is_new = Source.objects.select_for_update().get_or_create(
-            collection=collection, key=applied.address.key(credential), defaults={**place, "owner_id": actor.user_id}
+            collection=collection,
+            key=applied.address.key(credential),
+            defaults={**place, "owner_id": actor.require_user()},
         )
         if is_new:
             record_on(actor, source, "source.created")

@@ -13,7 +13,6 @@ from apps.authoring.models import Change
 from apps.authoring.outcomes import Outcome
 from apps.core.actor import Scope
 from apps.core.errors import Conflict, Refusal
-from apps.core.events import recorded
 from apps.imports.content import Seen, load, merged, renamed
 from apps.imports.models import Source, UpstreamSkill
 from apps.imports.work import Work
@@ -124,8 +123,8 @@ class Follower:
         else:
             content, conflicts = merged(files_of(entry.base), upstream.files, files_of(latest))
         is_new = latest is None or latest.digest != content.digest
-        rejected = Change.objects.filter(skill_id=entry.skill_id, revision_id=content.digest, state="rejected")
-        if standing and is_new and not overwrite and rejected.exists():
+        rejected = Change.objects.filter(revision_id=content.digest, state=Change.State.REJECTED)
+        if standing and is_new and not overwrite and rejected.filter(skill=standing.skill).exists():
             raise Conflict("This content was rejected before, so it is not proposed again.", DECLINED)
         return _Plan(inputs, Candidate(content), conflicts)
 
@@ -142,7 +141,6 @@ class Follower:
         if is_withdrawn(earlier.revision):
             raise Conflict("This content was withdrawn, so it is not proposed again.", DECLINED)
 
-    @recorded()
     def _carry_out(
         self, entry: UpstreamSkill, seen: Seen, upstream: SkillContent, plan: _Plan, overwrite: bool
     ) -> Followed:

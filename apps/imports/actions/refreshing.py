@@ -45,9 +45,9 @@ def run_refresh(work: Work, is_scheduled: bool) -> Any:
         raise
     except Exception as error:
         logger.exception("The check of source %s failed", source.pk)
-        refusal = Refusal("The check failed; the server's log has the cause.", "INTERNAL_ERROR", 500)
-        note_check(source, refusal)
-        raise refusal from error
+        failure = Refusal("The check failed; the server's log has the cause.", "INTERNAL_ERROR", 500)
+        note_check(source, failure)
+        raise failure from error
 
 
 def _refresh(work: Work, source: Source, is_scheduled: bool) -> Any:

@@ -146,7 +146,7 @@ def cancel_refresh(*, actor: Actor, source_id: UUID) -> None:
 
 
 def _cancel(*job_ids: UUID | None) -> int:
-    running = Job.objects.filter(pk__in=job_ids, state__in=UNFINISHED)
+    running = Job.objects.filter(pk__in=[pk for pk in job_ids if pk], state__in=UNFINISHED)
     return running.update(state=Job.State.CANCELLED, finished_at=timezone.now())
 
 

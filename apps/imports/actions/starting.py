@@ -95,7 +95,7 @@ def _new_import(actor: Actor, text: str, subpath: str, given: Credential) -> Imp
 
 
 def _inspected(actor: Actor, new: Import) -> Import:
-    new.inspection = start_job(actor, INSPECT, new.source and new.source.collection_id, import_id=str(new.pk))
+    new.inspection = start_job(actor, INSPECT, new.source.collection_id if new.source else None, import_id=str(new.pk))
     new.save()
     return new
 
@@ -109,7 +109,7 @@ def _applied(actor: Actor, new: Import, collection_name: str, choices: Choices, 
     new.application = start_job(
         actor,
         APPLY,
-        existing and existing.pk,
+        existing.pk if existing else None,
         import_id=str(new.pk),
         collection=collection_name,
         choices=asdict(choices),

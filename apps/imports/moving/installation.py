@@ -49,7 +49,7 @@ def move_installation(*, actor: Actor, original: Original, owner: str, visibilit
             if count := sum(1 for _ in original.rows(table)):
                 report.not_placed.append(f"{what}: {count:,}")
         if +report.moved:
-            record(mover, "site.moved_in", "the original SkillNote", **+report.moved)
+            record(mover, "site.moved_in", "the original SkillNote", moved=dict(+report.moved))
         if dry_run:
             raise _Undo
     return report
