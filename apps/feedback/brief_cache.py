@@ -12,6 +12,7 @@ class BriefFileCache(FileBasedCache):
     """
 
     _dir: str
+    default_timeout: float
     _next_sweep = 0.0
 
     def _cull(self) -> None:
