@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
@@ -106,7 +107,7 @@ def _lock_device(actor: Actor, key: str, client_version: str, **about: object) -
     return device
 
 
-def _keep_only(rows: QuerySet[Device] | QuerySet[Project], most: int) -> None:
+def _keep_only(rows: QuerySet[Any], most: int) -> None:
     if surplus := list(rows.values_list("pk", flat=True)[most:]):
         rows.filter(pk__in=surplus).delete()
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Case, Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Value, When
@@ -72,7 +72,8 @@ def known_skills(actor: Actor) -> QuerySet[Skill]:
     return Skill.objects.filter(Q(home__in=collections) | Q(pk__in=linked))
 
 
-def _holdings(actor: Actor) -> QuerySet[Holding]:
+def _holdings(actor: Actor) -> QuerySet[Any]:
+    """Holdings, each with its `state`."""
     holdings = Holding.objects.annotate(state=_STATE)
     return holdings if actor.administers_site else holdings.filter(skill__in=known_skills(actor))
 

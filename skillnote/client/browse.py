@@ -25,7 +25,11 @@ def list_command(options: argparse.Namespace) -> int:
     if options.collections:
         collections = server.rows("/v1/collections", "name", "count", "description")
         rows = [(each["name"], counted(each["count"], "skill"), _one_line(each["description"])) for each in collections]
-        print_json({"collections": collections}) if options.json else say_table(rows or [["There are no collections."]])
+        if options.json:
+            print_json({"collections": collections})
+        else:
+            say_table(rows)
+            say(f"{counted(len(rows), 'collection')}.")
         return 0
     asked = ",".join(options.collection)
     # The list route answers an unknown collection as it does an empty one.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.cast import Caller, ok
 
-# CI installs no second Python, so this is the oldest that happens to be here.
+# The oldest Python that the client supports, if this machine has one.
 _PYENV = f"{pwd.getpwuid(os.getuid()).pw_dir}/.pyenv/versions/3.9.*/bin/python3"
 OLDEST_PYTHON = next(iter(glob.glob(_PYENV)), None) or shutil.which("python3.9") or sys.executable
 
