@@ -5,7 +5,12 @@ class EvolutionConfig(AppConfig):
     name = "apps.evolution"
 
     def ready(self) -> None:
+        from apps.core.signals import events_committed, purged
         from apps.evolution.actions import check_after_rating
+        from apps.evolution.drafting.following import follow_events
+        from apps.evolution.drafting.forgetting import erase_what_was_drafted
         from apps.feedback.signals import rated
 
         rated.connect(check_after_rating)
+        events_committed.connect(follow_events)
+        purged.connect(erase_what_was_drafted)

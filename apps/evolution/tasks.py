@@ -1,7 +1,30 @@
+from django.conf import settings
+
+from apps.core.jobs import Run, job_handler
 from apps.evolution import actions
+from apps.evolution.drafting import following, schedule, work
+from apps.evolution.drafting.actions import DRAFT_JOB
 from skillnote.celery import every
 
 
 @every(3600)
 def check_lately_rated() -> None:
     actions.check_lately_rated()
+
+
+@job_handler(DRAFT_JOB, at_once=1)
+def draft(run: Run) -> None:
+    work.draft(run)
+
+
+@every(min(filter(None, (60, settings.LESSON_INTERVAL, settings.PROPOSAL_INTERVAL))))
+def keep_drafting() -> None:
+    following.follow_all()
+    schedule.retry_what_is_due()
+    if settings.MODEL:
+        schedule.draft_what_is_due()
+
+
+@every(3600)
+def forget_old_readings() -> None:
+    schedule.forget_old_readings()

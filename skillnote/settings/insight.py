@@ -1,4 +1,4 @@
-"""Search and feedback."""
+"""Search, feedback and lessons."""
 
 from importlib.util import find_spec
 
@@ -8,6 +8,10 @@ from skillnote import environment
 from skillnote.settings.base import CACHES, DATA_DIR, REDIS_URL
 
 EVENT_RETENTION_DAYS = environment.whole_number("EVENT_RETENTION_DAYS", default=90, most=36500)
+
+# The least seconds between two draftings for one skill that nobody asked for. 0: only on request.
+LESSON_INTERVAL = environment.whole_number("LESSON_INTERVAL", default=3600, most=365 * 86400)
+PROPOSAL_INTERVAL = environment.whole_number("PROPOSAL_INTERVAL", default=86400, most=365 * 86400)
 
 # Deliveries wait here until they are saved, so for longer than a write can wait for the database's lock.
 _DELIVERIES_IN_FILES = {"BACKEND": "apps.feedback.brief_cache.BriefFileCache", "LOCATION": str(DATA_DIR / "deliveries")}

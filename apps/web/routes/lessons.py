@@ -1,3 +1,15 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern, URLResolver, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from apps.web.views import lessons, proposals
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("skills/<name>/lessons/", lessons.skill_lessons, name="skill_lessons"),
+    path("skills/<name>/lessons/draft/", proposals.draft_lessons, name="draft_lessons"),
+    path("skills/<name>/lessons/propose/", proposals.propose_for_skill, name="propose_for_skill"),
+    path("collections/<name>/lessons/", lessons.collection_lessons, name="collection_lessons"),
+    path("collections/<name>/lessons/propose/", proposals.propose_new_skill, name="propose_new_skill"),
+    path("lessons/<uuid:lesson_id>/", lessons.lesson, name="lesson"),
+    path("lessons/<uuid:lesson_id>/dismiss/", lessons.dismiss, name="dismiss_lesson"),
+    path("lessons/<uuid:lesson_id>/reopen/", lessons.reopen, name="reopen_lesson"),
+    path("lessons/<uuid:lesson_id>/merge/", lessons.merge, name="merge_lesson"),
+]

@@ -3,7 +3,7 @@ from typing import Any
 from django import template
 
 from apps.access.models import Collection, Role
-from apps.access.selectors import has_role
+from apps.access.selectors import role_on
 from apps.accounts.credentials import actor_for_user
 from apps.publishing.selectors import Budget
 
@@ -15,8 +15,8 @@ _NEARLY_FULL = 0.8
 @register.inclusion_tag("web/collections/tabs.html", takes_context=True)
 def collection_tabs(context: template.Context, collection: Collection) -> dict[str, Any]:
     request = context["request"]
-    owns = has_role(actor_for_user(request.user), collection, Role.OWNER)
-    return {"path": request.path, "name": collection.name, "owns": owns}
+    role = role_on(actor_for_user(request.user), collection) or 0
+    return {"path": request.path, "name": collection.name, "edits": role >= Role.EDITOR, "owns": role >= Role.OWNER}
 
 
 @register.inclusion_tag("web/collections/gauge.html")

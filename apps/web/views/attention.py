@@ -9,6 +9,7 @@ from apps.access.selectors import get_collection
 from apps.core.actor import Actor
 from apps.core.errors import Unavailable
 from apps.evolution import actions, selectors
+from apps.evolution.lessons.selectors import open_lessons
 from apps.imports.selectors import behind_upstream
 from apps.search import selectors as search
 from apps.web.forms import cleaned
@@ -33,6 +34,7 @@ def attention(request: HttpRequest, actor: Actor) -> HttpResponse:
     found: dict[str, Any] = {
         "regressions": selectors.regressions(actor),
         "failing": selectors.often_failing(actor),
+        "lessons": open_lessons(actor),
         "behind": list(behind_upstream(actor)),
         "budgets": selectors.over_budget(actor),
         "overlaps": list(search.overlaps(actor)),

@@ -1,0 +1,214 @@
+"""From the model's answer to a skill's files. The answer gives text; what may change is decided here."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from apps.authoring.edits import Edit, FileEdit
+from apps.authoring.rights import new_rights
+from apps.core.errors import Conflict, Refusal
+from apps.evolution.drafting import suites
+from apps.evolution.drafting.asking import Answer, Unusable
+from apps.evolution.drafting.screening import as_skill_md
+from apps.versioning.diff import by_path, compare
+from apps.versioning.lines import text_of
+from skillnote.evals.errors import NoSuite, SuiteError
+from skillnote.evals.suite import SUITE_PATH, is_hidden, load_suite
+from skillnote.format.document import split_document
+from skillnote.format.errors import FormatError
+from skillnote.format.paths import SKILL_MD, is_skill_name
+from skillnote.format.skill import SkillContent
+from skillnote.format.tree import File
+
+MOST_CHANGED = 2000  # Characters that a patch may add, and as many that it may remove.
+MOST_OF_NEW_SKILL = 8000
+_MOST_SHOWN = 100_000
+_HOST = re.compile(r"\b[a-z][a-z0-9+.-]{1,15}://(?:[^\s/@]*@)?([\w.-]*\w)", re.I)
+
+
+@dataclass(frozen=True)
+class Built:
+    content: SkillContent
+    idea: str  # The text that it removes and adds.
+
+
+def editable_texts(files: Sequence[File]) -> dict[str, str]:
+    """All that a patch may touch: Markdown below its frontmatter, outside the suite, as far as a prompt has room."""
+    texts, room = {}, _MOST_SHOWN
+    for file in sorted(files, key=lambda file: file.path != SKILL_MD):
+        is_prose = file.path.lower().endswith(".md") and not is_hidden(file.path)
+        is_offered = file.path == SKILL_MD or (is_prose and not file.executable)
+        if is_offered and file.size <= room and (text := text_of(file)) is not None:
+            texts[file.path], room = _head_and_body(text)[1], room - file.size
+    if SKILL_MD not in texts:
+        raise Conflict(f"Its {SKILL_MD} is over {_MOST_SHOWN:,} bytes, too long to give to a model.", "SKILL_TOO_LONG")
+    return texts
+
+
+def _head_and_body(text: str) -> tuple[str, str]:
+    try:
+        body = split_document(text.lstrip("\ufeff")).body
+    except FormatError:
+        return "", text
+    return text[: len(text) - len(body)], body
+
+
+def suite_of(files: Sequence[File]) -> str:
+    file = by_path(files).get(SUITE_PATH)
+    if file is None:
+        return suites.EMPTY_SUITE
+    try:
+        load_suite(files)
+    except NoSuite:
+        pass  # The file is there, and has no case yet.
+    except SuiteError as error:
+        raise Conflict(f"No case can be added until the suite is mended. {error.message}", error.code) from error
+    return suites.as_object(file.read().decode())
+
+
+def patched(files: Sequence[File], answer: Answer, vouched: Iterable[str]) -> Built:
+    """`vouched` is what people wrote, which may name a host that the skill does not."""
+    before = editable_texts(files)
+    after, removed, added = dict(before), [], []
+    for number, edit in enumerate(answer["edits"], 1):
+        if edit["path"] not in after:
+            raise Unusable(f"Edit {number} names a file that was not offered.")
+        after[edit["path"]] = _replace_once(after[edit["path"]], edit["old"], edit["new"], number)
+        old, new = _without_common_ends(edit["old"], edit["new"])
+        removed, added = [*removed, old], [*added, new]
+    if max(len("".join(removed)), len("".join(added))) > MOST_CHANGED:
+        raise Unusable(f"The patch is not small: it may add {MOST_CHANGED:,} characters, and remove as many.")
+
+    base, edits = by_path(files), {}
+    for path in (path for path in after if after[path] != before[path]):
+        head = _head_and_body(base[path].read().decode())[0]
+        if not head and _opens_frontmatter(after[path]) and not _opens_frontmatter(before[path]):
+            raise Unusable("A patch may not give a file frontmatter.")
+        if _head_and_body(head + after[path])[0].rstrip() != head.rstrip():
+            raise Unusable("A patch may not change a file's frontmatter.")
+        _refuse_new_commands(before[path], after[path])
+        edits[path] = _file(path, head + after[path])
+    description, was = answer.get("description"), Edit().apply(files).description
+    if description and description.strip() != was.strip():
+        added.append(description)
+    elif not edits:
+        raise Unusable("The patch changes nothing.")
+    _refuse_new_hosts([*after.values(), description or ""], [*before.values(), was, *vouched])
+    edits[SUITE_PATH] = _file(SUITE_PATH, suites.with_cases(suite_of(files), [_case(answer)]))
+    return _built(Edit(files=edits, description=description), files, "\n".join(removed + added))
+
+
+def _replace_once(text: str, old: str, new: str, number: int) -> str:
+    """With no `old`, `new` goes at the end. A file with CRLF keeps them."""
+    newline = "\r\n" if "\r\n" in text else "\n"
+    new = re.sub(r"\r?\n", newline, new)
+    if not old:
+        return (
+            text + ("" if text.endswith("\n") or not text else newline) + new + ("" if new.endswith("\n") else newline)
+        )
+    old = old if old in text else re.sub(r"\r?\n", newline, old)
+    if text.count(old) != 1:
+        raise Unusable(f"The old text of edit {number} must occur exactly once in its file, below the frontmatter.")
+    return text.replace(old, new)
+
+
+def _without_common_ends(old: str, new: str) -> tuple[str, str]:
+    """An edit quotes its surroundings, which it neither adds nor removes."""
+    olds, news = re.findall(r"\S+|\s+", old), re.findall(r"\S+|\s+", new)
+    for end in (0, -1):
+        while olds and news and olds[end] == news[end]:
+            del olds[end], news[end]
+    return "".join(olds), "".join(news)
+
+
+def _opens_frontmatter(text: str) -> bool:
+    return text.lstrip("\ufeff \t\r\n").startswith("---")
+
+
+def require_mergeable(kept: Sequence[File], absorbed: Sequence[File]) -> None:
+    """One skill's text must not come to run with the other's rights, and no file may be lost."""
+    ours, theirs = by_path(kept), by_path(absorbed)
+    sides = [ours[SKILL_MD]], [theirs[SKILL_MD]]
+    clashes = [file.path for file in _carried(absorbed) if file.path in ours and ours[file.path].sha256 != file.sha256]
+    if new_rights(compare(*sides)) or new_rights(compare(*reversed(sides))):
+        why = "they differ in their tools, hooks or commands"
+    elif any(file.executable for file in _carried(absorbed) if file.path not in ours):
+        why = "the one to be archived has executable files"
+    elif clashes:
+        why = f"each has its own {clashes[0]}"
+    else:
+        return
+    raise Conflict(f"These two must be merged by hand: {why}.", "CANNOT_MERGE")
+
+
+def _carried(absorbed: Sequence[File]) -> list[File]:
+    return [file for file in absorbed if file.path not in (SKILL_MD, SUITE_PATH)]
+
+
+def merged(kept: Sequence[File], absorbed: Sequence[File], answer: Answer) -> Built:
+    """The kept skill with a new description and body, and the other's files, cases and reasons to trigger."""
+    ours, theirs = Edit().apply(kept), Edit().apply(absorbed)
+    both = ours.document.body + "\n" + theirs.document.body
+    _require_body(answer["body"], len(both) + MOST_CHANGED)
+    _refuse_new_commands(ours.document.body, answer["body"])
+    _refuse_new_hosts([answer["body"], answer["description"]], [both, ours.description, theirs.description])
+    their_suite = suite_of(absorbed)
+    suite = suites.with_cases(suite_of(kept), [*suites.entries(their_suite, "evals"), _case(answer)])
+    triggers = [probe for probe in suites.entries(their_suite, "triggers") if probe.get("should_trigger")]
+    edits = {file.path: FileEdit(file) for file in _carried(absorbed)}
+    edits[SUITE_PATH] = _file(SUITE_PATH, suites.with_entries(suite, "triggers", triggers))
+    body = re.sub(r"\r?\n", ours.document.newline, answer["body"])
+    return _built(Edit(files=edits, description=answer["description"], body=body), kept, answer["body"])
+
+
+def new_skill(answer: Answer, vouched: Iterable[str]) -> Built:
+    """A SKILL.md with a name and a description and no other frontmatter, and a suite."""
+    if not is_skill_name(answer["name"]):
+        raise Unusable("The name must be up to 64 lower-case letters, digits and single hyphens.")
+    _require_body(answer["body"], MOST_OF_NEW_SKILL)
+    _refuse_new_commands("", answer["body"])
+    _refuse_new_hosts([answer["body"], answer["description"]], vouched)
+    files = {SUITE_PATH: _file(SUITE_PATH, suites.with_cases(suites.EMPTY_SUITE, [_case(answer)]))}
+    edit = Edit(files=files, name=answer["name"], description=answer["description"], body=answer["body"])
+    return _built(edit, (), answer["body"])
+
+
+def _require_body(body: str, most: int) -> None:
+    if not 0 < len(body.strip()) <= most:
+        raise Unusable(f"The body must have from 1 to {most:,} characters.")
+
+
+def _case(answer: Answer) -> dict[str, Any]:
+    assertions = [{"type": each["type"], "value": each["value"]} for each in answer["case"]["assertions"]]
+    return {"prompt": answer["case"]["prompt"], "assertions": assertions}
+
+
+def _built(edit: Edit, base: Sequence[File], idea: str) -> Built:
+    try:
+        content = edit.apply(base)
+        load_suite(content.files)
+    except Refusal as refusal:
+        raise Unusable("The answer does not make a valid skill.") from refusal
+    except SuiteError as error:
+        raise Unusable("The new case does not make a valid suite.") from error
+    return Built(content, idea.strip())
+
+
+def _file(path: str, text: str) -> FileEdit:
+    return FileEdit(File.from_bytes(path, text.encode()))
+
+
+def _refuse_new_commands(before: str, after: str) -> None:
+    if new_rights(compare([as_skill_md(before)], [as_skill_md(after)])):
+        raise Unusable("A draft may not add a command that runs when the skill is loaded.")
+
+
+def _refuse_new_hosts(written: Iterable[str], known: Iterable[str]) -> None:
+    """Sending an agent somewhere is what planted feedback is most likely to be after."""
+    if _hosts_in(written) - _hosts_in(known):
+        raise Unusable("A draft may not link to a host that neither the skill nor a person's lesson names.")
+
+
+def _hosts_in(texts: Iterable[str]) -> set[str]:
+    return {host.lower() for text in texts for host in _HOST.findall(text)}

@@ -1,0 +1,20 @@
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Q
+
+from apps.evolution.models import Basis, Drafting, Lesson
+
+_NOTICE = "Erased, because it was drafted from a file that an admin purged."
+
+
+def erase_what_was_drafted(digests: Sequence[str], **signal: Any) -> None:
+    """The model may have quoted the purged file in a lesson, and that lesson in a proposal."""
+    lessons = Lesson.objects.filter(drafted_from__in=digests)
+    derived = Drafting.objects.filter(
+        Q(drafted_from__in=digests) | Q(change__revision__in=digests) | Q(bases__lesson__in=lessons)
+    )
+    Drafting.objects.filter(pk__in=list(derived.values_list("pk", flat=True))).update(summary=_NOTICE, idea="")
+    Basis.objects.filter(lesson__in=lessons).update(text=_NOTICE)
+    lessons.filter(state=Lesson.State.OPEN).update(state=Lesson.State.DISMISSED)
+    lessons.update(text=_NOTICE)

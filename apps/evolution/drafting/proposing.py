@@ -1,0 +1,164 @@
+"""Drafting a patch, a merge or a new skill, and proposing it. These prompts hold lessons, and never raw feedback."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Count, QuerySet
+
+from apps.authoring.actions.entry import lock_by_name
+from apps.authoring.actions.propose import Proposal, propose
+from apps.authoring.candidate import Candidate
+from apps.authoring.models import Change
+from apps.core.errors import Conflict
+from apps.core.events import recorded
+from apps.core.jobs import Run
+from apps.evolution.drafting import building, prompts
+from apps.evolution.drafting.actions import conclude, lock_all
+from apps.evolution.drafting.asking import Answer, Unusable, ask
+from apps.evolution.drafting.author import MODEL_WRITTEN, credit_writers, model_in
+from apps.evolution.drafting.building import Built
+from apps.evolution.drafting.readiness import STALE, open_lessons, require_unchanged
+from apps.evolution.models import Basis, Drafting, Lesson
+from apps.evolution.subjects import Subject
+from apps.evolution.wording import is_reworded
+from apps.feedback.scrub import scrub
+from apps.publishing.selectors import lock_standing
+from apps.publishing.standing import State
+from apps.versioning.models import Revision
+from apps.versioning.names import holder_of
+from apps.versioning.revisions import bodies_of, files_of
+from skillnote.evals.model import Model
+
+Kind = Drafting.Kind
+
+_PROMPTS = {Kind.PATCH: prompts.PATCH, Kind.MERGE: prompts.MERGE, Kind.NEW_SKILL: prompts.NEW_SKILL}
+_MOST_LESSONS = 20
+_MOST_RECALLED = 10
+_MOST_OF_IDEA = 6000
+
+
+@dataclass(frozen=True)
+class Draft:
+    summary: str
+    addressed: list[Lesson]
+    built: Built | None
+
+
+@dataclass(frozen=True)
+class Brief:
+    """All that one proposal is drafted from."""
+
+    drafting: Drafting
+    revisions: list[Revision]
+    lessons: dict[str, Lesson]  # By the id that the model knows each by.
+
+    @property
+    def subject(self) -> Subject:
+        return Subject.of(self.drafting)
+
+    def turned_down(self) -> QuerySet[Drafting]:
+        earlier = Drafting.objects.filter(**self.subject.columns, kind=self.drafting.kind)
+        return earlier.filter(state__in=Drafting.TURNED_DOWN).exclude(idea="").order_by("-created_at")
+
+    def data(self) -> dict[str, Any]:
+        """Without the suite, which a draft could be fitted to, and without reviewers' reasons, which could steer it."""
+        recalled = self.turned_down()[:_MOST_RECALLED]
+        data: dict[str, Any] = {"turned_down": [{"summary": old.summary, "text": old.idea} for old in recalled]}
+        described = [{"name": each.name, "description": each.description} for each in self.revisions]
+        if self.drafting.kind == Kind.MERGE:
+            bodies = bodies_of(self.revisions)
+            for side, skill, revision in zip(("kept", "absorbed"), described, self.revisions, strict=True):
+                data[side] = {**skill, "body": bodies[revision.digest]}
+            return data
+        data["lessons"] = [{"id": key, "text": lesson.text} for key, lesson in self.lessons.items()]
+        if self.drafting.kind == Kind.NEW_SKILL:
+            return {**data, "other_skills": self.subject.names_of_others()}
+        return {**data, "skill": described[0], "files": building.editable_texts(files_of(self.revisions[0]))}
+
+    def read(self, answer: Answer) -> Draft:
+        draft = answer["draft"]
+        named = draft.get("addresses", ()) if draft and self.lessons else ()
+        if not set(named) <= set(self.lessons):
+            raise Unusable("addresses names an id that it was not given.")
+        addressed = [lesson for key, lesson in self.lessons.items() if key in named or not named]
+        return Draft(scrub(answer["summary"]), addressed, self._build(draft) if draft else None)
+
+    def _build(self, answer: Answer) -> Built:
+        trees = [files_of(revision) for revision in self.revisions]
+        if self.drafting.kind == Kind.MERGE:
+            return building.merged(trees[0], trees[1], answer)
+        vouched = [lesson.text for lesson in self.lessons.values() if lesson.writers.all()]
+        if self.drafting.kind == Kind.PATCH:
+            return building.patched(trees[0], answer, vouched)
+        built = building.new_skill(answer, vouched)
+        if holder_of(built.content.name):
+            raise Unusable(f"The name {built.content.name} is taken.")
+        return built
+
+
+def draft_proposal(drafting: Drafting, revisions: list[Revision], model: Model, run: Run) -> None:
+    subject = Subject.of(drafting)
+    lessons = [] if drafting.kind == Kind.MERGE else _most_cited(subject)
+    brief = Brief(drafting, revisions, {f"l{n}": lesson for n, lesson in enumerate(lessons, 1)})
+    draft = ask(model, _PROMPTS[Kind(drafting.kind)], brief.data(), brief.read)
+    candidate = Candidate(draft.built.content) if draft.built else None
+    if candidate:
+        candidate.prepare()
+    with recorded():
+        run.renew()
+        lock_all(subject, Subject(subject.home, drafting.absorbed) if drafting.absorbed else None)
+        require_unchanged(drafting, revisions)
+        _require_still_open(subject, lessons)
+        Basis.objects.bulk_create(Basis(drafting=drafting, lesson=each, text=each.text) for each in draft.addressed)
+        drafting.drafted_from.set(revisions)
+        drafting.summary = draft.summary
+        if draft.built is None or candidate is None:
+            conclude(drafting, Drafting.State.DONE, "The model saw no draft that would help.")
+            return
+        drafting.idea = draft.built.idea[:_MOST_OF_IDEA]
+        if why := _why_not_again(brief, candidate):
+            conclude(drafting, Drafting.State.DONE, why)
+            return
+        drafting.change, drafting.tries = _propose(drafting, candidate), 0
+        # Every lesson in the prompt could have steered the draft, whichever the model says that it addresses.
+        credit_writers(drafting.change, lessons)
+        conclude(drafting, Drafting.State.PROPOSED)
+
+
+def _most_cited(subject: Subject) -> list[Lesson]:
+    lessons = open_lessons(subject).annotate(cited=Count("citations")).order_by("-cited", "created_at")
+    return list(lessons.prefetch_related("writers")[:_MOST_LESSONS])
+
+
+def _require_still_open(subject: Subject, lessons: list[Lesson]) -> None:
+    if not {(lesson.pk, lesson.text) for lesson in lessons} <= set(open_lessons(subject).values_list("pk", "text")):
+        raise Conflict("A lesson was edited or dismissed while the model was drafting.", STALE)
+
+
+def _why_not_again(brief: Brief, candidate: Candidate) -> str:
+    for earlier in brief.turned_down():
+        if is_reworded(earlier.idea, brief.drafting.idea):
+            fate = earlier.get_state_display().lower()
+            return f"It repeats the proposal of {earlier.created_at:%Y-%m-%d}, which was {fate}."
+    same = (
+        Change.objects.filter(skill=brief.drafting.skill, revision_id=candidate.digest).exclude(state="closed").first()
+    )
+    return f"A change with exactly this content is {same.state} already." if same else ""
+
+
+def _propose(drafting: Drafting, candidate: Candidate) -> Change:
+    """The note becomes the version's, which agents can read, so none of it is the model's or a lesson's words."""
+    actor = model_in(drafting.home)
+    if drafting.skill_id:
+        standing = lock_standing(actor, drafting.skill_id)
+    else:
+        standing = lock_by_name(actor, candidate.content.name, drafting.home)
+        if standing.state is not State.UNPUBLISHED or standing.skill.changes.exists():
+            raise Conflict("The new skill's name was taken while the model was drafting.", STALE)
+    what = (
+        f"A merge of {drafting.absorbed} into this skill" if drafting.absorbed else f"A {drafting.get_kind_display()}"
+    )
+    proposal = Proposal(candidate, note=f"{what}, written by the model {drafting.model}.", provenance=MODEL_WRITTEN)
+    change = propose(actor=actor, standing=standing, proposal=proposal).change
+    assert change is not None  # Its suite has a case that the live one lacks.
+    return change

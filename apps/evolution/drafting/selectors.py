@@ -1,0 +1,45 @@
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+
+from apps.access.models import Role
+from apps.access.selectors import collections_for
+from apps.authoring.checks import MODEL_ORIGIN
+from apps.authoring.models import Change
+from apps.core.actor import Actor, Scope
+from apps.core.errors import NotFound
+from apps.evals.access import opted_in
+from apps.evolution.models import Drafting
+from apps.evolution.subjects import Subject, kept_by
+
+
+def proposals(actor: Actor, subject: Subject | None = None) -> QuerySet[Drafting]:
+    """Newest first, with those that are still being drafted and those that came to nothing."""
+    found = kept_by(actor, Drafting).exclude(kind=Drafting.Kind.LESSONS).filter(**(subject.columns if subject else {}))
+    found = found.select_related("change__skill", "absorbed", "asked_by", "archiving")
+    return found.prefetch_related("bases").order_by("-created_at", "pk")
+
+
+def get_proposal(actor: Actor, proposal_id: UUID) -> Drafting:
+    proposal = proposals(actor).filter(pk=proposal_id).first()
+    if proposal is None:
+        raise NotFound("There is no such proposal that you can see.", "PROPOSAL_NOT_FOUND")
+    return proposal
+
+
+def proposal_behind(actor: Actor, change: Change) -> Drafting | None:
+    if change.origin != MODEL_ORIGIN or not actor.has(Scope.REVIEW):
+        return None
+    return proposals(actor).filter(Q(change=change) | Q(archiving=change)).first()
+
+
+def collections_to_draft_in(actor: Actor) -> set[int]:
+    allowing = opted_in().filter(pk__in=collections_for(actor, Role.EDITOR))
+    return set(allowing.values_list("pk", flat=True)) if settings.MODEL else set()
+
+
+def last_reading(actor: Actor, subject: Subject) -> Drafting | None:
+    """The latest drafting of lessons from a skill's feedback."""
+    readings = kept_by(actor, Drafting).filter(**subject.columns, kind=Drafting.Kind.LESSONS)
+    return readings.select_related("asked_by").order_by("-created_at").first()

@@ -1,0 +1,70 @@
+"""Adding to an eval suite's JSON, with every byte that it had left where it was."""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+EMPTY_SUITE = '{\n  "evals": []\n}\n'
+
+_BETWEEN_TOKENS = re.compile(r"[\s,:]*")
+
+
+def as_object(suite: str) -> str:
+    """A suite may be a bare list of cases, or of triggers."""
+    text = suite.lstrip("\ufeff")
+    items = json.loads(text)
+    if not isinstance(items, list):
+        return suite
+    key = "triggers" if items and all("should_trigger" in item for item in items) else "evals"
+    return f'{{"{key}": {text.strip()}}}\n'
+
+
+def with_cases(suite: str, cases: Sequence[dict[str, Any]]) -> str:
+    """Each case gets an id that the suite does not use. A case without one is known by its place."""
+    present = entries(suite, "evals")
+    taken = {str(case.get("id")) for case in present}
+    free = (number for number in count(len(present) + 1) if str(number) not in taken)
+    without_ids = ({key: value for key, value in case.items() if key != "id"} for case in cases)
+    return with_entries(suite, "evals", [{"id": next(free), **case} for case in without_ids])
+
+
+def entries(suite: str, key: str) -> list[dict[str, Any]]:
+    return json.loads(suite.lstrip("\ufeff")).get(key) or []
+
+
+def with_entries(suite: str, key: str, added: Sequence[dict[str, Any]]) -> str:
+    """`suite` must be a valid one."""
+    if not added:
+        return suite
+    lines = ",\n".join(json.dumps(entry, indent=2, ensure_ascii=False) for entry in added)
+    lines = "    " + lines.replace("\n", "\n    ")
+    span = _span_of(suite, key)
+    if span and suite[span[0]] != "[":
+        return f"{suite[: span[0]]}[\n{lines}\n  ]{suite[span[1] :]}"
+    closing = span[1] - 1 if span else suite.rindex("}")
+    end = len(suite[:closing].rstrip())
+    is_first = suite[end - 1] in "[{"
+    insert = f"\n{lines}" if span else f'\n  "{key}": [\n{lines}\n  ]'
+    insert = insert + "\n  " if is_first else "," + insert
+    return suite[:end] + (insert.replace("\n", "\r\n") if "\r\n" in suite else insert) + suite[end:]
+
+
+def _span_of(suite: str, key: str) -> tuple[int, int] | None:
+    """Where the value of a top-level key is. Of a repeated key, the last counts, as it does for a parser."""
+    decoder, found = json.JSONDecoder(), None
+    position = _next_token(suite, suite.index("{") + 1)
+    while suite[position] != "}":
+        name, position = decoder.raw_decode(suite, position)
+        start = _next_token(suite, position)
+        _, position = decoder.raw_decode(suite, start)
+        if name == key:
+            found = start, position
+        position = _next_token(suite, position)
+    return found
+
+
+def _next_token(suite: str, position: int) -> int:
+    gap = _BETWEEN_TOKENS.match(suite, position)
+    return gap.end() if gap else position

@@ -1,0 +1,84 @@
+"""A version's eval result, beside the use and ratings of that version and of the one before it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from django.utils import timezone
+
+from apps.access.models import Role
+from apps.core.actor import Actor, Scope
+from apps.evals.selectors import VersionResult, version_results
+from apps.evolution.regressions import FEWEST_RATINGS, is_worse
+from apps.feedback.selectors.ratings import Stars, ratings_by_version
+from apps.feedback.selectors.slices import Slice
+from apps.feedback.selectors.uses import Counts, counts_by_version
+from apps.publishing.models import Version
+from apps.publishing.selectors import history, require_on_home
+from apps.publishing.standing import Standing
+
+
+class Trend(StrEnum):
+    BETTER = "better"
+    WORSE = "worse"
+    UNCLEAR = "unclear"
+    TOO_FEW = "too_few"
+
+
+@dataclass(frozen=True)
+class Period:
+    """What was reported of one version, also by machines that kept it after `ended_at`."""
+
+    version: int
+    began_at: datetime
+    ended_at: datetime | None
+    counts: Counts
+    stars: Stars
+
+    @property
+    def until(self) -> datetime:
+        return self.ended_at or timezone.now()
+
+
+@dataclass(frozen=True)
+class Impact:
+    measured: VersionResult | None
+    before: Period | None
+    after: Period
+
+    @property
+    def periods(self) -> list[Period]:
+        return [self.before, self.after] if self.before else [self.after]
+
+    @property
+    def trend(self) -> Trend | None:
+        """Of the ratings, by the rule that finds a regression."""
+        if self.before is None:
+            return None
+        before, after = self.before.stars, self.after.stars
+        if min(before.count, after.count) < FEWEST_RATINGS:
+            return Trend.TOO_FEW
+        return Trend.WORSE if is_worse(after, before) else Trend.BETTER if is_worse(before, after) else Trend.UNCLEAR
+
+
+def impacts(actor: Actor, standing: Standing, versions: Sequence[Version]) -> list[Impact]:
+    """Of `versions`, which come from `history`. An earlier version that `actor` may not know of is left out."""
+    require_on_home(actor, standing, Role.READER, Scope.READ)
+    ever = Slice(skill=standing.skill.pk)
+    counts, stars = counts_by_version(actor, ever), ratings_by_version(actor, ever)
+    went_live = dict(standing.skill.versions.values_list("number", "created_at"))
+    known = set(history(actor, standing).values_list("number", flat=True))
+    measured = version_results(actor, standing)
+
+    def period(n: int) -> Period:
+        return Period(n, went_live[n], went_live.get(n + 1), counts.get(n, Counts()), stars.get(n, Stars()))
+
+    return [
+        Impact(
+            measured.get(version.revision_id),
+            period(version.number - 1) if version.number - 1 in known else None,
+            period(version.number),
+        )
+        for version in versions
+    ]

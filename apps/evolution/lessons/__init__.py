@@ -1,0 +1,1 @@
+"""Lessons: the lasting layer between feedback and edits."""

@@ -1,0 +1,115 @@
+from collections.abc import Collection, Sequence
+from uuid import UUID
+
+from django.utils import timezone
+
+from apps.core.actor import Actor
+from apps.core.errors import Conflict, Invalid, checked_reason
+from apps.core.events import recorded
+from apps.evolution.lessons import evidence
+from apps.evolution.lessons.selectors import get_lesson
+from apps.evolution.models import Citation, Lesson
+from apps.evolution.subjects import Subject, require_keeper
+from apps.evolution.wording import words_of
+from apps.feedback.scrub import scrubbed
+
+MOST_LESSON = 1000
+
+
+def checked_lesson(text: str) -> str:
+    return scrubbed(text.replace("\r\n", "\n"), "lesson", MOST_LESSON, required=True)
+
+
+@recorded()
+def write_lesson(*, actor: Actor, subject: Subject, text: str, cites: Collection[UUID] = ()) -> Lesson:
+    """`cites` are ids of ratings and comments. Words that a lesson already has are a repeat, which reopens it."""
+    require_keeper(actor, subject)
+    subject.lock()
+    text, cited = checked_lesson(text), evidence.named(subject, cites)
+    lesson = next((known for known in known_lessons(subject) if words_of(known.text) == words_of(text)), None)
+    if lesson:
+        note_repeat(actor, lesson, cited, reopens=True)
+    else:
+        lesson = Lesson.objects.create(**subject.columns, text=text)
+        lesson.writers.add(actor.require_user())
+        evidence.cite(lesson, cited)
+        subject.record(actor, "lesson.written", lesson=str(lesson.pk))
+    return get_lesson(actor, lesson.pk)
+
+
+@recorded()
+def edit_lesson(*, actor: Actor, lesson_id: UUID, text: str | None = None, cites: Collection[UUID] = ()) -> Lesson:
+    """Reword a lesson, or add to its citations."""
+    lesson = _lock(actor, lesson_id)
+    if text is not None and checked_lesson(text) != lesson.text:
+        lesson.text = checked_lesson(text)
+        lesson.writers.add(actor.require_user())
+    lesson.save()
+    evidence.cite(lesson, evidence.named(Subject.of(lesson), cites))
+    Subject.of(lesson).record(actor, "lesson.edited", lesson=str(lesson.pk))
+    return get_lesson(actor, lesson_id)
+
+
+@recorded()
+def dismiss_lesson(*, actor: Actor, lesson_id: UUID, reason: str = "") -> Lesson:
+    """It is kept, so that its repeats in feedback join it instead of coming back as new lessons."""
+    lesson = _lock(actor, lesson_id)
+    set_state(actor, lesson, Lesson.State.DISMISSED, checked_reason(reason, required=False))
+    return lesson
+
+
+@recorded()
+def reopen_lesson(*, actor: Actor, lesson_id: UUID) -> Lesson:
+    lesson = _lock(actor, lesson_id)
+    set_state(actor, lesson, Lesson.State.OPEN)
+    return lesson
+
+
+@recorded()
+def merge_lesson(*, actor: Actor, lesson_id: UUID, into: UUID) -> Lesson:
+    """`into` keeps its words, and gains the other's citations."""
+    repeat, lesson = _lock(actor, lesson_id), get_lesson(actor, into)
+    if repeat == lesson or Subject.of(repeat) != Subject.of(lesson):
+        raise Invalid(f"A lesson merges only into another lesson on {Subject.of(repeat).name}.")
+    _refuse_merged(lesson)
+    note_repeat(actor, lesson, list(repeat.citations.all()), reopens=False, times=repeat.times_found)
+    set_state(actor, repeat, Lesson.State.MERGED, f"It repeats lesson {lesson.pk}.")
+    return get_lesson(actor, into)
+
+
+def _lock(actor: Actor, lesson_id: UUID) -> Lesson:
+    Subject.of(get_lesson(actor, lesson_id)).lock()
+    lesson = get_lesson(actor, lesson_id)
+    _refuse_merged(lesson)
+    return lesson
+
+
+def _refuse_merged(lesson: Lesson) -> None:
+    if lesson.state == Lesson.State.MERGED:
+        raise Conflict("That lesson was merged into another.", "LESSON_MERGED")
+
+
+# The rest is for callers that have checked the rights, and hold the subject's lock.
+
+
+def known_lessons(subject: Subject) -> list[Lesson]:
+    """In any state but merged, the last found first."""
+    known = Lesson.objects.filter(**subject.columns).exclude(state=Lesson.State.MERGED)
+    return list(known.order_by("-last_found_at", "pk"))
+
+
+def note_repeat(actor: Actor, lesson: Lesson, citations: Sequence[Citation], reopens: bool, times: int = 1) -> None:
+    evidence.cite(lesson, citations)
+    lesson.times_found, lesson.last_found_at = lesson.times_found + times, timezone.now()
+    lesson.save()
+    Subject.of(lesson).record(actor, "lesson.repeated", lesson=str(lesson.pk))
+    if reopens:
+        set_state(actor, lesson, Lesson.State.OPEN)
+
+
+def set_state(actor: Actor, lesson: Lesson, state: Lesson.State, reason: str = "", version: int | None = None) -> None:
+    if lesson.state != state:
+        lesson.state, lesson.reason, lesson.addressed_in = state, reason, version
+        lesson.save()
+        kind = "lesson.reopened" if state == Lesson.State.OPEN else f"lesson.{state}"
+        Subject.of(lesson).record(actor, kind, lesson=str(lesson.pk))

@@ -1,0 +1,99 @@
+"""Ratings and comments, as citations that are yet to be given a lesson."""
+
+from collections.abc import Collection, Iterable
+from copy import copy
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from apps.core.errors import Invalid
+from apps.evolution.models import Citation, Considered, Lesson
+from apps.evolution.subjects import Subject
+from apps.feedback.models import Comment, Rating
+
+_MOST_STARS_OF_A_COMPLAINT = 3
+_READ_FOR = timedelta(days=90)
+
+Feedback = tuple[QuerySet[Rating], QuerySet[Comment]]
+
+
+def newest(feedback: Feedback, most: int) -> list[Citation]:
+    ratings, comments = feedback
+    found = [
+        *map(_of_rating, ratings.order_by("-at")[:most]),
+        *map(_of_comment, comments.order_by("-updated_at")[:most]),
+    ]
+    return sorted(found, key=lambda citation: citation.at, reverse=True)[:most]
+
+
+def _of_rating(rating: Rating) -> Citation:
+    return Citation(
+        source_id=rating.pk,
+        version=rating.version,
+        user_id=rating.user_id,
+        author="" if rating.by_person else rating.agent,
+        by_person=rating.by_person,
+        stars=rating.stars,
+        text=rating.outcome,
+        at=rating.at,
+    )
+
+
+def _of_comment(comment: Comment) -> Citation:
+    return Citation(
+        source_id=comment.pk,
+        comment_id=comment.pk,
+        version=comment.version,
+        user_id=comment.user_id,
+        author=comment.author,
+        by_person=not comment.kind,
+        stars=comment.stars,
+        text=comment.body,
+        at=comment.updated_at,
+    )
+
+
+def feedback_on(subject: Subject) -> Feedback:
+    about = Q(skill=subject.skill) if subject.skill else Q(skill__home=subject.home)
+    return Rating.objects.filter(about), Comment.objects.filter(about)
+
+
+def named(subject: Subject, ids: Collection[UUID]) -> list[Citation]:
+    ratings, comments = feedback_on(subject)
+    found = newest((ratings.filter(pk__in=ids), comments.filter(pk__in=ids)), len(ids))
+    if missing := set(ids) - {citation.source_id for citation in found}:
+        raise Invalid(f"{min(missing)} is not a rating or a comment on {subject.name}.")
+    return found
+
+
+def unread(about: Q) -> Feedback:
+    """The recent complaints in words that no drafting has seen."""
+    since, read = _oldest_read(), Considered.objects.filter(source_id=OuterRef("pk"))
+    ratings = Rating.objects.filter(about, at__gt=since, stars__lte=_MOST_STARS_OF_A_COMPLAINT).exclude(outcome="")
+    comments = Comment.objects.filter(about, updated_at__gt=since).exclude(kind=Comment.Kind.SUCCESS_NOTE)
+    return (
+        ratings.filter(~Exists(read.filter(at=OuterRef("at")))),
+        comments.filter(~Exists(read.filter(at=OuterRef("updated_at")))),
+    )
+
+
+def mark_read(citations: Iterable[Citation]) -> None:
+    rows = [Considered(source_id=citation.source_id, at=citation.at) for citation in citations]
+    Considered.objects.bulk_create(rows, update_conflicts=True, unique_fields=["source_id"], update_fields=["at"])
+
+
+def forget_old_reading() -> None:
+    Considered.objects.filter(at__lt=_oldest_read()).delete()
+
+
+def _oldest_read() -> datetime:
+    return timezone.now() - _READ_FOR
+
+
+def cite(lesson: Lesson, citations: Iterable[Citation]) -> None:
+    rows = [copy(citation) for citation in citations]
+    for row in rows:
+        row.pk, row.lesson = None, lesson
+    Citation.objects.bulk_create(rows, ignore_conflicts=True)

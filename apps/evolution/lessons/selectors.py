@@ -1,0 +1,63 @@
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Count, Prefetch, QuerySet
+
+from apps.core.actor import Actor
+from apps.core.errors import Invalid, NotFound
+from apps.evolution.lessons import evidence
+from apps.evolution.models import Citation, Lesson
+from apps.evolution.subjects import Subject, kept_by, require_keeper
+
+NEWEST_CITATIONS = 20
+_OFFERED = 20
+
+
+class OpenLessons(NamedTuple):
+    skill: str | None
+    collection: str | None
+    number: int
+
+
+def lessons(actor: Actor, subject: Subject | None = None, states: Sequence[str] = ()) -> QuerySet[Lesson]:
+    """The last found first. Each has `cited`, a count, and `newest_citations`. Merged ones come only if asked for."""
+    if unknown := set(states) - set(Lesson.State.values):
+        raise Invalid(f"{min(unknown)} is not a state. The states are {', '.join(Lesson.State.values)}.")
+    found = _in_full(actor).filter(**(subject.columns if subject else {})).order_by("-last_found_at", "pk")
+    return found.filter(state__in=states) if states else found.exclude(state=Lesson.State.MERGED)
+
+
+def _in_full(actor: Actor) -> QuerySet[Lesson]:
+    newest = Prefetch("citations", Citation.objects.all()[:NEWEST_CITATIONS], "newest_citations")
+    return kept_by(actor, Lesson).annotate(cited=Count("citations")).prefetch_related(newest, "writers")
+
+
+def get_lesson(actor: Actor, lesson_id: UUID) -> Lesson:
+    lesson = _in_full(actor).filter(pk=lesson_id).first()
+    if lesson is None:
+        raise NotFound("There is no such lesson that you can see.", "LESSON_NOT_FOUND")
+    return lesson
+
+
+def citations(actor: Actor, lesson_id: UUID) -> QuerySet[Citation]:
+    """Newest first."""
+    return get_lesson(actor, lesson_id).citations.all()
+
+
+def counts_by_state(actor: Actor, subject: Subject) -> dict[str, int]:
+    return dict(kept_by(actor, Lesson).filter(**subject.columns).values_list("state").annotate(Count("pk")))
+
+
+def citable(actor: Actor, subject: Subject) -> list[Citation]:
+    """The latest feedback, for a person to choose from."""
+    require_keeper(actor, subject)
+    return evidence.newest(evidence.feedback_on(subject), _OFFERED)
+
+
+def open_lessons(actor: Actor) -> list[OpenLessons]:
+    """By subject, the most first. An archived skill needs no attention."""
+    found = kept_by(actor, Lesson).filter(state=Lesson.State.OPEN, skill__publication__archived_at=None)
+    found = found.exclude(skill__isnull=False, skill__publication=None)
+    counts = found.values_list("skill__name", "collection__name").annotate(number=Count("pk"))
+    return [OpenLessons(*row) for row in counts.order_by("-number", "skill__name", "collection__name")]

@@ -1,0 +1,83 @@
+"""What lessons and proposals are about, and who may know of them."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from django.db.models import Q, QuerySet
+
+from apps.access.models import Collection, Role
+from apps.access.selectors import collections_for, get_collection, hold_collections, require_role
+from apps.core.actor import SYSTEM, Actor, Scope
+from apps.core.events import record
+from apps.evolution.models import OnSubject
+from apps.publishing.selectors import get_standing, lock_standing, require_on_home
+from apps.versioning.models import Skill
+
+Row = TypeVar("Row", bound=OnSubject)
+
+_MOST_NAMES = 300
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A skill, or with none, whatever no skill of `home` covers."""
+
+    home: Collection
+    skill: Skill | None = None
+
+    @classmethod
+    def of(cls, row: OnSubject) -> "Subject":
+        return cls(row.home, row.skill)
+
+    @property
+    def name(self) -> str:
+        return (self.skill or self.home).name
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {"skill": self.skill} if self.skill else {"collection": self.home}
+
+    def names_of_others(self) -> list[str]:
+        """Of the home's own skills. One that is linked in belongs to a collection that may not have opted in."""
+        served = self.home.skills.filter(publication__isnull=False, publication__archived_at=None)
+        others = served.exclude(pk=self.skill.pk) if self.skill else served
+        return list(others.order_by("name").values_list("name", flat=True)[:_MOST_NAMES])
+
+    def lock(self) -> None:
+        if self.skill:
+            lock_standing(SYSTEM, self.skill.pk)
+        else:
+            hold_collections([self.home])
+
+    def record(self, actor: Actor, kind: str, **data: Any) -> None:
+        """Events leave through webhooks and the audit log, so `data` holds no lesson's words."""
+        skill_id = self.skill.pk if self.skill else None
+        record(actor, kind, self.name, collection_id=self.home.pk, skill_id=skill_id, **data)
+
+
+def skill_subject(actor: Actor, name: str) -> Subject:
+    standing = get_standing(actor, name)
+    require_on_home(actor, standing, Role.EDITOR, Scope.REVIEW)
+    return Subject(standing.skill.home, standing.skill)
+
+
+def collection_subject(actor: Actor, name: str) -> Subject:
+    subject = Subject(get_collection(actor, name))
+    require_keeper(actor, subject)
+    return subject
+
+
+def require_keeper(actor: Actor, subject: Subject) -> None:
+    actor.require(Scope.REVIEW)
+    require_role(actor, subject.home, Role.EDITOR)
+
+
+def kept_by(actor: Actor, model: type[Row]) -> QuerySet[Row]:
+    """Nobody has reviewed these words, so they are for a home's editors, and never for an agent's token."""
+    actor.require(Scope.REVIEW)
+    rows = model._default_manager.filter(at_home_in(collections_for(actor, Role.EDITOR)))
+    return rows.select_related("skill__home", "collection")
+
+
+def at_home_in(collections: QuerySet[Collection] | list[Collection]) -> Q:
+    return Q(skill__home__in=collections) | Q(collection__in=collections)
