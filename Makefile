@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 SYNC := env -u VIRTUAL_ENV -u UV_PROJECT_ENVIRONMENT $(UV) sync --quiet --frozen --compile-bytecode --python "$(PYTHON)"
 
-.PHONY: run test test-sweeps test-system lint bench install install-dev
+.PHONY: run test test-sweeps test-system lint bench install install-dev install-all
 
 run: install
 	@exec $(BIN)/skillnote serve $(ARGS)
@@ -16,11 +16,11 @@ test-sweeps: install-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 -m sweep $(ARGS)
 
 # Real processes, a real browser and real agent clients. It needs Chromium, git and npm on the PATH.
-test-system: install-dev
+test-system: install-all
 	tests/tools/install
 	$(BIN)/pytest tests/system -n 2 --dist loadfile $(ARGS)
 
-lint: install-dev
+lint: install-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
@@ -35,6 +35,9 @@ install: $(UV)
 
 install-dev: $(UV)
 	@$(SYNC)
+
+install-all: $(UV)
+	@$(SYNC) --all-extras
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "SkillNote needs Python 3.11 or later: make PYTHON=python3.11")'
