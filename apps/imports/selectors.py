@@ -108,6 +108,11 @@ def skills_of(actor: Actor, source: Source) -> QuerySet[UpstreamSkill]:
     return source.skills.filter(visible).select_related("skill__publication__version", "change").order_by("path")
 
 
+def passed_over(source: Source) -> set[str]:
+    """The paths of the skills that were there to be chosen, and were not."""
+    return set(source.skills.filter(state=State.LEFT).values_list("path", flat=True))
+
+
 def needing_attention(entries: QuerySet[UpstreamSkill]) -> QuerySet[UpstreamSkill]:
     return entries.filter(_behind() | Q(state__in=[State.NEW, State.REMOVED]))
 

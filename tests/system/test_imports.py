@@ -105,6 +105,18 @@ def test_schedule_brings_a_merge_for_review_and_a_killed_worker_goes_on(team, tm
     assert [result["outcome"] for result in pushed["results"]] == ["unchanged"]
 
 
+def test_command_asks_which_skills_on_a_terminal(team):
+    url = team.host.add("asked", {f"{name}/SKILL.md": skill_md(f"asked-{name}") for name in "abcd"}).url
+    environment = {**team.site.environment, "SKILLNOTE_URL": team.site.url, "SKILLNOTE_TOKEN": team.author}
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal) as stdin:
+        keys.write(b"9\n1 3-4\n")
+        command = [team.site.command, "import", url]
+        ran = subprocess.run(command, env=environment, stdin=stdin, capture_output=True, text=True, timeout=PATIENCE)
+    assert (ran.returncode, "2  asked-b" in ran.stdout, "from 1 to 4" in ran.stderr) == (0, True, True), ran
+    assert [change["skill"] for change in team.changes("asked")] == ["asked-a", "asked-c", "asked-d"]
+
+
 def test_import_over_ssh(team, tmp_path):
     sshd = shutil.which("sshd", path="/usr/sbin:/usr/bin")
     if sshd is None:
@@ -209,5 +221,8 @@ def test_inspect_choose_apply_and_refresh_in_a_browser(team, new_page):
     page.get_by_label("Refresh", exact=True).select_option("")
     page.get_by_role("button", name="Save").click()
     page.get_by_role("definition").filter(has_text="By hand only").wait_for()
+    page.get_by_role("button", name="Import", exact=True).click()
+    page.get_by_role("button", name="Import 1 skill").wait_for()
+    expect(page.get_by_label("Import third")).to_be_checked()
     page.goto(f"{team.site.url}/skills/first/")
     page.get_by_role("link", name="Review the update").wait_for()

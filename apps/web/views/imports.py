@@ -95,10 +95,11 @@ def one(request: HttpRequest, actor: Actor, import_id: UUID) -> HttpResponse:
 def _choose(request: HttpRequest, actor: Actor, shown: Import, error: Refusal | None = None) -> HttpResponse:
     found, clashes, form = list(selectors.listed_previews(shown)), selectors.clashes(actor, shown), request.POST
     existing, ticked = selectors.existing_source(actor, shown), _ticked(form)
+    passed_over = selectors.passed_over(existing) if existing else set()
 
     def row(preview: Any) -> dict[str, Any]:
         clash = clashes.get(preview.path, "")
-        is_usual = not (preview.nested_in or preview.first_path or clash == "imported")
+        is_usual = not (preview.nested_in or preview.first_path or clash == "imported" or preview.path in passed_over)
         return {
             "preview": preview,
             "clash": clash,
