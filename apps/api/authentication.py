@@ -7,10 +7,18 @@ from rest_framework.request import Request
 from apps.accounts.credentials import actor_for_user, authenticate_token
 from apps.accounts.models import User
 from apps.api.middleware import PATH_TOKEN
+from apps.connector.credentials import TOKEN_PREFIX, authenticate_extension
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Unauthenticated
+from apps.core.errors import Forbidden, Unauthenticated
 
 _PATH_SCOPES = {Scope.READ, Scope.FEEDBACK}
+# All that a browser extension may call, apart from its own routes.
+_EXTENSION_ROUTES = {
+    ("GET", "v1/collections"),
+    ("PUT", "v1/collections/<name>/claude-ai"),
+    ("POST", "v1/hooks/skill-used"),
+    ("GET", "v1/analytics/summary"),
+}
 
 
 class TokenAuthentication(BaseAuthentication):
@@ -24,10 +32,29 @@ class TokenAuthentication(BaseAuthentication):
                 raise Unauthenticated(text, "INVALID_TOKEN")
             return user, actor
         header = request.headers.get("Authorization")
-        return authenticate_token(_secret_in(header)) if header else None
+        if not header:
+            return None
+        secret = _secret_in(header)
+        if not secret.startswith(TOKEN_PREFIX):
+            return authenticate_token(secret)
+        browser, actor = authenticate_extension(secret)
+        if (request.method, getattr(request.resolver_match, "route", "")) not in _EXTENSION_ROUTES:
+            raise Forbidden("An extension's token reaches only the routes that the extension needs.", "EXTENSION_ONLY")
+        return browser.user, actor
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
+
+
+class ExtensionAuthentication(BaseAuthentication):
+    """A paired browser's token, and no other credential."""
+
+    def authenticate(self, request: Request) -> tuple[User, Actor]:
+        scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
+        if scheme.lower() != "bearer" or not secret.strip():
+            raise Unauthenticated("Send the extension's token, as `Authorization: Bearer`.", "MISSING_BEARER_TOKEN")
+        browser, actor = authenticate_extension(secret.strip())
+        return browser.user, actor
 
 
 def token_prefix(request: Request) -> str:
@@ -54,11 +81,16 @@ def _secret_in(header: str) -> str:
 
 
 class TokenScheme(OpenApiAuthenticationExtension):
-    target_class = TokenAuthentication
+    target_class: type[BaseAuthentication] = TokenAuthentication
     name = "token"
 
     def get_security_definition(self, auto_schema: object) -> dict[str, str]:
         return {"type": "http", "scheme": "bearer"}
+
+
+class ExtensionScheme(TokenScheme):
+    target_class = ExtensionAuthentication
+    name = "extension"
 
 
 class BrowserScheme(OpenApiAuthenticationExtension):

@@ -6,13 +6,14 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
 
 from apps.api.errors import error_response
-from apps.core.errors import Refusal, refusing_bad_format
+from apps.core.errors import Refusal, TooLarge, refusing_bad_format
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
 PATH_TOKEN = "skillnote.path_token"
 _TOKEN_PREFIX = re.compile(r"/t/([^/]+)(?=/v1/|/health$|/c/|/git/|/marketplace/|/\.well-known/)")
 _UPLOAD_PATH = re.compile(r"/v1/push|/v1/publish|/upload/|/drafts/save/|/skills/[^/]+/releases/new/")
+_BUNDLE_PATH = "/v1/integrations/claude-ai/extension/imported-skill"
 
 
 def token_in_path(get_response: Handler) -> Handler:
@@ -46,6 +47,10 @@ def _check(request: HttpRequest) -> None:
     if not length and "HTTP_TRANSFER_ENCODING" in request.META:
         raise Refusal("Send the body with a Content-Length.", "LENGTH_REQUIRED", status=411)
     is_upload = _UPLOAD_PATH.fullmatch(request.path_info) and request.content_type == "multipart/form-data"
-    with refusing_bad_format():
-        limit = "import_bytes" if is_upload else "request_bytes"
-        settings.LIMITS.check(limit, int(length) if length.isdecimal() else 0, "The request is too large")
+    is_bundle = request.path_info == _BUNDLE_PATH and request.content_type == "multipart/form-data"
+    limit = "skill_bytes" if is_bundle else "import_bytes" if is_upload else "request_bytes"
+    try:
+        with refusing_bad_format():
+            settings.LIMITS.check(limit, int(length) if length.isdecimal() else 0, "The request is too large")
+    except TooLarge as refusal:
+        raise TooLarge(refusal.message, "BUNDLE_TOO_LARGE" if is_bundle else "") from refusal

@@ -3,6 +3,7 @@ from typing import Any, NotRequired, TypedDict
 
 from apps.access.selectors import collection_names
 from apps.api.shapes.times import iso
+from apps.connector.selectors import is_opted_in
 from apps.core.actor import Actor, Scope
 from apps.core.selectors import site_settings
 from apps.imports.selectors import origins
@@ -169,7 +170,7 @@ def _detail(actor: Actor, skill: Skill, version: Version, state: State, text: Sk
         "digest": version.revision_id,
         "state": state,
         "origin": origins(actor, [skill]).get(skill.pk),
-        "claude_ai_sync_enabled": True,
+        "claude_ai_sync_enabled": is_opted_in(actor, skill),
         "created_at": iso(skill.created_at),
         "updated_at": iso(version.created_at),
     }

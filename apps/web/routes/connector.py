@@ -1,3 +1,22 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import include, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from apps.web.views import connector, connector_browsers, connector_conflicts
+
+_ROUTES = [
+    path("", connector.overview, name="claude_ai"),
+    path("extension.zip", connector.extension, name="claude_ai_extension"),
+    path("activity.csv", connector.activity_csv, name="claude_ai_activity"),
+    path("collections/<name>/", connector.publish, name="claude_ai_publish"),
+    path("skills/<name>/", connector.opt_in, name="claude_ai_opt_in"),
+    path("skills/<name>/download/", connector.download_skill, name="claude_ai_skill"),
+    path("pair/", connector_browsers.pair, name="claude_ai_pair"),
+    path("browsers/<uuid:browser_id>/sync/", connector_browsers.sync, name="claude_ai_sync"),
+    path("browsers/<uuid:browser_id>/import/", connector_browsers.start_import, name="claude_ai_import"),
+    path("browsers/<uuid:browser_id>/switch/", connector_browsers.switch, name="claude_ai_switch"),
+    path("browsers/<uuid:browser_id>/rotate/", connector_browsers.rotate, name="claude_ai_rotate"),
+    path("browsers/<uuid:browser_id>/revoke/", connector_browsers.revoke, name="claude_ai_revoke"),
+    path("browsers/<uuid:browser_id>/forget/", connector_browsers.forget, name="claude_ai_forget"),
+    path("conflicts/<uuid:conflict_id>/", connector_conflicts.conflict, name="claude_ai_conflict"),
+]
+
+urlpatterns = [path("connect/claude-ai/", include(_ROUTES))]

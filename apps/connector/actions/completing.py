@@ -1,0 +1,162 @@
+"""What becomes of an operation when its browser reports, or fails to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.connector.actions.activity import note
+from apps.connector.actions.queue import Kind, State, enqueue, lock_own_browser
+from apps.connector.bundles import Content, Contents, contents_of, fingerprint
+from apps.connector.models import Browser, Operation
+from apps.connector.plans import wanted_plugins
+from apps.core.actor import Actor
+from apps.core.errors import Conflict, NotFound, Refusal
+
+_BACKOFF = (timedelta(seconds=5), timedelta(seconds=30))  # After the failure that follows the last, it has failed.
+_LONGEST_WAIT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Report:
+    success: bool
+    error: str = ""
+    auth_expired: bool = False
+    permanent: bool = False
+    retry_after: int = 0
+    lease_id: UUID | None = None
+    result: Mapping[str, Any] = field(default_factory=dict)
+    # The `name` and `digest` of every plugin that is enabled now. The original's extension does not say.
+    plugins: Sequence[Mapping[str, Any]] | None = None
+
+
+def complete_operation(*, actor: Actor, browser_id: UUID, operation_id: UUID, report: Report) -> None:
+    with transaction.atomic():
+        browser = lock_own_browser(actor, browser_id)
+        operation = browser.operations.filter(pk=operation_id).first()
+        if operation is None:
+            raise NotFound("This browser has no such operation.", "OPERATION_NOT_FOUND")
+        refusal = _take_report(browser, operation, report)
+    if refusal:  # Outside the transaction, which keeps what a late report has set in motion.
+        raise refusal
+
+
+def _take_report(browser: Browser, operation: Operation, report: Report) -> Refusal | None:
+    has_lease = operation.lease_id is not None and report.lease_id in (None, operation.lease_id)
+    if has_lease and operation.state == State.IN_PROGRESS:
+        _settle(browser, operation, report)
+    elif has_lease and operation.state == State.PENDING:  # It lapsed, and nobody has taken it since.
+        if report.success:
+            _settle(browser, operation, report)
+    elif has_lease and operation.state == State.COMPLETED and report.success:
+        if report.lease_id is None and operation.attempts > 1 and operation.force:
+            _doubt(browser, operation)  # It may be from the earlier holder, and not a repeat.
+    else:
+        if report.success or not has_lease:
+            _doubt(browser, operation)
+        if operation.state in (State.PENDING, State.IN_PROGRESS):
+            return Conflict("The lease lapsed, and the operation was handed out again.", "LEASE_LOST")
+        return Conflict(f"The operation has ended, as {operation.state}.", "OPERATION_ALREADY_FINAL")
+    return None
+
+
+def _doubt(browser: Browser, operation: Operation) -> None:
+    """An old holder's upload may have landed on top of a newer one, so nothing counts as current."""
+    if operation.kind == Kind.PUBLISH:
+        browser.held = {name: {**content, "digest": None} for name, content in browser.held.items()}
+        browser.save(update_fields=["held"])
+        enqueue(browser, force=True)
+
+
+def _settle(browser: Browser, operation: Operation, report: Report) -> None:
+    problem = "" if report.success else report.error or "The browser gave no reason."
+    if operation.kind == Kind.IMPORT:
+        return fail(browser, operation, problem, report) if problem else _succeed(browser, operation, report)
+    wanted = contents_of(wanted_plugins(browser))
+    browser.held = _held_after(browser, operation, report, wanted)
+    has_moved_on = fingerprint(wanted) != fingerprint(operation.target)
+    if left := sorted(browser.held.keys() - operation.target.keys() - wanted.keys()):
+        problem = problem or f"Still enabled on claude.ai, and not retired: {', '.join(left[:10])}."
+    is_current = fingerprint(browser.held) == fingerprint(wanted)
+    if not is_current and not has_moved_on:
+        problem = problem or "What claude.ai holds is not what was asked for."
+    if problem:
+        return fail(browser, operation, problem, report)
+    browser.last_sync_at, browser.planned = timezone.now(), fingerprint(wanted)
+    _succeed(browser, operation, report)
+    if not is_current:
+        enqueue(browser, force=True)
+    return None
+
+
+def _held_after(browser: Browser, operation: Operation, report: Report, wanted: Contents) -> Contents:
+    before: Contents = browser.held
+    if report.plugins is not None:
+        known = {each["digest"]: each for source in (before, operation.target, wanted) for each in source.values()}
+        known.pop(None, None)
+        return {
+            plugin["name"]: known.get(plugin["digest"])
+            or Content(digest=None, skills=before[plugin["name"]]["skills"] if plugin["name"] in before else {})
+            for plugin in report.plugins
+        }
+    if not report.success:
+        return before
+    # All that is known is what was wanted when it started, and how many plugins it says it retired.
+    to_retire = {name: content for name, content in before.items() if name not in operation.target}
+    retired = report.result.get("retired_count")
+    is_short = isinstance(retired, int) and retired < len(to_retire)
+    return {**(to_retire if is_short else {}), **operation.target}
+
+
+def _succeed(browser: Browser, operation: Operation, report: Report) -> None:
+    end(operation, State.COMPLETED, "")
+    browser.operations.filter(kind=operation.kind, state=State.FAILED).update(state=State.SUPERSEDED)
+    if not browser.operations.filter(state=State.FAILED).exists():
+        browser.status, browser.last_error = Browser.Status.ACTIVE, ""
+    elif browser.status == Browser.Status.SIGNED_OUT:
+        browser.status = Browser.Status.ERROR
+    _save_standing(browser)
+
+    def count(key: str) -> int:
+        return value if isinstance(value := report.result.get(key), int) else 0
+
+    if operation.kind == Kind.IMPORT:
+        note(browser, f"Import finished: {count('imported_count')} taken, {count('skipped_count')} not.")
+    elif report.result.get("uploaded_count") != 0 or count("retired_count"):
+        note(browser, f"Synced: {len(browser.held)} enabled, {count('retired_count')} retired.")
+
+
+def fail(browser: Browser, operation: Operation, problem: str, report: Report) -> None:
+    """Back to the queue after a wait, unless it has had its tries or a later one does its work."""
+    operation.failures += not report.auth_expired
+    later = browser.operations.filter(kind=operation.kind, state=State.PENDING).exclude(pk=operation.pk)
+    if later.exists():
+        later.filter(force=False).update(force=operation.force)
+        end(operation, State.SUPERSEDED, problem)
+    elif not report.auth_expired and (report.permanent or operation.failures > len(_BACKOFF)):
+        end(operation, State.FAILED, problem)
+    else:
+        asked = timedelta(seconds=min(report.retry_after, _LONGEST_WAIT_SECONDS))
+        wait = max(_BACKOFF[min(max(operation.failures, 1), len(_BACKOFF)) - 1], asked)
+        operation.state, operation.error, operation.due_at = State.PENDING, problem, timezone.now() + wait
+        operation.save()
+    if report.auth_expired:
+        browser.status = Browser.Status.SIGNED_OUT
+    elif operation.state == State.FAILED:
+        browser.status = Browser.Status.ERROR
+    browser.last_error = problem
+    _save_standing(browser)
+    note(browser, f"{Kind(operation.kind).label} did not finish.", problem, is_problem=True)
+
+
+def end(operation: Operation, state: str, error: str) -> None:
+    operation.state, operation.error, operation.due_at, operation.target = state, error, timezone.now(), {}
+    operation.save()
+
+
+def _save_standing(browser: Browser) -> None:
+    browser.save(update_fields=["status", "last_error", "last_sync_at", "held", "planned"])

@@ -1,0 +1,148 @@
+"""Skills from a person's claude.ai account, as proposals."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from apps.access.actions import create_collection
+from apps.access.models import Collection, Role
+from apps.access.selectors import get_collection, has_role, require_role
+from apps.authoring.actions.entry import lock_by_name
+from apps.authoring.actions.propose import Proposal, Provenance, propose
+from apps.authoring.candidate import Candidate
+from apps.authoring.edits import Edit
+from apps.authoring.models import Change
+from apps.authoring.outcomes import Outcome, Written
+from apps.connector.actions.activity import note
+from apps.connector.actions.queue import lock_own_browser
+from apps.connector.models import Browser, Counterpart
+from apps.connector.selectors import counterparts, get_conflict
+from apps.core.actor import Actor
+from apps.core.errors import Conflict, Invalid
+from apps.core.events import recorded
+from apps.publishing.selectors import lock_standing
+from apps.publishing.standing import Standing
+from apps.versioning.names import holder_of
+from apps.versioning.revisions import files_of, store_revision
+from skillnote.format.skill import SkillContent
+
+ORIGIN = "claude-ai"
+DIVERGED = "diverged"
+KEEP_SKILLNOTE, KEEP_CLAUDE_AI, SKIP = RESOLUTIONS = ("keep_skillnote", "keep_claude_ai", "skip")
+
+_TOLD = {
+    Outcome.LIVE: "is live, as its collection asks for no approval",
+    Outcome.PROPOSED: "is waiting for review",
+    Outcome.BLOCKED: "is blocked by the scan",
+    DIVERGED: "has changed on both sides, and waits for you to decide",
+}
+
+
+@dataclass(frozen=True)
+class Imported:
+    skill_id: UUID
+    is_new: bool
+    outcome: str
+    change: Change | None
+
+
+def import_skill(
+    *, actor: Actor, browser_id: UUID, remote_id: str, version: str, content: SkillContent, collection_name: str = ""
+) -> Imported:
+    candidate = Candidate(content)
+    candidate.prepare()
+    with recorded():
+        browser = lock_own_browser(actor, browser_id)
+        known = counterparts(actor).filter(remote_id=remote_id).first()
+        written: Written | None
+        if known:
+            standing = lock_standing(actor, known.skill_id)
+            known.refresh_from_db()
+            written = _take_again(actor, browser, known, standing, candidate, version)
+        else:
+            if holder_of(content.name):
+                text = f"The name {content.name} is taken by a skill that did not come from this one. Rename it."
+                raise Conflict(text, "SLUG_COLLISION_UNLINKED")
+            standing = lock_by_name(actor, content.name, _destination(actor, browser, collection_name))
+            Counterpart.objects.filter(user=browser.user, remote_id=remote_id).delete()
+            new = Counterpart(user=browser.user, remote_id=remote_id, skill=standing.skill)
+            written = _propose(actor, new, standing, candidate, version)
+        outcome = written.outcome if written else DIVERGED
+        if outcome in _TOLD:
+            note(browser, f"{content.name}, from claude.ai, {_TOLD[outcome]}.")
+    return Imported(standing.skill.pk, known is None, outcome, written.change if written else None)
+
+
+def _destination(actor: Actor, browser: Browser, name: str) -> Collection:
+    """The original's extension offers no choice. Personal skills must not land among a team's by default."""
+    chosen = get_collection(actor, name) if name else browser.import_collection
+    if chosen is None:
+        chosen = browser.import_collection = create_collection(actor=actor, name=f"imported-{browser.pk.hex[:8]}")
+        browser.save(update_fields=["import_collection"])
+    if not name and not has_role(actor, chosen, Role.EDITOR):
+        raise Conflict("You can no longer edit the collection chosen for imports.", "IMPORT_COLLECTION_REQUIRED")
+    require_role(actor, chosen, Role.EDITOR)
+    return chosen
+
+
+def _take_again(
+    actor: Actor, browser: Browser, known: Counterpart, standing: Standing, candidate: Candidate, version: str
+) -> Written | None:
+    """None if it waits for the person to decide."""
+    ours = standing.revision.digest if standing.revision else ""
+    both_changed = ours not in ("", known.remote_digest, known.base_digest, candidate.digest)
+    if candidate.digest == known.remote_digest:
+        _dealt_with(known, candidate.digest, version, known.base_digest)
+    elif not both_changed or browser.conflict_policy == Browser.Policy.CLAUDE_AI_WINS:
+        return _propose(actor, known, standing, candidate, version, needs_person=both_changed)
+    elif browser.conflict_policy == Browser.Policy.SKILLNOTE_WINS:
+        _dealt_with(known, candidate.digest, version, "")
+        note(browser, f"{standing.skill.name} has changed on both sides, and SkillNote's was kept.")
+    else:
+        known.incoming, known.incoming_version = store_revision(candidate.content), version
+        known.save()
+        return None
+    return Written(Outcome.UNCHANGED, standing)
+
+
+def _propose(
+    actor: Actor, known: Counterpart, standing: Standing, candidate: Candidate, version: str, needs_person: bool = False
+) -> Written:
+    waiting = standing.skill.changes.filter(state__in=Change.WAITING, origin=ORIGIN, author_id=actor.require_user())
+    untouched = waiting.filter(revision_id=known.remote_digest).first()
+    provenance = Provenance(
+        ORIGIN,
+        {"claude_ai_skill_id": known.remote_id, "claude_ai_version": version},
+        needs_person=needs_person,
+        replaces=(untouched.pk, known.remote_digest) if untouched else None,
+    )
+    base = standing.revision.digest if standing.revision else ""
+    written = propose(actor=actor, standing=standing, proposal=Proposal(candidate, provenance=provenance))
+    _dealt_with(known, candidate.digest, version, base)
+    return written
+
+
+def _dealt_with(known: Counterpart, digest: str, version: str, base: str) -> None:
+    known.remote_digest, known.remote_version, known.base_digest, known.incoming = digest, version, base, None
+    known.save()
+
+
+def resolve_conflict(*, actor: Actor, conflict_id: UUID, resolution: str, digest: str) -> Written | None:
+    """`digest` is of claude.ai's side, as the person saw it. A conflict that is skipped returns at the next import."""
+    seen = get_conflict(actor, conflict_id)
+    if resolution not in RESOLUTIONS:
+        raise Invalid(f"The resolution is one of {', '.join(RESOLUTIONS)}.")
+    candidate = Candidate(Edit().apply(files_of(seen.incoming)))
+    if resolution == KEEP_CLAUDE_AI:
+        candidate.prepare()
+    with recorded():
+        standing, known = lock_standing(actor, seen.skill_id), get_conflict(actor, conflict_id)
+        if {known.incoming_id, seen.incoming_id} != {digest}:
+            raise Conflict("The skill has changed again on claude.ai. Look at it once more.", "DIGEST_MISMATCH")
+        if resolution == KEEP_CLAUDE_AI:
+            return _propose(actor, known, standing, candidate, known.incoming_version)
+        if resolution == KEEP_SKILLNOTE:
+            _dealt_with(known, digest, known.incoming_version, "")
+        else:
+            known.incoming = None
+            known.save()
+    return None

@@ -1,0 +1,125 @@
+"""How a browser gets its token, changes it, and loses it."""
+
+import secrets
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from apps.accounts.credentials import hash_secret
+from apps.accounts.models import User
+from apps.connector.actions.activity import note
+from apps.connector.actions.queue import State, follow_plan, lock_browser, lock_own_browser
+from apps.connector.credentials import (
+    PAIRING_PREFIX,
+    ROTATE_AFTER,
+    TOKEN_PREFIX,
+    actor_for_browser,
+    new_secret,
+    refuse_while_on_hold,
+)
+from apps.connector.models import Browser, Pairing
+from apps.connector.selectors import get_browser, get_pairing, require_unexpired
+from apps.core.actor import Actor
+from apps.core.errors import Conflict, Invalid, NotFound, checked_text
+from apps.core.events import record, recorded
+
+_CHARACTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # None looks like another.
+_LIFETIME = timedelta(minutes=10)
+
+
+def start_pairing(*, label: str) -> tuple[Pairing, str]:
+    """The pairing and the secret with which its browser polls, which is not stored."""
+    label, secret = checked_text(label, "label", 128), new_secret(PAIRING_PREFIX)
+    if not label.isprintable():
+        raise Invalid("The label must be one line of text.")
+    while True:
+        code = "".join(secrets.choice(_CHARACTERS) for _ in range(6))
+        pairing = Pairing(code=code, secret_hash=hash_secret(secret), label=label)
+        pairing.expires_at = timezone.now() + _LIFETIME
+        try:
+            with transaction.atomic():
+                pairing.save(force_insert=True)
+        except IntegrityError:
+            continue  # The code is in use.
+        return pairing, secret
+
+
+@recorded()
+def approve_pairing(*, actor: Actor, code: str) -> Pairing:
+    pairing, user = get_pairing(actor, code), User.objects.get(pk=actor.require_user())
+    if pairing.user_id is None:
+        if not Pairing.objects.filter(pk=pairing.pk, user=None).update(user=user, deactivations=user.deactivations):
+            raise Conflict("This code was answered a moment ago.")
+        record(actor, "connector.approved", user.username, browser=str(pairing.pk), label=pairing.label)
+    return pairing
+
+
+@transaction.atomic
+def deny_pairing(*, actor: Actor, code: str) -> None:
+    get_pairing(actor, code).delete()
+
+
+def collect_token(*, pairing_secret: str) -> str | None:
+    """The extension's token, once. A poll that comes before the approval writes nothing."""
+    refuse_while_on_hold()
+    unknown = NotFound("The pairing is unknown, was denied, or has given its token.", "PAIRING_TOKEN_UNKNOWN")
+    pairing = Pairing.objects.select_related("user").filter(secret_hash=hash_secret(pairing_secret)).first()
+    if pairing is None:
+        raise unknown
+    require_unexpired(pairing)
+    if pairing.user is None:
+        return None
+    secret = new_secret(TOKEN_PREFIX)
+    browser = Browser(pairing.pk, user=pairing.user, deactivations=pairing.deactivations, label=pairing.label)
+    browser.token_hash, browser.rotate_at = hash_secret(secret), timezone.now() + ROTATE_AFTER
+    with recorded():
+        if not browser.is_connected or not Pairing.objects.filter(pk=pairing.pk).delete()[0]:
+            raise unknown
+        browser.save(force_insert=True)
+        follow_plan(browser)
+        note(browser, "Paired.")
+        record(actor_for_browser(browser), "connector.paired", pairing.user.username, browser=str(browser.pk))
+    return secret
+
+
+@transaction.atomic
+def request_rotation(*, actor: Actor, browser_id: UUID) -> None:
+    """The extension fetches the new token itself, so that nobody has to see or carry it."""
+    browser = lock_own_browser(actor, browser_id)
+    browser.rotate_at = timezone.now()
+    browser.save(update_fields=["rotate_at"])
+
+
+@recorded()
+def rotate_token(*, actor: Actor, browser_id: UUID) -> str:
+    browser, secret = lock_own_browser(actor, browser_id), new_secret(TOKEN_PREFIX)
+    browser.next_token_hash = hash_secret(secret)
+    browser.save(update_fields=["next_token_hash"])
+    note(browser, "Its token was rotated.")
+    record(actor, "connector.rotated", actor.name, browser=str(browser.pk))
+    return secret
+
+
+@recorded()
+def disconnect_browser(*, actor: Actor, browser_id: UUID, has_retired: bool = False) -> None:
+    """By its owner, a site admin, or the extension itself, which says whether it `has_retired` its plugins."""
+    browser = lock_browser(get_browser(actor, browser_id, any_owner=True).pk)
+    if browser.status == Browser.Status.DISCONNECTED:
+        return
+    browser.status, browser.next_token_hash, browser.last_error = Browser.Status.DISCONNECTED, "", ""
+    if actor.token_id != browser.pk:
+        browser.token_hash = ""
+    if has_retired:
+        browser.held = {}
+    browser.save()
+    browser.operations.exclude(state=State.COMPLETED).update(state=State.SUPERSEDED, target={})
+    note(browser, f"Disconnected by {actor.name}.")
+    record(actor, "connector.disconnected", browser.user.username, browser=str(browser.pk))
+
+
+@recorded()
+def forget_browser(*, actor: Actor, browser_id: UUID) -> None:
+    disconnect_browser(actor=actor, browser_id=browser_id)
+    get_browser(actor, browser_id, any_owner=True).delete()

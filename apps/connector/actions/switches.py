@@ -1,0 +1,64 @@
+"""What goes to claude.ai: an owner allows a collection, a reviewer keeps a skill out, and a reader chooses."""
+
+from uuid import UUID
+
+from apps.access.models import Collection, Role
+from apps.access.selectors import get_collection, require_role
+from apps.connector.actions.queue import enqueue, follow_plan, lock_browser, lock_own_browser
+from apps.connector.models import Browser, OptOut, Published, Switch
+from apps.connector.selectors import connected_browsers
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Invalid
+from apps.core.events import record, recorded
+from apps.publishing.selectors import get_standing, require_on_home
+from apps.versioning.models import Skill
+
+
+def set_published(*, actor: Actor, collection_name: str, is_published: bool) -> Collection:
+    collection = get_collection(actor, collection_name)
+    actor.require(Scope.WRITE, Scope.ADMIN)
+    require_role(actor, collection, Role.OWNER)
+    with recorded():
+        if is_published:
+            has_changed = Published.objects.get_or_create(collection=collection)[1]
+        else:
+            has_changed = bool(Published.objects.filter(collection=collection).delete()[0])
+        if has_changed:
+            kind = "connector.published" if is_published else "connector.unpublished"
+            record(actor, kind, collection.name, collection_id=collection.pk)
+        # The person who threw the switch sees a sync start even if nothing changes. The worker tells the others.
+        own = connected_browsers().filter(user_id=actor.user_id).order_by("pk")
+        for pk in list(own.values_list("pk", flat=True)):
+            enqueue(lock_browser(pk))
+    return collection
+
+
+@recorded()
+def set_opted_in(*, actor: Actor, name: str, is_opted_in: bool) -> Skill:
+    standing = get_standing(actor, name)
+    require_on_home(actor, standing, Role.REVIEWER, Scope.WRITE, Scope.REVIEW)
+    if is_opted_in:
+        has_changed = bool(OptOut.objects.filter(skill=standing.skill).delete()[0])
+    else:
+        has_changed = OptOut.objects.get_or_create(skill=standing.skill)[1]
+    if has_changed:
+        standing.record(actor, "connector.opted_in" if is_opted_in else "connector.opted_out")
+    return standing.skill
+
+
+def switch_collection(*, actor: Actor, browser_id: UUID, collection_name: str, is_on: bool) -> None:
+    with recorded():
+        browser, collection = lock_own_browser(actor, browser_id), get_collection(actor, collection_name)
+        Switch.objects.update_or_create(browser=browser, collection=collection, defaults={"is_on": is_on})
+        record(actor, "connector.switched", collection.name, browser=str(browser.pk), on=is_on)
+    follow_plan(browser)
+
+
+@recorded()
+def choose_import(*, actor: Actor, browser_id: UUID, collection_name: str, conflict_policy: str = "") -> None:
+    browser, collection = lock_own_browser(actor, browser_id), get_collection(actor, collection_name)
+    require_role(actor, collection, Role.EDITOR)
+    if conflict_policy and conflict_policy not in Browser.Policy.values:
+        raise Invalid(f"The conflict policy is one of {', '.join(Browser.Policy.values)}.")
+    browser.import_collection, browser.conflict_policy = collection, conflict_policy or browser.conflict_policy
+    browser.save(update_fields=["import_collection", "conflict_policy"])

@@ -1,0 +1,162 @@
+"""A collection as a claude.ai plugin. Its bytes follow from its digest, and nothing of it is stored."""
+
+import hashlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypedDict
+from uuid import UUID
+
+from django.conf import settings
+
+from apps.access.selectors import Selection
+from apps.connector.models import OptOut
+from apps.core.actor import Actor
+from apps.core.kept import Kept
+from apps.packaging.layout import OWNER, description_of
+from apps.publishing.models import Link, Publication
+from apps.publishing.selectors import deliverable
+from apps.versioning.blobs import read_small_blobs, stored_files
+from apps.versioning.models import Revision, RevisionFile
+from apps.versioning.revisions import files_of
+from skillnote.format.errors import FormatError
+from skillnote.format.paths import SKILL_MD
+from skillnote.format.skill import load_files
+from skillnote.format.targets import TARGETS, refusals
+from skillnote.format.tree import File
+
+MARKETPLACE = "SkillNote"
+OPTED_OUT = "opted out of claude.ai"
+
+_MOST_VERDICTS = 50_000
+_verdicts: dict[str, str] = {}  # By digest, since parsing every SKILL.md again after each event would be slow.
+
+
+class Content(TypedDict):
+    """What a plugin holds. The digest is null, and the skills empty, where the browser cannot say."""
+
+    digest: str | None
+    skills: dict[str, str]  # Digests by skill id.
+
+
+Contents = dict[str, Content]  # By the plugin's name.
+
+
+class Member(NamedTuple):
+    id: UUID
+    name: str
+    version: int
+    digest: str
+    reason: str  # Why it is left out, if it is.
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    collection: str
+    skills: tuple[Member, ...]
+    left_out: tuple[Member, ...]
+
+    @property
+    def display_name(self) -> str:
+        return f"{MARKETPLACE}: {self.collection}"
+
+    @property
+    def manifest(self) -> bytes:
+        fields = {
+            "name": self.name,
+            "displayName": self.display_name,
+            "description": description_of(self.collection),
+            "author": {"name": OWNER},
+        }
+        return json.dumps(fields, indent=2).encode() + b"\n"
+
+    @cached_property
+    def digest(self) -> str:
+        lines = "".join(f"{skill.digest} {skill.name}\n" for skill in self.skills)
+        return hashlib.sha256(self.manifest + lines.encode()).hexdigest()
+
+    def files(self) -> list[File]:
+        folders = {skill.digest: f"skills/{skill.name}" for skill in self.skills}
+        rows = RevisionFile.objects.filter(revision__in=list(folders))
+        stored = [
+            (f"{folders[digest]}/{path}", executable, sha256, size)
+            for digest, path, executable, sha256, size in rows.values_list(
+                "revision_id", "path", "executable", "blob_id", "blob__size"
+            )
+        ]
+        return [File.from_bytes(".claude-plugin/plugin.json", self.manifest), *stored_files(stored)]
+
+
+# Keyed by collections, not callers: a collection has one plugin for all its readers.
+_kept: Kept[frozenset[tuple[int, str]], tuple[Plugin, ...]] = Kept(64)
+
+
+def plugins_of(actor: Actor, selection: Selection) -> tuple[Plugin, ...]:
+    """One for each collection, even an empty one. `selection` must hold only what `actor` may receive."""
+    return _kept.get(frozenset(selection.names_by_id.items()), lambda: _build(actor, selection))
+
+
+def _build(actor: Actor, selection: Selection) -> tuple[Plugin, ...]:
+    served = list(deliverable(actor, selection))
+    reasons = reasons_to_leave_out([(each.skill_id, each.version.revision) for each in served])
+    links = defaultdict(set)
+    for skill_id, pk in Link.objects.filter(collection__in=list(selection.names_by_id)).values_list(
+        "skill_id", "collection_id"
+    ):
+        links[skill_id].add(pk)
+    members = defaultdict(list)
+    for each in served:
+        member = Member(each.pk, each.skill.name, each.version.number, each.version.revision_id, reasons[each.pk])
+        for pk in {each.skill.home_id, *links[each.pk]}:
+            members[pk].append(member)
+    plugins: dict[str, Plugin] = {}
+    for pk, collection in sorted(selection.names_by_id.items()):
+        name = re.sub(r"[^a-z0-9]+", "-", collection.lower()).strip("-") or "skills"
+        while name in plugins:  # As with a_b and a-b. The older collection keeps the name.
+            name = f"{name}-{pk}"
+        found = sorted(members[pk], key=lambda member: member.name)  # Databases differ in how they order names.
+        skills = tuple(member for member in found if not member.reason)
+        plugins[name] = Plugin(name, collection, skills, tuple(member for member in found if member.reason))
+    return tuple(plugins[name] for name in sorted(plugins))
+
+
+def reasons_to_leave_out(skills: Sequence[tuple[UUID, Revision]]) -> dict[UUID, str]:
+    """By skill id, why it cannot go to claude.ai. Blank if it can."""
+    opted_out = set(OptOut.objects.values_list("pk", flat=True))
+    verdicts = {revision.pk: _verdicts.get(revision.pk) for _, revision in skills}
+    unread = [revision for _, revision in skills if verdicts[revision.pk] is None]
+    texts = read_small_blobs(revision.skill_md_id for revision in unread)
+    if len(_verdicts) > _MOST_VERDICTS:
+        _verdicts.clear()
+    for revision in unread:
+        verdicts[revision.pk] = _verdicts[revision.pk] = _verdict(texts[revision.skill_md_id])
+    return {pk: OPTED_OUT if pk in opted_out else verdicts[revision.pk] or "" for pk, revision in skills}
+
+
+def _verdict(skill_md: bytes) -> str:
+    try:
+        content = load_files([File.from_bytes(SKILL_MD, skill_md)], settings.LIMITS)
+    except FormatError as error:  # The limits have been lowered since it was taken.
+        return str(error)
+    return "; ".join(message.text for message in refusals(content, TARGETS["claude-ai"]))
+
+
+def contents_of(plugins: Iterable[Plugin]) -> Contents:
+    return {
+        plugin.name: Content(digest=plugin.digest, skills={str(skill.id): skill.digest for skill in plugin.skills})
+        for plugin in plugins
+    }
+
+
+def fingerprint(contents: Contents) -> str:
+    digests = sorted((name, content["digest"]) for name, content in contents.items())
+    return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
+
+
+def upload_files(publication: Publication) -> list[File]:
+    """One skill as claude.ai's upload form takes it: in a folder of its name."""
+    return [file.moved(f"{publication.skill.name}/{file.path}") for file in files_of(publication.version.revision)]

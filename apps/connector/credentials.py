@@ -1,0 +1,52 @@
+"""From an extension's token to an Actor. The token is not among a user's tokens, so no other way in knows it."""
+
+import secrets
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.accounts.credentials import hash_secret
+from apps.connector.models import Browser
+from apps.core.actor import SYSTEM, Actor, Scope
+from apps.core.errors import Forbidden, Unauthenticated, Unavailable
+from apps.core.selectors import site_is_on_hold
+
+# Both start as other tokens do, which is what keeps them out of logs.
+TOKEN_PREFIX = "skn_ext_"
+PAIRING_PREFIX = "skn_pair_"
+VIA = "connector"
+ROTATE_AFTER = timedelta(days=30)
+
+_SCOPES = frozenset({Scope.READ, Scope.FEEDBACK, Scope.WRITE})
+
+
+def new_secret(prefix: str) -> str:
+    return prefix + secrets.token_hex(32)
+
+
+def actor_for_browser(browser: Browser) -> Actor:
+    user = browser.user
+    return Actor(user.pk, user.username, VIA, user.is_admin, token_id=browser.pk, scopes=_SCOPES)
+
+
+def refuse_while_on_hold() -> None:
+    if site_is_on_hold(SYSTEM):
+        raise Unavailable("This site was restored from a backup, and an admin has yet to resume delivery.", "ON_HOLD")
+
+
+def authenticate_extension(secret: str) -> tuple[Browser, Actor]:
+    """Asks the database every time, so that a revocation holds on the next request to any worker."""
+    hashed = hash_secret(secret)
+    browser = Browser.objects.select_related("user").filter(Q(token_hash=hashed) | Q(next_token_hash=hashed)).first()
+    # Before the token is judged: one that is newer than the backup must not make its browser retire everything.
+    refuse_while_on_hold()
+    if browser and browser.status == Browser.Status.DISCONNECTED:
+        raise Forbidden("This browser was disconnected. Pair it again.", "INTEGRATION_DISCONNECTED")
+    if browser is None or not browser.is_connected:
+        raise Unauthenticated("The extension's token is unknown or was revoked.", "INVALID_EXTENSION_TOKEN")
+    if hashed == browser.next_token_hash:
+        browser.rotate_at = timezone.now() + ROTATE_AFTER
+        rotating = Browser.objects.filter(pk=browser.pk, next_token_hash=hashed)
+        rotating.update(token_hash=hashed, next_token_hash="", rotate_at=browser.rotate_at)
+    return browser, actor_for_browser(browser)

@@ -1,0 +1,201 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Count, F, Q, QuerySet
+from django.utils import timezone
+
+from apps.access.models import Collection, Role
+from apps.access.selectors import Selection, collections_for, readable_collections
+from apps.connector.bundles import Plugin, plugins_of, reasons_to_leave_out
+from apps.connector.credentials import VIA
+from apps.connector.models import Activity, Browser, Counterpart, Operation, OptOut, Pairing, Published
+from apps.connector.plans import CURRENT, Holding, holdings, offers, wanted_plugins
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Invalid, NotFound, Refusal
+from apps.publishing.models import Publication
+from apps.publishing.selectors import deliverable, get_deliverable, inspectable
+from apps.versioning.models import Skill
+
+
+def published_ids(actor: Actor) -> set[int]:
+    return set(Published.objects.filter(collection__in=collections_for(actor)).values_list("pk", flat=True))
+
+
+def by_publication(collections: QuerySet[Collection], is_published: bool) -> QuerySet[Collection]:
+    return collections.filter(claude_ai__isnull=not is_published)
+
+
+def is_opted_in(actor: Actor, skill: Skill) -> bool:
+    """The actor must be able to see the skill."""
+    return not OptOut.objects.filter(skill=skill).exists()
+
+
+@dataclass(frozen=True)
+class Listed:
+    collection: Collection
+    plugin: Plugin | None  # None while it is not published.
+    is_owned: bool
+
+
+def collections_and_plugins(actor: Actor) -> list[Listed]:
+    """The collections that are published, and those that `actor` could publish."""
+    published, owned = published_ids(actor), set(collections_for(actor, Role.OWNER).values_list("pk", flat=True))
+    shown = [each for each in readable_collections(actor) if each.pk in published or each.pk in owned]
+    selection = Selection({each.pk: each.name for each in shown if each.pk in published})
+    plugins = {plugin.collection: plugin for plugin in plugins_of(actor, selection)}
+    return [Listed(each, plugins.get(each.name), each.pk in owned) for each in shown]
+
+
+@dataclass(frozen=True)
+class Choice:
+    collection: Collection
+    is_published: bool
+    is_on: bool
+    may_publish: bool
+    may_import: bool
+
+
+def choices(actor: Actor, browser: Browser) -> list[Choice]:
+    published, on = published_ids(actor), {offer.collection.pk for offer in offers(browser) if offer.is_on}
+    owned, edited = (
+        set(collections_for(actor, role).values_list("pk", flat=True)) for role in (Role.OWNER, Role.EDITOR)
+    )
+    return [
+        Choice(each, each.pk in published, each.pk in on, each.pk in owned, each.pk in edited)
+        for each in readable_collections(actor)
+    ]
+
+
+def get_pairing(actor: Actor, code: str) -> Pairing:
+    actor.require_no_token("approve a pairing")
+    typed = "".join(character for character in code.upper() if character.isalnum())[:32]
+    pairing = Pairing.objects.filter(Q(user=None) | Q(user_id=actor.require_user()), code=typed).first()
+    if pairing is None:
+        raise NotFound("No browser is waiting with that code.", "PAIRING_NOT_FOUND")
+    require_unexpired(pairing)
+    return pairing
+
+
+def require_unexpired(pairing: Pairing) -> None:
+    if pairing.expires_at <= timezone.now():
+        raise Refusal("The code has expired. Start again in the extension.", "PAIRING_EXPIRED", 410)
+
+
+def connected_browsers() -> QuerySet[Browser]:
+    """For the server's own use."""
+    active = Browser.objects.filter(user__is_active=True, user__deactivations=F("deactivations"))
+    return active.exclude(status=Browser.Status.DISCONNECTED).select_related("user")
+
+
+def browsers(actor: Actor, containing: str = "") -> QuerySet[Browser]:
+    """Everyone's for a site admin, and otherwise one's own. An extension sees only itself."""
+    if actor.collection_ids is not None:  # A browser holds more than such a token may know of.
+        return Browser.objects.none()
+    found = Browser.objects.select_related("user", "import_collection").order_by("-created_at")
+    if words := containing.strip()[:200]:
+        found = found.filter(Q(label__icontains=words) | Q(user__username__icontains=words))
+    if actor.administers_site:
+        return found
+    return found.filter(pk=actor.token_id) if actor.via == VIA else found.filter(user_id=actor.require_user())
+
+
+def own_browsers(actor: Actor) -> QuerySet[Browser]:
+    return browsers(actor).filter(user_id=actor.require_user())
+
+
+def get_browser(actor: Actor, browser_id: UUID, any_owner: bool = False) -> Browser:
+    for browser in (browsers(actor) if any_owner else own_browsers(actor)).filter(pk=browser_id):
+        return browser
+    raise NotFound("You have no such browser.", "INTEGRATION_NOT_FOUND")
+
+
+@dataclass(frozen=True)
+class Overview:
+    browser: Browser
+    holdings: list[Holding]
+
+    @property
+    def skill_count(self) -> int:
+        return len({pk for content in self.browser.held.values() for pk in content["skills"]})
+
+    @property
+    def behind(self) -> list[Holding]:
+        return [holding for holding in self.holdings if holding.state != CURRENT]
+
+
+def overview(browser: Browser) -> Overview:
+    return Overview(browser, holdings(browser, wanted_plugins(browser)))
+
+
+def operations(browser: Browser) -> QuerySet[Operation]:
+    return browser.operations.exclude(state=Operation.State.SUPERSEDED).defer("target").order_by("-created_at")
+
+
+def operation_counts(browser: Browser) -> dict[str, int]:
+    counted = dict(browser.operations.values_list("state").annotate(Count("pk")))
+    return {state: counted.get(state, 0) for state in Operation.State.values}
+
+
+def activity(actor: Actor) -> QuerySet[Activity]:
+    own = Activity.objects.filter(browser__in=own_browsers(actor))
+    return own.select_related("browser").defer("browser__held").order_by("-pk")
+
+
+def get_plugin(browser: Browser, name: str) -> Plugin:
+    for plugin in wanted_plugins(browser):
+        if plugin.name == name:
+            return plugin
+    raise NotFound(f"This browser is to hold no plugin named {name}.", "GROUP_NOT_FOUND")
+
+
+def get_wanted_skill(actor: Actor, browser: Browser, skill_id: str, version: str) -> Publication:
+    """Only what is live is served, so `version` must be blank, or its number or digest."""
+    wanted = {str(skill.id) for plugin in wanted_plugins(browser) for skill in plugin.skills}
+    publication = deliverable(actor).filter(pk=skill_id).first() if skill_id in wanted else None
+    if publication is None:
+        raise NotFound("This browser is to hold no such skill.", "SKILL_NOT_FOUND")
+    if version not in ("", str(publication.version.number), publication.version.revision_id):
+        raise NotFound("That is not the version that is live.", "VERSION_NOT_FOUND")
+    return publication
+
+
+def uploadable_skills(actor: Actor, containing: str = "") -> QuerySet[Publication]:
+    return deliverable(actor).filter(skill__name__contains=containing.strip().lower()[:200])
+
+
+@dataclass(frozen=True)
+class Uploadable:
+    skill: Skill
+    reason: str
+    may_opt_out: bool
+
+
+def with_reasons(actor: Actor, publications: Sequence[Publication]) -> list[Uploadable]:
+    reasons = reasons_to_leave_out([(each.pk, each.version.revision) for each in publications])
+    reviewed = set(collections_for(actor, Role.REVIEWER).values_list("pk", flat=True))
+    return [Uploadable(each.skill, reasons[each.pk], each.skill.home_id in reviewed) for each in publications]
+
+
+def get_uploadable(actor: Actor, name: str) -> Publication:
+    publication = get_deliverable(actor, name)
+    if reason := with_reasons(actor, [publication])[0].reason:
+        raise Invalid(f"{publication.skill.name} cannot be uploaded: {reason}.", "NOT_FOR_CLAUDE_AI")
+    return publication
+
+
+def counterparts(actor: Actor) -> QuerySet[Counterpart]:
+    """One's own, for as long as one may edit the skill."""
+    actor.require(Scope.WRITE)
+    own = Counterpart.objects.filter(user_id=actor.require_user(), skill__in=inspectable(actor).values("pk"))
+    return own.select_related("skill", "incoming").order_by("skill__name")
+
+
+def conflicts(actor: Actor) -> QuerySet[Counterpart]:
+    return counterparts(actor).exclude(incoming=None)
+
+
+def get_conflict(actor: Actor, conflict_id: UUID) -> Counterpart:
+    for conflict in conflicts(actor).filter(pk=conflict_id):
+        return conflict
+    raise NotFound("You have no such conflict. It may have been settled.", "CONFLICT_NOT_FOUND")

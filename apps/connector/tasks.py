@@ -1,0 +1,27 @@
+from apps.connector.actions import upkeep
+from apps.core.actor import SYSTEM
+from apps.core.selectors import Position, position, site_is_on_hold
+from skillnote.celery import every
+
+_followed: Position | None = None
+
+
+@every(10)
+def follow_events() -> None:
+    """Any event may change what a browser should hold, so plans are compared and events are not interpreted."""
+    global _followed
+    now = position()
+    if now != _followed and not site_is_on_hold(SYSTEM):
+        upkeep.follow_all_plans()
+        _followed = now
+
+
+@every(15)
+def recover_lapsed_leases() -> None:
+    upkeep.recover_lapsed_leases()
+
+
+@every(300)
+def look_again() -> None:
+    upkeep.look_again()
+    upkeep.forget_old()

@@ -1,0 +1,44 @@
+from typing import Any
+
+from django import template
+from django.utils.safestring import SafeString
+
+from apps.accounts.credentials import actor_for_user
+from apps.connector import plans, selectors
+from apps.connector.models import Browser, Operation
+from apps.web.pages import PAGE_SIZE
+from apps.web.templatetags.skillnote import badge
+
+register = template.Library()
+
+_COLOURS = {
+    **dict.fromkeys((plans.CURRENT, Browser.Status.ACTIVE, Operation.State.COMPLETED), "green"),
+    **dict.fromkeys((plans.MISSING, Operation.State.PENDING, Operation.State.IN_PROGRESS), "blue"),
+    **dict.fromkeys((plans.STALE, Browser.Status.SIGNED_OUT), "yellow"),
+    **dict.fromkeys((plans.WITHDRAWN, plans.TO_RETIRE, Browser.Status.ERROR, Operation.State.FAILED), "red"),
+}
+# For each filter of the fleet view, the states of a plugin that it finds.
+_FILTERS = {"stale": {plans.STALE, plans.MISSING}, "withdrawn": {plans.WITHDRAWN, plans.TO_RETIRE}}
+
+
+@register.simple_tag
+def state_badge(state: str, label: str = "") -> SafeString:
+    return badge(label or state, _COLOURS.get(state, "grey"))
+
+
+@register.simple_tag
+def browser_badge(browser: Browser) -> SafeString:
+    status = Browser.Status(browser.status) if browser.is_connected else Browser.Status.DISCONNECTED
+    return state_badge(status, status.label.lower())
+
+
+@register.inclusion_tag("web/connector/fleet.html", takes_context=True)
+def paired_browsers(context: template.Context, words: str = "", holding: str = "") -> dict[str, Any]:
+    """For the fleet view, under its search and filter."""
+    request = context["request"]
+    actor = actor_for_user(request.user)
+    found = selectors.browsers(actor, words)
+    overviews = map(selectors.overview, found if holding else found[: PAGE_SIZE + 1])
+    states = _FILTERS.get(holding, set())
+    shown = [each for each in overviews if not holding or any(held.state in states for held in each.holdings)]
+    return {"overviews": shown[:PAGE_SIZE], "has_more": len(shown) > PAGE_SIZE, "user": request.user}
