@@ -3,14 +3,11 @@
 import re
 import statistics
 import tempfile
-import time
-import urllib.parse
-import urllib.request
-from http.cookiejar import CookieJar
 from pathlib import Path
 from typing import Any
 
-from bench.harness import PASSWORD, Site, running_site
+from bench.browser import Browser
+from bench.harness import Site, running_site
 from bench.library import write_library
 
 _FILES, _FILE_BYTES, _CHANGES = 1000, 300_000, 500
@@ -18,29 +15,12 @@ _LINE = "Step {} says what an agent should do next, in some detail.\n"
 _SAMPLES = 5
 
 
-class _Browser:
-    def __init__(self, site: Site, name: str) -> None:
-        self._url, self._cookies = site.url, CookieJar()
-        self._opener = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(self._cookies))
-        self.open("/accounts/login/")
-        self.open("/accounts/login/", {"login": name, "password": PASSWORD})
-
-    def open(self, path: str, fields: dict[str, str] | None = None) -> tuple[float, str]:
-        """The milliseconds that it took, and the page."""
-        token = next((cookie.value for cookie in self._cookies if cookie.name == "csrftoken"), "")
-        form = urllib.parse.urlencode({**fields, "csrfmiddlewaretoken": token}).encode() if fields else None
-        start = time.perf_counter()
-        with self._opener.open(self._url + path, form, timeout=120) as response:
-            text = response.read().decode()
-        return (time.perf_counter() - start) * 1000, text
-
-
 class _Pages:
     def __init__(self, site: Site, folder: Path) -> None:
         self._site, self._folder, self._author = site, folder, site.add_user("author", "read,write")
         site.add_user("reviewer", "read", "--admin")
         site.call(self._author, "POST", "/v1/collections", {"name": "team"})
-        self._browser = _Browser(site, "reviewer")
+        self._browser = Browser(site, "reviewer")
 
     def change_of_files(self, count: int) -> float:
         files = {f"references/{number}.md": {"content": _LINE.format(number) * 50} for number in range(count)}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.http import HttpRequest
 from django.template.loader import render_to_string
@@ -23,14 +23,21 @@ from apps.web.markdown import render_markdown
 from skillnote.format.scan import Severity
 
 # An event that is not here, such as that of a comment, is either shown otherwise or of no interest to a reviewer.
+
+
+class _Step(NamedTuple):
+    did: str
+    icon: str
+
+
 _STEPS = {
-    "change.proposed": ("proposed this", "git-pull-request"),
-    "change.edited": ("revised it", "git-commit"),
-    "change.approval_given": ("approved", "check"),
-    "change.approved": ("made it take effect", "git-merge"),
-    "change.unblocked": ("unblocked it", "shield-check"),
-    "change.rejected": ("rejected it", "ban"),
-    "change.closed": ("closed it", "x"),
+    "change.proposed": _Step("proposed this", icon="git-pull-request"),
+    "change.edited": _Step("revised it", icon="git-commit"),
+    "change.approval_given": _Step("approved", icon="check"),
+    "change.approved": _Step("made it take effect", icon="git-merge"),
+    "change.unblocked": _Step("unblocked it", icon="shield-check"),
+    "change.rejected": _Step("rejected it", icon="ban"),
+    "change.closed": _Step("closed it", icon="x"),
 }
 
 
