@@ -7,6 +7,7 @@ import json
 import re
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -94,8 +95,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(said.status)
         for name, value in {"Content-Type": "application/json", "Content-Length": len(content), **said.headers}.items():
             self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(content)
+        with suppress(ConnectionError):  # The client gave up waiting.
+            self.end_headers()
+            self.wfile.write(content)
 
     def log_message(self, *line):
         pass

@@ -114,7 +114,7 @@ class Verdict:
 def verdict_on(change: Change, policy: Policy, baseline: str | None) -> Verdict:
     """`baseline` is the digest that an eval of the change must have been measured against."""
     checks = change.checks.filter(digest=change.revision_id)
-    results = {check.name: check for check in checks if not change.is_waiting or _still_holds(check, baseline)}
+    results = {check.name: check for check in checks if not change.is_waiting or still_holds(check, baseline)}
     required = required_checks(change, policy)
     statuses = {name: results[name].status if name in results else PENDING for name in required}
     if EVAL_WAIVER in results and statuses.get(EVAL) not in (None, Check.Status.PASSED):
@@ -129,7 +129,7 @@ def verdict_on(change: Change, policy: Policy, baseline: str | None) -> Verdict:
     return Verdict(statuses, judged, unread, change.conflicts, results.get(EVAL), results.get(EVAL_WAIVER))
 
 
-def _still_holds(check: Check, baseline: str | None) -> bool:
+def still_holds(check: Check, baseline: str | None) -> bool:
     if check.name == SCAN:
         return True
     is_same_model = settings.MODEL is None or check.details.get("model") in (None, settings.MODEL.identity)

@@ -9,8 +9,9 @@ from uuid import UUID
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
 from apps.access.models import Collection
+from apps.access.policy import stated_policy
 from apps.access.selectors import collection_names
-from apps.authoring.checks import SCAN
+from apps.authoring.checks import EVAL, EVAL_WAIVER, SCAN, required_checks, still_holds
 from apps.authoring.models import Approval, Change, Check, Participant, ReviewComment, Waiver
 from apps.authoring.selectors import changes, gate_of, waiting_for
 from apps.core.actor import Actor
@@ -59,6 +60,7 @@ def glances(actor: Actor, shown: Sequence[Change]) -> list[Glance]:
     approval_counts, comment_counts, request_counts = map(_count_by_change, (approvals, comments, requests))
     executables, findings = _new_executables(ids), _findings(ids)
     others = _not_for(actor, ids, approvals, requests)
+    unmeasured = _held_by_eval(shown)
     blocks = _blocks([change for change in shown if change.state == Change.State.BLOCKED], findings)
 
     def glance(change: Change) -> Glance:
@@ -75,7 +77,7 @@ def glances(actor: Actor, shown: Sequence[Change]) -> list[Glance]:
             has_critics=change.is_waiting and change.pk in request_counts,
             findings=len(findings[change.pk]),
             new_executables=executables[change.pk],
-            obstacle=blocks.get(change.pk) or stale or others.get(change.pk, ""),
+            obstacle=blocks.get(change.pk) or stale or others.get(change.pk) or unmeasured.get(change.pk, ""),
         )
 
     return [glance(change) for change in shown]
@@ -117,6 +119,22 @@ def _blocks(blocked: list[Change], findings: dict[UUID, list[dict[str, Any]]]) -
         return "a check failed, or could not be completed"
 
     return {change.pk: f"Blocked: {reason(change)}" for change in blocked}
+
+
+def _held_by_eval(shown: Sequence[Change]) -> dict[UUID, str]:
+    """Where the home requires an eval, or a model wrote the change. Only the action knows of a link's policy."""
+    gates = {change.pk: gate_of(change) for change in shown if change.is_waiting}
+    held = {
+        pk: gate
+        for pk, gate in gates.items()
+        if EVAL in required_checks(gate.change, stated_policy(gate.change.skill.home))
+    }
+    reasons = dict.fromkeys(held, "It waits for its eval.")
+    checks = Check.objects.filter(change__in=held, name__in=(EVAL, EVAL_WAIVER), digest=F("change__revision_id"))
+    for check in checks.order_by("name"):  # A waiver comes last.
+        if still_holds(check, held[check.change_id].baseline_digest):
+            reasons[check.change_id] = "" if check.status == Check.Status.PASSED else check.details.get("message", "")
+    return reasons
 
 
 def _not_for(

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Window
+from django.db.models.functions import RowNumber
 
 from apps.access.models import Role
 from apps.access.selectors import collections_for
@@ -56,6 +57,12 @@ def get_run(actor: Actor, run_id: UUID) -> Run:
 def transcripts(actor: Actor, run_id: UUID, case: str = "") -> QuerySet[Transcript]:
     found = get_run(actor, run_id).transcripts.order_by("pk")
     return found.filter(case=case) if case else found
+
+
+def telling_transcripts(actor: Actor, run_id: UUID) -> QuerySet[Transcript]:
+    """For each case and arm, the attempt with the lowest score."""
+    lowest_first = Window(RowNumber(), partition_by=["case", "arm"], order_by=["score", "repeat"])
+    return transcripts(actor, run_id).annotate(place=lowest_first).filter(place=1)
 
 
 def change_result(actor: Actor, gate: Gate) -> Result | None:

@@ -21,6 +21,9 @@ class Arm(StrEnum):
     CANDIDATE = "candidate"
 
 
+ARM_NAMES = {Arm.NONE: "No skill", Arm.LIVE: "Live", Arm.CANDIDATE: "Candidate"}
+
+
 @dataclass(frozen=True)
 class Row:
     """A case, and its score in each repeat of each arm."""

@@ -59,3 +59,8 @@ def compare(cases: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Compari
         outcome = Outcome.WORSE
     baseline, candidate = (fmean(fmean(case[side]) for case in cases) for side in (0, 1))
     return Comparison(outcome, len(cases), baseline, candidate, round(mean, _DIGITS) + 0.0, low + 0.0, high + 0.0)
+
+
+def points(comparison: Comparison) -> str:
+    mean, low, high = (f"{value * 100:+.0f}" for value in (comparison.difference, comparison.low, comparison.high))
+    return f"{mean} points (95% interval {low} to {high})"

@@ -17,6 +17,7 @@ from apps.authoring.selectors import changes
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, Forbidden, Invalid, Refusal
 from apps.core.selectors import site_settings
+from apps.evals.selectors import model_in_use
 from apps.publishing.standing import Standing
 from apps.publishing.summaries import summaries
 from apps.web.forms import cleaned
@@ -42,6 +43,8 @@ class GeneralForm(forms.Form):
 class PolicyForm(forms.Form):
     required_approvals = forms.IntegerField()
     allow_self_approval = forms.BooleanField(required=False)
+    require_eval = forms.BooleanField(required=False)
+    allow_model = forms.BooleanField(required=False)
 
 
 class RenameForm(forms.Form):
@@ -102,13 +105,19 @@ def collection(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 
 
 def _settings_page(
-    request: HttpRequest, found: Collection, typed: dict[str, Any] | None = None, refusal: Refusal | None = None
+    request: HttpRequest,
+    actor: Actor,
+    found: Collection,
+    typed: dict[str, Any] | None = None,
+    refusal: Refusal | None = None,
 ) -> HttpResponse:
-    values = {name: getattr(found, name) for name in (*GeneralForm.base_fields, "name")} | policy_of(found).as_json()
+    shown = (*GeneralForm.base_fields, "name", "allow_model")
+    values = {name: getattr(found, name) for name in shown} | policy_of(found).as_json()
     context = {
         "collection": found,
         "values": values | (typed or {}),
         "site_policy": site_default(),
+        "model": model_in_use(actor),
         "needs_consent": needs_consent(found),
         "refusal": refusal,
     }
@@ -124,7 +133,7 @@ def _save(request: HttpRequest, actor: Actor, name: str, form: forms.Form) -> Ht
         chosen = actions.CollectionSettings(**fields)
         saved = actions.update_collection(actor=actor, name=name, chosen=chosen, new_name=new_name)
     except (Conflict, Forbidden, Invalid) as refusal:
-        return _settings_page(request, found, {field.name: field.data for field in form}, refusal)
+        return _settings_page(request, actor, found, {field.name: field.data for field in form}, refusal)
     was_renamed = saved.name != found.name
     messages.success(request, f"Renamed. Projects that name {found.name} go on working." if was_renamed else "Saved.")
     return redirect("collection_settings", saved.name)
@@ -142,7 +151,7 @@ def _to_set(actor: Actor, found: Collection, fields: dict[str, Any]) -> dict[str
 def settings(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     if request.method == "POST":
         return _save(request, actor, name, GeneralForm(request.POST))
-    return _settings_page(request, owned_collection(actor, name))
+    return _settings_page(request, actor, owned_collection(actor, name))
 
 
 @page("POST")
@@ -167,6 +176,6 @@ def delete(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     try:
         delete_collection(actor=actor, name=name)
     except Conflict as refusal:
-        return _settings_page(request, owned_collection(actor, name), refusal=refusal)
+        return _settings_page(request, actor, owned_collection(actor, name), refusal=refusal)
     messages.success(request, f"Deleted {name}. Its name stays reserved, and you can create it again.")
     return redirect("collections")

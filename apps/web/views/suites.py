@@ -1,0 +1,155 @@
+"""The form that edits a suite. It needs no script: a button that adds or removes a row sends the form back."""
+
+from collections.abc import Callable
+from itertools import count, takewhile
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+from apps.access.models import Role
+from apps.authoring.outcomes import Written
+from apps.authoring.selectors import get_change
+from apps.core.actor import Actor, Scope
+from apps.core.errors import Conflict, Invalid
+from apps.evals.suites import propose_suite, revise_suite, suite_entries
+from apps.publishing.selectors import get_standing, require_on_home
+from apps.versioning.models import Revision
+from apps.web.pages import go_to_outcome, page
+from skillnote.evals.editing import CaseEntry, Entries, TriggerEntry
+from skillnote.evals.suite import SUITE_PATH
+
+_TYPES = {
+    "contains": "Contains",
+    "not_contains": "Does not contain",
+    "regex": "Matches the regex",
+    "json_schema": "Fits the JSON Schema",
+    "judge": "In a model's opinion",
+}
+_BLANK = ("contains", "")
+_SPARE_FIELDS = 50
+
+
+@page("GET", "POST")
+def edit_skill_suite(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    standing = get_standing(actor, name)
+    require_on_home(actor, standing, Role.EDITOR, Scope.WRITE)
+    if standing.revision is None:
+        raise Conflict(f"{name} is waiting for its first approval; edit that change's suite.", "NEVER_PUBLISHED")
+
+    def save(base: str, entries: Entries) -> Written:
+        note = request.POST.get("note", "").strip() or "Edit the eval suite"
+        return propose_suite(actor=actor, name=name, base_version=_number(base) or 0, entries=entries, note=note)
+
+    context = {"name": standing.skill.name, "base": standing.number, "back": reverse("skill_evals", args=[name])}
+    return _form(request, standing.revision, save, {**context, "editor": reverse("edit_skill", args=[name])})
+
+
+@page("GET", "POST")
+def edit_change_suite(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
+    gate = get_change(actor, change_id)
+    require_on_home(actor, gate.standing, Role.EDITOR, Scope.WRITE)
+    change = gate.change
+
+    def save(base: str, entries: Entries) -> Written:
+        return revise_suite(actor=actor, change_id=change_id, digest=base, entries=entries)
+
+    context = {"name": change.skill.name, "base": change.revision_id, "back": reverse("change", args=[change_id])}
+    context |= {"editor": reverse("edit_change", args=[change_id]), "change": change}
+    return _form(request, change.revision, save, context)
+
+
+def _form(
+    request: HttpRequest, revision: Revision, save: Callable[[str, Entries], Written], context: dict[str, Any]
+) -> HttpResponse:
+    status = 200
+    if request.method != "POST":
+        try:
+            entries = _opened(revision)
+        except Invalid as refusal:
+            messages.warning(request, f"{refusal.message} Edit it as a file.")
+            return redirect(f"{context['editor']}?path={SUITE_PATH}")
+    else:
+        entries = _typed(request.POST)
+        context |= {"base": request.POST.get("base", ""), "note": request.POST.get("note", "")}
+        if step := request.POST.get("step"):
+            context["focus"] = _take_step(entries, step)
+        else:
+            try:
+                return go_to_outcome(request, save(context["base"], entries))
+            except (Conflict, Invalid) as refusal:
+                context["refusal"], status = refusal, refusal.status
+    return render(request, "web/evals/edit.html", {**context, "entries": entries, "types": _TYPES}, status=status)
+
+
+def _opened(revision: Revision) -> Entries:
+    entries = suite_entries(revision)
+    fields = sum(3 + 2 * len(case.assertions) for case in entries.cases) + 4 * len(entries.triggers)
+    if fields + _SPARE_FIELDS > settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:
+        raise Invalid("The suite is too large for the form.")
+    return entries if entries.cases or entries.triggers else Entries([CaseEntry(assertions=[_BLANK])], [])
+
+
+def _typed(form: QueryDict) -> Entries:
+    def texts(name: str) -> list[str]:
+        return [value.replace("\r\n", "\n") for value in form.getlist(name)]
+
+    def text(name: str) -> str:
+        return "".join(texts(name))
+
+    def lines(name: str) -> list[str]:
+        return [line.strip() for line in text(name).splitlines() if line.strip()]
+
+    def rows(kind: str) -> list[str]:
+        return list(takewhile(lambda row: f"{row}-place" in form, (f"{kind}-{number}" for number in count())))
+
+    cases = [
+        CaseEntry(
+            _number(text(f"{row}-place")),
+            text(f"{row}-prompt"),
+            lines(f"{row}-files"),
+            list(zip(texts(f"{row}-type"), texts(f"{row}-value"), strict=False)),
+        )
+        for row in rows("case")
+    ]
+    triggers = [
+        TriggerEntry(
+            _number(text(f"{row}-place")), text(f"{row}-query"), text(f"{row}-should") == "yes", lines(f"{row}-reads")
+        )
+        for row in rows("trigger")
+    ]
+    return Entries(cases, triggers)
+
+
+def _take_step(entries: Entries, step: str) -> str:
+    """Add or remove a row, and give the id of the field to go on from."""
+    action, *places = step.split()[:3] or [""]
+    cases, triggers = entries.cases, entries.triggers
+    match action, *map(_number, places):
+        case ["add-case"]:
+            cases.append(CaseEntry(assertions=[_BLANK]))
+            return f"case-{len(cases) - 1}"
+        case ["add-trigger"]:
+            triggers.append(TriggerEntry())
+            return f"trigger-{len(triggers) - 1}"
+        case ["add-assertion", int(row)] if row < len(cases):
+            cases[row].assertions.append(_BLANK)
+            return f"assertion-{row}"
+        case ["remove-assertion", int(row), int(place)] if row < len(cases):
+            del cases[row].assertions[place : place + 1]
+            return f"case-{row}"
+        case ["remove-case", int(row)]:
+            del cases[row : row + 1]
+            return f"case-{max(row - 1, 0)}"
+        case ["remove-trigger", int(row)]:
+            del triggers[row : row + 1]
+            return f"trigger-{max(row - 1, 0)}"
+    return ""
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None

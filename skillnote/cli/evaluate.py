@@ -1,0 +1,117 @@
+"""`skillnote eval`: a run on this machine, with no server."""
+
+import argparse
+import os
+from contextlib import ExitStack
+from dataclasses import asdict
+
+from skillnote.client.console import CommandError, Progress, print_json, say, say_table
+from skillnote.evals.attempts import Subject
+from skillnote.evals.config import MOST_REPEATS, NO_MODEL, ModelConfig, model_from_environment
+from skillnote.evals.errors import EvalError, NoModel
+from skillnote.evals.model import Model
+from skillnote.evals.runner import ARM_NAMES, Arm, Evaluation, Report, Tried, mean_score
+from skillnote.evals.scores import Comparison, Outcome, points
+from skillnote.evals.suite import JUDGE
+from skillnote.format.find import find_skills
+from skillnote.format.limits import Limits
+from skillnote.format.skill import load_found
+
+
+def eval_command(options: argparse.Namespace) -> int:
+    try:
+        config = model_from_environment(os.environ)
+        if config is None:
+            raise NoModel(NO_MODEL)
+        with ExitStack() as stack:
+            return _evaluate(options, config, stack)
+    except EvalError as error:
+        raise CommandError(error.message, error.code) from error
+
+
+def _evaluate(options: argparse.Namespace, config: ModelConfig, stack: ExitStack) -> int:
+    repeats = config.repeats if options.repeats is None else options.repeats
+    if not 1 <= repeats <= MOST_REPEATS:
+        raise CommandError(f"--repeats is a number from 1 to {MOST_REPEATS}")
+    candidate = _one_skill(options.path, stack)
+    live = _one_skill(options.against, stack) if options.against else None
+    own_names = {subject.name for subject in (candidate, live) if subject}
+    beside = {each.name: each.description for each in _skills(options.beside, stack) if each.name not in own_names}
+    evaluation = Evaluation(candidate, live, beside, repeats)
+    progress = Progress("measured", evaluation.case_count)
+    with Model(config) as model:
+        tried = list(evaluation.attempts(model, lambda done: progress.advance(min(done, 1))))
+    progress.advance()
+    report = evaluation.report()
+    if options.json:
+        print_json(_as_json(report, tried, model))
+    else:
+        _print(report, tried)
+        say(f"{config.name}: {model.input_tokens:,} tokens in, {model.output_tokens:,} out")
+    return int(report.gate.outcome == Outcome.WORSE or bool(report.suite_fault))
+
+
+def _skills(paths: list[str], stack: ExitStack) -> list[Subject]:
+    limits = Limits.from_environment(os.environ)
+    loaded = (load_found(found, limits) for found in (stack.enter_context(find_skills(paths, limits)) if paths else ()))
+    return [Subject(skill.name, skill.description, skill.files) for skill in loaded]
+
+
+def _one_skill(path: str, stack: ExitStack) -> Subject:
+    found = _skills([path], stack)
+    if len(found) != 1:
+        raise CommandError(f"{path} holds {len(found)} skills; name one")
+    return found[0]
+
+
+def _as_json(report: Report, tried: list[Tried], model: Model) -> dict[str, object]:
+    """With the names that the server's API gives a run."""
+    whole = asdict(report)
+    return {
+        "model": model.config.name,
+        "outcome": report.gate.outcome,
+        **{key: whole[key] for key in ("gate", "added", "over_no_skill")},
+        "error": report.suite_fault or None,
+        "input_tokens": model.input_tokens,
+        "output_tokens": model.output_tokens,
+        "cases": whole["rows"],
+        "transcripts": [
+            {"case": each.case.key, "arm": each.arm, "repeat": each.repeat, "score": each.attempt.score}
+            | asdict(each.attempt)
+            for each in tried
+        ],
+    }
+
+
+def _print(report: Report, tried: list[Tried]) -> None:
+    arms = [arm for arm in Arm if arm in report.rows[0].scores]
+    table = [["", *(ARM_NAMES[arm] for arm in arms), ""]]
+    for row in report.rows:
+        label = row.label if row.counts else f"{row.label} (added)"
+        table.append([label, *(f"{mean_score(row, arm):.0%}" for arm in arms), " ".join(row.prompt.split())[:60]])
+    say_table(table)
+    misses = {
+        f"{each.case.label}: {_kind(mark.type)} {mark.value[:200]}": None
+        for each in tried
+        for mark in each.attempt.marks
+        if each.arm is Arm.CANDIDATE and not mark.passed
+    }
+    if misses:
+        say("The candidate missed, at least once:", *misses)
+    if any(mark.type == JUDGE for each in tried for mark in each.attempt.marks):
+        say("These scores include a model's opinion.")
+    against = "what is live" if report.baseline == Arm.LIVE else "no skill"
+    _say_comparison(f"Against {against}", report.gate)
+    if report.added:
+        _say_comparison("On the added cases", report.added)
+    if report.suite_fault:
+        say(report.suite_fault)
+
+
+def _kind(assertion_type: str) -> str:
+    return "in a model's opinion," if assertion_type == JUDGE else assertion_type
+
+
+def _say_comparison(heading: str, comparison: Comparison) -> None:
+    scores = f"{comparison.baseline:.0%} to {comparison.candidate:.0%}"
+    say(f"{heading}: {comparison.outcome}, {scores}, {points(comparison)}")
