@@ -2,12 +2,14 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from apps.access.selectors import collection_names
+from apps.api.shapes.lessons import ProposalItem, proposal_item
 from apps.api.shapes.times import iso
 from apps.authoring.gate import Gate
 from apps.authoring.models import Change, ReviewComment
 from apps.authoring.outcomes import Written
 from apps.authoring.selectors import change_diff, gate_of, shows_change_text
 from apps.core.actor import Actor
+from apps.evolution.drafting.selectors import proposal_behind
 from apps.versioning.diff import FileDiff, preloaded, within_budget
 
 # Of text in one reply. Files past it are listed without a diff, and are read one by one.
@@ -48,6 +50,7 @@ class ChangeDetail(ChangeItem):
     policy: dict[str, Any]
     source: dict[str, Any] | None
     needs_person: bool
+    proposal: ProposalItem | None
     release_only: bool
     conflicts: list[str]
     approvers: list[str]
@@ -120,7 +123,7 @@ def waiting(actor: Actor, written: Written) -> Waiting:
 
 
 def change_detail(actor: Actor, gate: Gate) -> ChangeDetail:
-    shows_text = shows_change_text(actor, gate)
+    shows_text, proposal = shows_change_text(actor, gate), proposal_behind(actor, gate.change)
     findings = [
         FindingItem(
             rule=judged.finding.rule,
@@ -140,6 +143,7 @@ def change_detail(actor: Actor, gate: Gate) -> ChangeDetail:
         "policy": gate.policy.as_json(),
         "source": gate.change.source or None,
         "needs_person": gate.change.needs_person,
+        "proposal": proposal_item(proposal) if proposal else None,
         "release_only": gate.is_release_only,
         "conflicts": gate.change.conflicts,
         "approvers": gate.approvers(),

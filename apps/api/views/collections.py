@@ -13,6 +13,7 @@ from apps.api.parsing import OPTIONAL, Body, Flag, Text, Whole
 from apps.api.shapes.skills import Status, status
 from apps.api.shapes.times import iso
 from apps.authoring.actions import delete_collection
+from apps.connector.selectors import by_publication, published_ids
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Invalid
 from apps.publishing.selectors import description_budget, inspectable, skill_counts
@@ -74,20 +75,20 @@ class Member(TypedDict):
 
 
 def _items(actor: Actor, collections: list[Collection]) -> list[CollectionItem]:
-    counts = skill_counts(actor)
+    counts, published = skill_counts(actor), published_ids(actor)
     return [
         CollectionItem(
             name=collection.name,
             count=counts[collection.pk],
             description=collection.description,
             visibility=collection.visibility,
-            published_to_claude_ai=False,
+            published_to_claude_ai=collection.pk in published,
         )
         for collection in collections
     ]
 
 
-def _detail(actor: Actor, collection: Collection) -> CollectionDetail:
+def collection_detail(actor: Actor, collection: Collection) -> CollectionDetail:
     policy, role, budget = policy_of(collection), role_on(actor, collection), description_budget(actor, collection)
     return CollectionDetail(
         name=collection.name,
@@ -104,7 +105,7 @@ def _detail(actor: Actor, collection: Collection) -> CollectionDetail:
         description_chars=budget.used,
         description_budget=budget.limit,
         warnings=[budget.warning] if budget.warning else [],
-        published_to_claude_ai=False,
+        published_to_claude_ai=collection.pk in published_ids(actor),
         created_at=iso(collection.created_at),
         updated_at=iso(collection.updated_at),
     )
@@ -126,10 +127,12 @@ class Collections(Endpoint):
     def get(self, request: Request) -> Response:
         """List the collections that you can read, by name."""
         found = readable_collections(self.actor, request.query_params.get("q", ""))
-        published = request.query_params.get("published", "false").lower()
-        if published not in ("true", "1", "false", "0"):
+        published = request.query_params.get("published", "").lower()
+        if published not in ("", "true", "1", "false", "0"):
             raise Invalid("published must be true or false.")
-        return self.page(found.none() if published in ("true", "1") else found, lambda rows: _items(self.actor, rows))
+        if published:
+            found = by_publication(found, published in ("true", "1"))
+        return self.page(found, lambda rows: _items(self.actor, rows))
 
     @documented({201: CollectionDetail}, NewCollectionBody)
     def post(self, request: Request) -> Response:
@@ -137,7 +140,7 @@ class Collections(Endpoint):
         fields = self.body(NewCollectionBody)
         name = fields.pop("name")
         created = actions.create_collection(actor=self.actor, name=name, chosen=actions.CollectionSettings(**fields))
-        return Response(_detail(self.actor, created), status=201)
+        return Response(collection_detail(self.actor, created), status=201)
 
 
 class OneCollection(Endpoint):
@@ -146,7 +149,7 @@ class OneCollection(Endpoint):
         """Get a collection, by its name or an old one."""
         collection = get_collection(self.actor, name)
         self.actor.require(Scope.READ)
-        return Response(_detail(self.actor, collection))
+        return Response(collection_detail(self.actor, collection))
 
     @documented({200: CollectionDetail}, SettingsBody)
     def put(self, request: Request, name: str) -> Response:
@@ -159,7 +162,7 @@ class OneCollection(Endpoint):
             chosen=actions.CollectionSettings(**fields),
             new_name=None if new_name == name else new_name,
         )
-        return Response(_detail(self.actor, updated))
+        return Response(collection_detail(self.actor, updated))
 
     patch = put
 
@@ -174,7 +177,7 @@ class Consent(Endpoint):
     @documented({200: CollectionDetail})
     def post(self, request: Request, name: str) -> Response:
         """As a site admin, let a collection be shared under a policy below the site's default."""
-        return Response(_detail(self.actor, actions.consent_to_policy(actor=self.actor, name=name)))
+        return Response(collection_detail(self.actor, actions.consent_to_policy(actor=self.actor, name=name)))
 
 
 class CollectionSkills(Endpoint):
