@@ -22,6 +22,10 @@ def published_ids(actor: Actor) -> set[int]:
     return set(Published.objects.filter(collection__in=collections_for(actor)).values_list("pk", flat=True))
 
 
+def _ids_where(actor: Actor, at_least: Role) -> set[int]:
+    return set(collections_for(actor, at_least).values_list("pk", flat=True))
+
+
 def by_publication(collections: QuerySet[Collection], is_published: bool) -> QuerySet[Collection]:
     return collections.filter(claude_ai__isnull=not is_published)
 
@@ -40,7 +44,7 @@ class Listed:
 
 def collections_and_plugins(actor: Actor) -> list[Listed]:
     """The collections that are published, and those that `actor` could publish."""
-    published, owned = published_ids(actor), set(collections_for(actor, Role.OWNER).values_list("pk", flat=True))
+    published, owned = published_ids(actor), _ids_where(actor, Role.OWNER)
     shown = [each for each in readable_collections(actor) if each.pk in published or each.pk in owned]
     selection = Selection({each.pk: each.name for each in shown if each.pk in published})
     plugins = {plugin.collection: plugin for plugin in plugins_of(actor, selection)}
@@ -58,9 +62,7 @@ class Choice:
 
 def choices(actor: Actor, browser: Browser) -> list[Choice]:
     published, on = published_ids(actor), {offer.collection.pk for offer in offers(browser) if offer.is_on}
-    owned, edited = (
-        set(collections_for(actor, role).values_list("pk", flat=True)) for role in (Role.OWNER, Role.EDITOR)
-    )
+    owned, edited = _ids_where(actor, Role.OWNER), _ids_where(actor, Role.EDITOR)
     return [
         Choice(each, each.pk in published, each.pk in on, each.pk in owned, each.pk in edited)
         for each in readable_collections(actor)
@@ -173,7 +175,7 @@ class Uploadable:
 
 def with_reasons(actor: Actor, publications: Sequence[Publication]) -> list[Uploadable]:
     reasons = reasons_to_leave_out([(each.pk, each.version.revision) for each in publications])
-    reviewed = set(collections_for(actor, Role.REVIEWER).values_list("pk", flat=True))
+    reviewed = _ids_where(actor, Role.REVIEWER)
     return [Uploadable(each.skill, reasons[each.pk], each.skill.home_id in reviewed) for each in publications]
 
 

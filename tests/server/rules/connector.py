@@ -2,14 +2,19 @@ import uuid
 
 from apps.accounts.credentials import actor_for_user
 from apps.accounts.models import User
+from apps.api.routes.connector import ENDPOINTS
 from apps.connector import actions
 from apps.connector.models import Counterpart
 from apps.versioning.models import Skill
-from tests.server.rules.terms import ADMINS, EVERYONE, GUESTS, OWNERS, REVIEWERS, page
+from tests.server.rules.terms import ADMINS, BROWSER, EVERYONE, GUESTS, OWNERS, REVIEWERS, on, page, site_wide
 
 _PAGE = "connect/claude-ai/"
 _BROWSER = _PAGE + "browsers/<uuid:browser_id>/"
+_API = "v1/integrations/claude-ai/"
 _OWN = ("editor",)
+
+# They take an extension's token alone, as connector/test_pairing.py shows.
+FOR_EXTENSIONS = TESTED_ELSEWHERE = [f"v1/{route}" for route in ENDPOINTS if "/extension/" in route]
 
 
 def prepare(world):
@@ -30,6 +35,11 @@ def prepare(world):
 
 
 RULES = {
+    "PUT v1/collections/<name>/claude-ai": on(OWNERS, "write|admin", body={"published": True}),
+    "PUT v1/skills/<slug>/claude-ai": on(REVIEWERS, "write|review", body={"enabled": False}),
+    f"POST {_API}pair/approve": site_wide(EVERYONE, BROWSER, 204, {"pairing_code": "{pairing_code}"}),
+    f"GET {_API}integrations": site_wide(EVERYONE, "admin"),
+    f"DELETE {_API}integrations/<uuid:id>": on((*_OWN, *ADMINS), "admin", 204, id="{browser_id}"),
     f"GET {_PAGE}": page(EVERYONE),
     f"GET {_PAGE}extension.zip": page(EVERYONE),
     f"GET {_PAGE}activity.csv": page(EVERYONE),
