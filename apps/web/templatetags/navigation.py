@@ -61,8 +61,12 @@ _TABS = (
     Place("History", "history", icon="history", key="h"),
     Place("Releases", "releases", icon="tag"),
     Place("Feedback", "skill_feedback", icon="star"),
+    Place("Evals", "skill_evals", icon="flask"),
+    Place("Lessons", "skill_lessons", icon="bulb"),
     Place("Devices", "skill_devices", icon="device-laptop"),
 )
+# The least role on the skill's home that a tab needs. A link shares no past.
+_TAB_ROLES = {"history": Role.READER, "skill_evals": Role.EDITOR, "skill_lessons": Role.EDITOR}
 
 
 def _nearest(addresses: list[str], path: str) -> str:
@@ -100,6 +104,6 @@ def site_notices(context: template.Context) -> dict[str, Any]:
 
 @register.inclusion_tag("web/parts/skill_tabs.html", takes_context=True)
 def skill_tabs(context: template.Context, standing: Standing) -> dict[str, Any]:
-    offered = (place for place in _TABS if standing.role or place.route != "history")  # A link shares no past.
+    offered = (place for place in _TABS if (standing.role or 0) >= _TAB_ROLES.get(place.route, 0))
     tabs = [(place, reverse(place.route, args=[standing.skill.name])) for place in offered]
     return {"tabs": tabs, "current": _nearest([url for _, url in tabs], context["request"].path)}
