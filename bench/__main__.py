@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench import writing
 
-PARTS = ("writing", "review", "streams", "client", "imports", "insight")
+PARTS = ("writing", "pages", "review", "streams", "client", "imports", "insight")
 
 
 def main() -> int:
