@@ -34,6 +34,17 @@ def _add_server_commands(commands: Any) -> None:
     lint.add_argument("--json", action="store_true", help="print the results as JSON")
     lint.set_defaults(command=_lint)
 
+    about = "Run a skill's eval suite against the model that SKILLNOTE_MODEL_* names. It needs no server."
+    measure = commands.add_parser("eval", help="measure a skill with a model", description=about)
+    measure.add_argument("path", metavar="PATH", help="the candidate: a skill's folder or ZIP")
+    measure.add_argument("--against", metavar="PATH", help="what is live (default: compare with no skill)")
+    measure.add_argument("--beside", action="append", default=[], metavar="PATH", help="neighbours, for the triggers")
+    measure.add_argument(
+        "--repeats", type=int, metavar="N", help="of each case (default: SKILLNOTE_EVAL_REPEATS, or 3)"
+    )
+    measure.add_argument("--json", action="store_true", help="print the result and the transcripts as JSON")
+    measure.set_defaults(command=_eval)
+
     serve = commands.add_parser("serve", help="run the server", description="Migrate, then run web, worker and beat.")
     serve.add_argument("--host", default="127.0.0.1")
     serve.add_argument("--port", type=int, default=8082)
@@ -47,6 +58,12 @@ def _lint(options: argparse.Namespace) -> int:
     from skillnote.cli.lint import lint_command
 
     return lint_command(options)
+
+
+def _eval(options: argparse.Namespace) -> int:
+    from skillnote.cli.evaluate import eval_command
+
+    return eval_command(options)
 
 
 def _serve(options: argparse.Namespace) -> int:
