@@ -49,6 +49,8 @@ def _measure(job: jobs.Run, run: Run) -> Evaluation:
     descriptions = {each.skill.name: each.version.revision.description for each in neighbours}
     live = _subject(run.baseline) if run.baseline else None
     evaluation = Evaluation(_subject(run.candidate), live, descriptions, run.repeats)
+    if not any(row.is_trigger for row in evaluation.rows()):
+        neighbours = []  # Only a probe shows them.
     with transaction.atomic():
         digests = [each.version.revision_id for each in neighbours]
         rows = [asdict(row) for row in evaluation.rows()]

@@ -69,13 +69,19 @@ def _serve() -> None:
         kind, value, answer, seconds = json.loads(line)
         if kind == "json_schema":
             import jsonschema  # noqa: F401  Before the clock starts.
-        if hasattr(signal, "setitimer"):
-            signal.setitimer(signal.ITIMER_PROF, seconds)  # Its signal ends the process.
+        _end_after(seconds)
         if kind == "regex":
             mismatch: str | None = "" if re.search(value, answer) else "nothing matches"
         else:
             mismatch = _schema_mismatch(value, answer)
+        _end_after(0)
         print(json.dumps(mismatch), flush=True)
+
+
+def _end_after(seconds: float) -> None:
+    """The timer's signal ends the process. 0 stops the timer."""
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
 def _schema_mismatch(written: str, answer: str) -> str | None:

@@ -201,7 +201,8 @@ def test_model_written_change_must_measure_better_under_any_policy(team, model):
 
 def test_transcripts_stay_text_are_private_and_are_erased_by_a_purge(gated):
     publish(gated, "alpha beta", name="near", description="Use when <b>LEAKED</b>.")
-    change = push(gated.editor, "alpha <b>LEAKED</b>", SUITE)
+    evals = suite(case("alpha"), triggers=[{"query": "Hello.", "should_trigger": False}])
+    change = push(gated.editor, "alpha <b>LEAKED</b>", evals)
     work()
     run = eval_of(gated.reviewer, change)["run"]
     paths = (f"/review/{change['id']}/", f"/evals/{run['id']}/", f"/evals/{run['id']}/{run['cases'][0]['key']}/")
