@@ -109,20 +109,17 @@ def draft_proposal(drafting: Drafting, revisions: list[Revision], model: Model, 
         lock_all(subject, Subject(subject.home, drafting.absorbed) if drafting.absorbed else None)
         require_unchanged(drafting, revisions)
         _require_still_open(subject, lessons)
-        Basis.objects.bulk_create(Basis(drafting=drafting, lesson=each, text=each.text) for each in draft.addressed)
         drafting.drafted_from.set(revisions)
-        drafting.summary = draft.summary
-        if draft.built is None or candidate is None:
-            conclude(drafting, Drafting.State.DONE, "The model saw no draft that would help.")
-            return
-        drafting.idea = draft.built.idea[:_MOST_OF_IDEA]
-        if why := _why_not_again(brief, candidate):
-            conclude(drafting, Drafting.State.DONE, why)
-            return
-        drafting.change, drafting.tries = _propose(drafting, candidate), 0
-        # Every lesson in the prompt could have steered the draft, whichever the model says that it addresses.
-        credit_writers(drafting.change, lessons)
-        conclude(drafting, Drafting.State.PROPOSED)
+        drafting.summary, drafting.idea = draft.summary, draft.built.idea[:_MOST_OF_IDEA] if draft.built else ""
+        why_not = _why_not_again(brief, candidate) if candidate else "The model saw no draft that would help."
+        if candidate and not why_not:
+            drafting.change, drafting.tries = _propose(drafting, candidate), 0
+            # Every lesson in the prompt could have steered the draft, whichever the model says that it addresses.
+            credit_writers(drafting.change, lessons)
+        # If nothing came of it, all count as tried, or the schedule would ask the same again and again.
+        tried = draft.addressed if drafting.change else lessons
+        Basis.objects.bulk_create(Basis(drafting=drafting, lesson=lesson, text=lesson.text) for lesson in tried)
+        conclude(drafting, Drafting.State.PROPOSED if drafting.change else Drafting.State.DONE, why_not)
 
 
 def _most_cited(subject: Subject) -> list[Lesson]:
