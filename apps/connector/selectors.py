@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -13,6 +13,7 @@ from apps.connector.models import Activity, Browser, Counterpart, Operation, Opt
 from apps.connector.plans import CURRENT, Holding, holdings, offers, wanted_plugins
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Invalid, NotFound, Refusal
+from apps.core.kept import Kept
 from apps.publishing.models import Publication
 from apps.publishing.selectors import deliverable, get_deliverable, inspectable
 from apps.versioning.models import Skill
@@ -128,6 +129,16 @@ class Overview:
 
 def overview(browser: Browser) -> Overview:
     return Overview(browser, holdings(browser, wanted_plugins(browser)))
+
+
+# For lists, where working out each browser's plan afresh would take queries for every row.
+_plans: Kept[None, dict[UUID, list[Plugin]]] = Kept(1)
+
+
+def overviews(found: Iterable[Browser]) -> list[Overview]:
+    plans, listed = _plans.get(None, dict), list(found)
+    plans.update({browser.pk: wanted_plugins(browser) for browser in listed if browser.pk not in plans})
+    return [Overview(browser, holdings(browser, plans[browser.pk])) for browser in listed]
 
 
 def operations(browser: Browser) -> QuerySet[Operation]:

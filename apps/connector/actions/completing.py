@@ -19,6 +19,7 @@ from apps.core.errors import Conflict, NotFound, Refusal
 
 _BACKOFF = (timedelta(seconds=5), timedelta(seconds=30))  # After the failure that follows the last, it has failed.
 _LONGEST_WAIT_SECONDS = 3600
+_MOST_REFUSALS = 200
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,11 @@ def _succeed(browser: Browser, operation: Operation, report: Report) -> None:
         return value if isinstance(value := report.result.get(key), int) else 0
 
     if operation.kind == Kind.IMPORT:
-        note(browser, f"Import finished: {count('imported_count')} taken, {count('skipped_count')} not.")
+        refusals = report.result.get("refusals")
+        for refusal in refusals[:_MOST_REFUSALS] if isinstance(refusals, list) else ():
+            note(browser, "A skill was not imported.", str(refusal), is_problem=True)
+        refused = len(refusals) if isinstance(refusals, list) else 0
+        note(browser, f"Import finished: {count('imported_count')} taken, {refused} refused.")
     elif report.result.get("uploaded_count") != 0 or count("retired_count"):
         note(browser, f"Synced: {len(browser.held)} enabled, {count('retired_count')} retired.")
 

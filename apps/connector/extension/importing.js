@@ -6,17 +6,20 @@ import { load } from "./store.js";
 export async function importSkills(server) {
   const { versions } = await server.call("GET", "known-skill-ids");
   const account = await openAccount((await load()).account);
-  const result = { imported_count: 0, skipped_count: 0 };
+  const result = { imported_count: 0, refusals: [] };
   const problems = [];
   for (const skill of await account.listSkills()) {
     const version = String(skill.version ?? "");
     if (version && versions[skill.id] === version) continue;
     try {
       const outcome = await importOne(server, account, skill, version);
-      result[outcome && outcome !== "unchanged" ? "imported_count" : "skipped_count"] += 1;
+      if (outcome && outcome !== "unchanged") result.imported_count += 1;
     } catch (error) {
-      if (!error.isFinal && !["refused", "failed"].includes(error.kind)) throw error;
-      problems.push(new ClaudeError(error.kind ?? "refused", `${skill.name}: ${error.message}`));
+      const text = `${skill.name}: ${error.message}`;
+      // A refusal, as of a name that is taken, is an answer. Trying again would not change it.
+      if (error.isFinal || error.kind === "refused") result.refusals.push(text);
+      else if (error.kind === "failed") problems.push(new ClaudeError(error.kind, text));
+      else throw error;
     }
   }
   return { problems, result };

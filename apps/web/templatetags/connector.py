@@ -38,7 +38,7 @@ def paired_browsers(context: template.Context, words: str = "", holding: str = "
     request = context["request"]
     actor = actor_for_user(request.user)
     found = selectors.browsers(actor, words)
-    overviews = map(selectors.overview, found if holding else found[: PAGE_SIZE + 1])
+    overviews = selectors.overviews(found if holding else found[: PAGE_SIZE + 1])
     states = _FILTERS.get(holding, set())
     shown = [each for each in overviews if not holding or any(held.state in states for held in each.holdings)]
     return {"overviews": shown[:PAGE_SIZE], "has_more": len(shown) > PAGE_SIZE, "user": request.user}
