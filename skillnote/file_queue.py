@@ -3,6 +3,7 @@
 kombu's own filesystem transport lets a worker read a message that is still being written, and then stops that worker.
 """
 
+import json
 import logging
 import time
 import uuid
@@ -12,12 +13,11 @@ from queue import Empty
 from typing import Any
 
 from kombu.transport import virtual
-from kombu.utils.json import dumps, loads
 
 logger = logging.getLogger(__name__)
 
 
-class Channel(virtual.Channel):  # type: ignore[misc]
+class Channel(virtual.Channel):
     @property
     def _folder(self) -> Path:
         return Path(self.connection.client.transport_options["folder"])
@@ -28,7 +28,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
     def _put(self, queue: str, message: dict[str, Any], **options: Any) -> None:
         draft = self._folder / f"{time.time_ns()}_{uuid.uuid4().hex}.{queue}.part"
         try:
-            draft.write_text(dumps(message))
+            draft.write_text(json.dumps(message))
             draft.replace(draft.with_suffix(".msg"))
         finally:
             draft.unlink(missing_ok=True)
@@ -39,7 +39,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
                 content = path.read_bytes()
                 path.unlink()
                 try:
-                    return loads(content)
+                    return json.loads(content)
                 except ValueError:  # As after a power cut. Beat wakes the job again.
                     logger.warning("A damaged message in the queue was dropped")
         raise Empty
@@ -54,7 +54,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         return len(waiting)
 
 
-class Transport(virtual.Transport):  # type: ignore[misc]
+class Transport(virtual.Transport):
     Channel = Channel
     driver_type = driver_name = "files"
     polling_interval = 0.1
