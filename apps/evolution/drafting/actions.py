@@ -50,7 +50,8 @@ def request_merge(*, actor: Actor, name: str, absorbs: str) -> Drafting:
 def start(actor: Actor, subject: Subject, kind: Drafting.Kind, absorbed: Subject | None = None) -> Drafting:
     """Asking again for what is under way gives that, and a delayed one is tried at once."""
     lock_all(subject, absorbed)
-    drafting = Drafting(**subject.columns, kind=kind, absorbed=absorbed and absorbed.skill, asked_by_id=actor.user_id)
+    other = absorbed.skill if absorbed else None
+    drafting = Drafting(**subject.columns, kind=kind, absorbed=other, asked_by_id=actor.user_id)
     require_ready(drafting)
     if present := _unfinished_like(drafting).first():
         is_same = (present.kind, present.skill_id, present.absorbed_id) == (

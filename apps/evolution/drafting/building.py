@@ -70,13 +70,16 @@ def suite_of(files: Sequence[File]) -> str:
 def patched(files: Sequence[File], answer: Answer, vouched: Iterable[str]) -> Built:
     """`vouched` is what people wrote, which may name a host that the skill does not."""
     before = editable_texts(files)
-    after, removed, added = dict(before), [], []
+    after = dict(before)
+    removed: list[str] = []
+    added: list[str] = []
     for number, edit in enumerate(answer["edits"], 1):
         if edit["path"] not in after:
             raise Unusable(f"Edit {number} names a file that was not offered.")
         after[edit["path"]] = _replace_once(after[edit["path"]], edit["old"], edit["new"], number)
         old, new = _without_common_ends(edit["old"], edit["new"])
-        removed, added = [*removed, old], [*added, new]
+        removed.append(old)
+        added.append(new)
     if max(len("".join(removed)), len("".join(added))) > MOST_CHANGED:
         raise Unusable(f"The patch is not small: it may add {MOST_CHANGED:,} characters, and remove as many.")
 

@@ -123,7 +123,7 @@ def draft_proposal(drafting: Drafting, revisions: list[Revision], model: Model, 
 
 
 def _most_cited(subject: Subject) -> list[Lesson]:
-    lessons = open_lessons(subject).annotate(cited=Count("citations")).order_by("-cited", "created_at")
+    lessons = open_lessons(subject).annotate(weight=Count("citations")).order_by("-weight", "created_at")
     return list(lessons.prefetch_related("writers")[:_MOST_LESSONS])
 
 

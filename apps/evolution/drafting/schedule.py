@@ -78,8 +78,8 @@ def _untried_lessons(homes: QuerySet[Collection]) -> QuerySet[Lesson]:
     tried = Basis.objects.filter(lesson=OuterRef("pk"), text=OuterRef("text"))
     tried = tried.exclude(drafting__state=Drafting.State.APPROVED)
     lessons = Lesson.objects.filter(at_home_in(homes), ~Exists(tried), state=Lesson.State.OPEN)
-    lessons = lessons.annotate(cited=Count("citations")).filter(Q(model="") | Q(cited__gte=_FEWEST_CITATIONS))
-    return lessons.select_related("skill__home", "collection").order_by("-cited", "created_at")
+    lessons = lessons.annotate(weight=Count("citations")).filter(Q(model="") | Q(weight__gte=_FEWEST_CITATIONS))
+    return lessons.select_related("skill__home", "collection").order_by("-weight", "created_at")
 
 
 def _untried_pairs(homes: QuerySet[Collection]) -> list[tuple[Skill, Skill]]:

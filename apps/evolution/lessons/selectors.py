@@ -30,7 +30,8 @@ def lessons(actor: Actor, subject: Subject | None = None, states: Sequence[str] 
 
 def _in_full(actor: Actor) -> QuerySet[Lesson]:
     newest = Prefetch("citations", Citation.objects.all()[:NEWEST_CITATIONS], "newest_citations")
-    return kept_by(actor, Lesson).annotate(cited=Count("citations")).prefetch_related(newest, "writers")
+    counted = kept_by(actor, Lesson).annotate(cited=Count("citations"))  # type: ignore[no-redef]
+    return counted.prefetch_related(newest, "writers")  # type: ignore[no-redef]
 
 
 def get_lesson(actor: Actor, lesson_id: UUID) -> Lesson:
