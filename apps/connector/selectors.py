@@ -100,7 +100,8 @@ def browsers(actor: Actor, containing: str = "") -> QuerySet[Browser]:
         found = found.filter(Q(label__icontains=words) | Q(user__username__icontains=words))
     if actor.administers_site:
         return found
-    return found.filter(pk=actor.token_id) if actor.via == VIA else found.filter(user_id=actor.require_user())
+    own = found.filter(user_id=actor.require_user())
+    return own.filter(pk=actor.token_id) if actor.token_id and actor.via == VIA else own
 
 
 def own_browsers(actor: Actor) -> QuerySet[Browser]:
@@ -165,7 +166,7 @@ def get_plugin(browser: Browser, name: str) -> Plugin:
 def get_wanted_skill(actor: Actor, browser: Browser, skill_id: str, version: str) -> Publication:
     """Only what is live is served, so `version` must be blank, or its number or digest."""
     wanted = {str(skill.id) for plugin in wanted_plugins(browser) for skill in plugin.skills}
-    publication = deliverable(actor).filter(pk=skill_id).first() if skill_id in wanted else None
+    publication = deliverable(actor).filter(pk=UUID(skill_id)).first() if skill_id in wanted else None
     if publication is None:
         raise NotFound("This browser is to hold no such skill.", "SKILL_NOT_FOUND")
     if version not in ("", str(publication.version.number), publication.version.revision_id):

@@ -27,7 +27,7 @@ def set_published(*, actor: Actor, collection_name: str, is_published: bool) -> 
             kind = "connector.published" if is_published else "connector.unpublished"
             record(actor, kind, collection.name, collection_id=collection.pk)
         # The person who threw the switch sees a sync start even if nothing changes. The worker tells the others.
-        own = connected_browsers().filter(user_id=actor.user_id).order_by("pk")
+        own = connected_browsers().filter(user_id=actor.require_user()).order_by("pk")
         for pk in list(own.values_list("pk", flat=True)):
             enqueue(lock_browser(pk))
     return collection

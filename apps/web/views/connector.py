@@ -24,7 +24,11 @@ _RECENT_ACTIVITY = 20
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     words = request.GET.get("q", "")
     shown = page_of(request, selectors.uploadable_skills(actor, words))
-    context = {"page": shown, "skills": selectors.with_reasons(actor, list(shown)), "opted_out": OPTED_OUT}
+    context: dict[str, Any] = {
+        "page": shown,
+        "skills": selectors.with_reasons(actor, list(shown)),
+        "opted_out": OPTED_OUT,
+    }
     if wants_fragment(request):
         response = render(request, "web/connector/skill_rows.html", context)
     else:

@@ -101,6 +101,7 @@ def test_a_token_ends_at_once(team, how):
 
 
 def test_the_download_asks_for_two_sites_and_no_cookies(team):
+    ok(Caller().get("/connect/claude-ai/extension.zip"), 302)
     files = files_in(team.reader.browser.get("/connect/claude-ai/extension.zip"))
     manifest = json.loads(files["manifest.json"])
     assert manifest["permissions"] == ["alarms", "storage"]
