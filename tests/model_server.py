@@ -78,7 +78,7 @@ def _anthropic(said):
     block, stop = {"type": "text", "text": said}, "end_turn"
     if isinstance(said, Use):
         block, stop = {"type": "tool_use", "id": "toolu_1", "name": said.tool, "input": said.arguments}, "tool_use"
-    usage = {"input_tokens": 90, "output_tokens": 10}
+    usage = {"input_tokens": 30, "cache_read_input_tokens": 60, "output_tokens": 10}
     return {"type": "message", "role": "assistant", "content": [block], "stop_reason": stop, "usage": usage}
 
 

@@ -160,7 +160,7 @@ def erase_purged(digests: Sequence[str], **signal: Any) -> None:
     runs = Run.objects.filter(pk__in=[pk for pk, *own, neighbours in shown if gone.intersection(own + neighbours)])
     runs.filter(state__in=Run.UNFINISHED).update(state=Run.State.ERROR, error_code=STOPPED, finished_at=timezone.now())
     runs.update(rows=[], error="Its transcripts were erased, since a file that the model saw was purged.")
-    for run in runs.filter(state=Run.State.DONE).exclude(summary__suite_fault=""):
+    for run in runs.filter(state=Run.State.DONE).exclude(summary__suite_fault=""):  # It may quote the suite.
         run.summary["suite_fault"] = "The suite was purged."
         run.save(update_fields=["summary"])
     Transcript.objects.filter(run__in=runs).delete()

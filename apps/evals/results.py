@@ -7,11 +7,19 @@ from apps.authoring.checks import MODEL_ORIGIN
 from apps.authoring.gate import Gate
 from apps.authoring.models import Check
 from apps.evals.models import Run
-from skillnote.evals.errors import NoSuite, SuiteError
+from skillnote.evals import errors
 from skillnote.evals.runner import Arm, Report
 from skillnote.evals.scores import Outcome
 
 NO_SUITE = "EVAL_NO_SUITE"
+_CAUSES = {
+    errors.Outage.code: "the model was unavailable",
+    errors.Malformed.code: "the model's reply was malformed",
+    errors.OverBudget.code: "a budget of tokens was spent",
+    errors.ModelError.code: "the model's server refused a request",
+    errors.NotAllowed.code: "a collection stopped allowing the model",
+    errors.Undecided.code: "a regex or a schema could not be applied in time",
+}
 
 
 @dataclass(frozen=True)
@@ -35,10 +43,11 @@ def apply_result(gate: Gate, run: Run) -> None:
 def _meaning(result: Result, must_improve: bool) -> tuple[str, str, str]:
     """The message is shown to whoever sees the change, so it quotes neither a case nor the provider."""
     run, report = result.run, result.report
-    if run.error_code in (NoSuite.code, SuiteError.code):
+    if run.error_code in (errors.NoSuite.code, errors.SuiteError.code):
         return Check.Status.FAILED, NO_SUITE, "The skill has no eval suite that can be run."
     if report is None:
-        return Check.Status.ERROR, "EVAL_FAILED", f"The eval has no result ({run.error_code}). Run it again."
+        cause = _CAUSES.get(run.error_code, "it could not be finished")
+        return Check.Status.ERROR, "EVAL_FAILED", f"The eval has no result, as {cause}. Run it again."
     baseline = "what is live" if report.baseline == Arm.LIVE else "no skill"
     scores = f"{report.gate.candidate:.0%} against {report.gate.baseline:.0%}"
     if report.gate.outcome == Outcome.WORSE:

@@ -100,8 +100,8 @@ class VersionResult:
 def version_results(actor: Actor, standing: Standing) -> dict[str, VersionResult]:
     """By digest, for the skill's versions: the newest run against what was live, or failing that against no skill."""
     actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
-    done = standing.skill.eval_runs.filter(
-        state=Run.State.DONE, candidate__in=standing.skill.versions.values("revision")
+    done = Run.objects.filter(
+        skill=standing.skill, state=Run.State.DONE, candidate__in=standing.skill.versions.values("revision")
     )
     found = {}
     for run in sorted(done.defer("rows"), key=lambda run: (run.baseline_id is not None, run.created_at)):

@@ -36,6 +36,7 @@ _STEPS = {
     "change.approval_given": _Step("approved", icon="check"),
     "change.approved": _Step("made it take effect", icon="git-merge"),
     "change.unblocked": _Step("unblocked it", icon="shield-check"),
+    "change.eval_waived": _Step("waived the eval of", icon="flask"),
     "change.rejected": _Step("rejected it", icon="ban"),
     "change.closed": _Step("closed it", icon="x"),
 }

@@ -3,7 +3,7 @@
 import json
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Self
@@ -138,14 +138,15 @@ class Model:
 def _asked_wait(response: httpx2.Response) -> float | None:
     """Retry-After is seconds or a date. Both providers may send milliseconds too."""
     headers = response.headers
-    for read in (
+    readings: tuple[Callable[[], float], ...] = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-    ):
+    )
+    for read in readings:
         with suppress(KeyError, ValueError, OverflowError):
-            if (seconds := read()) > 0:  # type: ignore[no-untyped-call]
-                return float(seconds)
+            if (seconds := read()) > 0:
+                return seconds
     return None
 
 

@@ -1,6 +1,7 @@
 """One request through each official SDK. They are imported late, since a default install lacks them."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -58,7 +59,7 @@ class Request:
     rounds: list[tuple[Reply, list[str]]] = field(default_factory=list)
 
 
-class Provider:
+class Provider(ABC):
     """`read` raises LookupError, TypeError, AttributeError or ValueError for what its protocol does not allow."""
 
     sdk: Any
@@ -85,14 +86,14 @@ class Provider:
         if self.config.key:
             request.headers["Authorization"] = f"Bearer {self.config.key}"
 
-    def body(self, request: Request) -> dict[str, Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def body(self, request: Request) -> dict[str, Any]: ...
 
-    def send(self, body: dict[str, Any]) -> httpx2.Response:
-        raise NotImplementedError
+    @abstractmethod
+    def send(self, body: dict[str, Any]) -> httpx2.Response: ...
 
-    def read(self, data: Any) -> Reply:
-        raise NotImplementedError
+    @abstractmethod
+    def read(self, data: Any) -> Reply: ...
 
 
 class OpenAI(Provider):
@@ -103,7 +104,10 @@ class OpenAI(Provider):
         self.sdk, self.client = openai, openai.OpenAI(**self.options())
 
     def body(self, request: Request) -> dict[str, Any]:
-        messages = [{"role": "system", "content": request.system}, {"role": "user", "content": request.prompt}]
+        messages: list[dict[str, Any]] = [
+            {"role": "system", "content": request.system},
+            {"role": "user", "content": request.prompt},
+        ]
         for reply, results in request.rounds:
             messages.append(reply.message)
             messages += (
@@ -169,7 +173,12 @@ class Anthropic(Provider):
             ]
             messages += (reply.message, {"role": "user", "content": blocks})
         config = self.config
-        body = {"model": config.name, "system": request.system, "messages": messages, "max_tokens": config.reply_tokens}
+        body: dict[str, Any] = {
+            "model": config.name,
+            "system": request.system,
+            "messages": messages,
+            "max_tokens": config.reply_tokens,
+        }
         if request.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
@@ -191,7 +200,9 @@ class Anthropic(Provider):
             for block in blocks
             if block["type"] == "tool_use"
         ]
-        tokens = _count(usage.get("input_tokens")), _count(usage.get("output_tokens"))
+        # Unlike OpenAI's count, `input_tokens` leaves out what was cached.
+        parts = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+        tokens = _count(sum(_count(usage.get(part)) or 0 for part in parts)), _count(usage.get("output_tokens"))
         # Thinking blocks are signed, so all go back as they came.
         content = parse_json(storable(json.dumps(blocks, ensure_ascii=False)))
         return Reply(text, calls, stop == "max_tokens", *tokens, {"role": "assistant", "content": content})

@@ -67,5 +67,7 @@ def waive_eval(*, actor: Actor, change_id: UUID, digest: str, reason: str) -> Wr
         raise Conflict("No eval stands in this change's way.", "NOTHING_TO_WAIVE")
     details = {"reason": reason, "by": actor.name, "baseline": gate.baseline_digest}
     store_result(gate.change, digest, EVAL_WAIVER, Result(Check.Status.PASSED, details))
-    gate.standing.record(actor, "eval.waived", change=str(change_id), digest=digest, reason=reason, code=refusal.code)
+    gate.standing.record(
+        actor, "change.eval_waived", change=str(change_id), digest=digest, reason=reason, code=refusal.code
+    )
     return settle(actor, Gate(gate.change, gate.standing))

@@ -59,8 +59,8 @@ def edit_change_suite(request: HttpRequest, actor: Actor, change_id: UUID) -> Ht
         return revise_suite(actor=actor, change_id=change_id, digest=base, entries=entries)
 
     context = {"name": change.skill.name, "base": change.revision_id, "back": reverse("change", args=[change_id])}
-    context |= {"editor": reverse("edit_change", args=[change_id]), "change": change}
-    return _form(request, change.revision, save, context)
+    editor = reverse("edit_change", args=[change_id])
+    return _form(request, change.revision, save, {**context, "editor": editor, "change": change})
 
 
 def _form(

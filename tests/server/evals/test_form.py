@@ -1,7 +1,7 @@
 import json
 
 from tests.cast import content_of, ok
-from tests.server.evals.calls import push
+from tests.server.evals.calls import push, work
 
 FROM_SKILL_CREATOR = {
     "skill_name": "notes",
@@ -43,6 +43,15 @@ def test_form_proposes_through_review_and_keeps_what_it_does_not_show(team):
             {"id": 9, "prompt": "Three\nlines?", "assertions": [{"type": "regex", "value": "x+"}]},
         ],
     }
+
+
+def test_form_gives_a_waiting_change_the_suite_that_it_lacks(gated):
+    change = push(gated.editor, "alpha", None)
+    path, typed = f"/review/{change['id']}/eval/edit/", fields(0, "", "One?", ("contains", "alpha"))
+    assert gated.editor.browser.form(path, {**typed, "base": "0" * 64}).status_code == 409
+    assert gated.editor.browser.form(path, {**typed, "base": change["digest"]}).status_code == 302
+    work()
+    assert ok(gated.reviewer.approve(ok(gated.editor.get(f"/v1/changes/{change['id']}"))))["state"] == "approved"
 
 
 def test_suite_that_is_not_json_opens_as_a_file(team):

@@ -67,7 +67,8 @@ def test_waiver_is_an_owners_is_recorded_and_holds_for_one_digest(gated):
     assert refusal(waive(gated.reviewer, change))[0] == 403
     assert refusal(waive(gated.owner, change, " "))[0] == 422
     assert ok(waive(gated.owner, change))["checks"]["eval"] == "waived"
-    assert Event.objects.get(kind="eval.waived").data["reason"] == "The case is out of date."
+    assert Event.objects.get(kind="change.eval_waived").data["reason"] == "The case is out of date."
+    assert "waived the eval of" in gated.editor.browser.get(f"/review/{change['id']}/").text
     edited = push(gated.editor, "beta", SUITE)
     assert refusal(waive(gated.owner, change)) == (409, "DIGEST_MISMATCH")
     assert refusal(gated.reviewer.approve(edited)) == (409, "EVAL_PENDING")
