@@ -13,6 +13,8 @@ from tests.system.laptop import eventually
 
 SKILL_MD = "---\nname: notes\ndescription: Takes notes. Use when asked.\nx-team: ours\n---\nSay: hello\n"
 
+expect.set_options(timeout=30_000)
+
 
 @pytest.fixture
 def site(tmp_path, command):

@@ -152,9 +152,8 @@ def _propose(drafting: Drafting, candidate: Candidate) -> Change:
         standing = lock_by_name(actor, candidate.content.name, drafting.home)
         if standing.state is not State.UNPUBLISHED or standing.skill.changes.exists():
             raise Conflict("The new skill's name was taken while the model was drafting.", STALE)
-    what = (
-        f"A merge of {drafting.absorbed} into this skill" if drafting.absorbed else f"A {drafting.get_kind_display()}"
-    )
+    kind = drafting.get_kind_display().lower()
+    what = f"A merge of {drafting.absorbed} into this skill" if drafting.absorbed else f"A {kind}"
     proposal = Proposal(candidate, note=f"{what}, written by the model {drafting.model}.", provenance=MODEL_WRITTEN)
     change = propose(actor=actor, standing=standing, proposal=proposal).change
     assert change is not None  # Its suite has a case that the live one lacks.
