@@ -4,20 +4,24 @@ import json
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 COMMAND = str(Path(sys.executable).with_name("skillnote"))
 PASSWORD = "correct horse battery"
 _START_SECONDS = 120
+_DATABASE = "skillnote.sqlite3"
 
 
 @dataclass
@@ -76,12 +80,19 @@ class Site:
 
 @contextmanager
 def running_site(
-    folder: Path, command: str = COMMAND, settings: Mapping[str, str] | None = None, options: Sequence[str] = ()
+    folder: Path,
+    command: str = COMMAND,
+    settings: Mapping[str, str] | None = None,
+    options: Sequence[str] = (),
+    is_first_start: bool = False,
 ) -> Iterator[Site]:
     folder.mkdir(parents=True, exist_ok=True)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("SKILLNOTE_", "DJANGO_"))}
     own = {"SKILLNOTE_DATA_DIR": str(folder / "data"), "XDG_CONFIG_HOME": str(folder / "config")}
     environment = {**inherited, **own, "SKILLNOTE_EMBEDDINGS": "off", **(settings or {})}
+    if not (is_first_start or environment.get("SKILLNOTE_DATABASE_URL") or (folder / "data").exists()):
+        (folder / "data").mkdir(mode=0o700)
+        (folder / "data" / _DATABASE).write_bytes(_migrated_database(command))
     with open(folder / "serve.log", "wb") as log:
         serve = [command, "serve", "--port", "0", *options]
         process = subprocess.Popen(serve, env=environment, cwd=folder, stdout=log, stderr=log, start_new_session=True)
@@ -93,6 +104,21 @@ def running_site(
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGINT)
         process.wait(30)
+
+
+@cache
+def _migrated_database(command: str) -> bytes:
+    """Migrating is a third of a start, so it is done once."""
+    with tempfile.TemporaryDirectory() as data:
+        subprocess.run(
+            [command, "manage", "migrate", "-v0", "--skip-checks"],
+            env={"SKILLNOTE_DATA_DIR": data},
+            cwd=data,
+            check=True,
+        )
+        with closing(sqlite3.connect(Path(data, _DATABASE))) as database:
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return Path(data, _DATABASE).read_bytes()
 
 
 def _wait_until_up(site: Site) -> None:

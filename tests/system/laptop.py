@@ -2,12 +2,10 @@
 
 import json
 import subprocess
-import time
 
 from tests.samples import write_tree
 from tests.system.tools import client_environment
-
-PATIENCE = 120
+from tests.system.waiting import PATIENCE
 
 
 class Laptop:
@@ -31,11 +29,3 @@ class Laptop:
     def start(self, *command, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(command, env=self.environment, cwd=self.project, text=True, **{**pipes, **options})
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.2)
-    return result

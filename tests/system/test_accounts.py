@@ -2,7 +2,6 @@
 
 import csv
 import re
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +13,7 @@ from tests.identity_provider import IdentityProvider
 from tests.mail_server import link_in, running_mail_server
 from tests.samples import make_zip, skill_md
 from tests.system.browser import assert_accessible
+from tests.system.waiting import eventually
 from tests.webhook_receiver import Receiver
 
 HOSTILE = "<script>document.title='x'</script><img src=x onerror=alert(1)>"
@@ -33,14 +33,6 @@ def stage(tmp_path_factory, command):
             site.call(token, "POST", "/v1/collections", {"name": "team"})
             yield SimpleNamespace(site=site, token=token, mail=mail, provider=provider, receiver=receiver)
             assert "Traceback" not in site.log
-
-
-def eventually(find):
-    deadline = time.monotonic() + 120
-    while not (found := find()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return found
 
 
 def press(page, name):

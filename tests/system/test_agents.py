@@ -6,8 +6,9 @@ import re
 import pytest
 
 from tests.samples import skill_md, write_tree
-from tests.system.laptop import Laptop, eventually
+from tests.system.laptop import Laptop
 from tests.system.mock_model import running_model
+from tests.system.waiting import eventually
 
 CODEX_CONFIG = """model = "mock"
 model_provider = "mock"

@@ -6,7 +6,8 @@ import signal
 
 from tests.samples import read_tree, skill_md, write_tree
 from tests.system.browser import assert_accessible
-from tests.system.laptop import Laptop, eventually
+from tests.system.laptop import Laptop
+from tests.system.waiting import eventually
 
 
 def test_a_laptop_from_login_to_logout(sqlite_site, new_page, tmp_path):

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import threading
-import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +21,7 @@ from bench.library import write_library
 from tests.git_server import GitServer
 from tests.samples import ATTACK, read_tree, skill_md, unpack_corpus, write_tree
 from tests.system.browser import assert_accessible
+from tests.system.waiting import eventually
 
 PATIENCE = 300
 
@@ -59,14 +59,6 @@ def team(tmp_path_factory, command):
     with running_site(folder / "site", command, settings) as site, GitServer(folder / "git").running() as host:
         yield Team(site, host)
         assert "Traceback" not in site.log
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return value
 
 
 def test_schedule_brings_a_merge_for_review_and_a_killed_worker_goes_on(team, tmp_path):

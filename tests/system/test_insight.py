@@ -13,7 +13,7 @@ from bench.harness import running_site
 from tests.samples import write_tree
 from tests.small_library import REWORDED, SKILLS, files_of
 from tests.system.browser import assert_accessible
-from tests.system.test_serve import eventually
+from tests.system.waiting import eventually
 
 expect.set_options(timeout=30_000)
 
@@ -128,14 +128,10 @@ def test_workers_agree_and_a_killed_server_loses_no_report(tmp_path, command):
 def test_the_extra_finds_a_skill_that_shares_no_word_with_the_task(tmp_path, command):
     with running_site(tmp_path / "site", command, {"SKILLNOTE_EMBEDDINGS": ""}) as site:
         token = stocked(site, tmp_path / "skills")
-        eventually(
-            lambda: (
-                found(site, token, "k8s+container+orchestration")[:1] == ["kubernetes-rollout"] or "alone" in site.log,
-                180,
-            )
-        )
+        task = "k8s+container+orchestration"
+        eventually(lambda: found(site, token, task)[:1] == ["kubernetes-rollout"] or "alone" in site.log, 180)
         assert "ranks by words alone" not in site.log
         assert found(site, token, "release-notes")[0] == "release-notes"
         assert found(site, token, "zzqqxx") == []
         site.call(token, "POST", "/v1/skills/kubernetes-rollout/withdraw", {"reason": "Bad."})
-        assert "kubernetes-rollout" not in found(site, token, "k8s+container+orchestration")
+        assert "kubernetes-rollout" not in found(site, token, task)

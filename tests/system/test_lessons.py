@@ -9,7 +9,7 @@ from bench.harness import running_site
 from tests.drafting_model import LESSON, Drafter, checking
 from tests.model_server import ModelServer
 from tests.system.browser import assert_accessible
-from tests.system.laptop import eventually
+from tests.system.waiting import eventually
 
 SKILL_MD = "---\nname: notes\ndescription: Takes notes. Use when asked.\nx-team: ours\n---\nSay: hello\n"
 

@@ -1,7 +1,6 @@
 import os
 import signal
 import sqlite3
-import time
 import urllib.request
 import uuid
 from collections import Counter
@@ -13,16 +12,9 @@ import pytest
 
 from bench.harness import running_site
 from tests.samples import write_tree
+from tests.system.waiting import eventually
 
 SKILL = {"name": "notes", "description": "Use when asked.", "collections": ["team"]}
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return result
 
 
 def is_running(pid):
@@ -91,7 +83,7 @@ def test_huge_body_gets_its_reason_and_not_a_reset(sqlite_site):
 
 def test_restart_keeps_the_data_and_logs_no_secret(tmp_path, command):
     write_tree(tmp_path, {"apps/__init__.py": "raise SystemExit('shadowed')", "data/apps/__init__.py": "1 / 0"})
-    with running_site(tmp_path, command) as site:
+    with running_site(tmp_path, command, is_first_start=True) as site:
         assert "/welcome/" in site.log
         token = site.add_user("admin", "read", "--admin")
         assert site.call("", "GET", f"/t/{token}/v1/me")[0] == 200
