@@ -143,7 +143,9 @@ def overviews(found: Iterable[Browser]) -> list[Overview]:
 
 
 def operations(browser: Browser) -> QuerySet[Operation]:
-    return browser.operations.exclude(state=Operation.State.SUPERSEDED).defer("target").order_by("-created_at")
+    """Those that are not done come first."""
+    shown = browser.operations.exclude(state=Operation.State.SUPERSEDED).defer("target")
+    return shown.annotate(is_done=Q(state=Operation.State.COMPLETED)).order_by("is_done", "-due_at")
 
 
 def operation_counts(browser: Browser) -> dict[str, int]:

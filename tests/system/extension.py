@@ -34,6 +34,12 @@ class ChromeWithExtension:
         self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
         worker = next(iter(self.context.service_workers), None) or self.context.wait_for_event("serviceworker")
         self.panel = self.open(worker.url.replace("worker.js", "panel.html"))
+        eventually(lambda: self.panel.evaluate("chrome.alarms.get('tick')"))
+        self.set_alarm(minutes=60)  # Or it would go off in the middle of a test's step.
+
+    def set_alarm(self, minutes):
+        times = {"delayInMinutes": minutes, "periodInMinutes": 60}
+        self.panel.evaluate("(times) => chrome.alarms.create('tick', times)", times)
 
     def open(self, address):
         page = self.context.new_page()

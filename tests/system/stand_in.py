@@ -29,7 +29,7 @@ _ORG = "/api/organizations/paid"
 
 class StandIn:
     def __init__(self):
-        self.is_signed_in = True
+        self.is_signed_in = self.heeds_offset = True
         self.marketplaces, self.plugins, self.skills, self.chats = [], {}, {}, {}
         self.faults = {}  # The status to answer with, by the last part of a path.
         self.calls = []
@@ -67,7 +67,8 @@ class StandIn:
                 return 200, {"id": "ours"}
             case "GET", ["marketplaces", "ours", "plugins", "account-list-plugins"]:
                 listed = [{"id": plugin["id"], "name": name} for name, plugin in sorted(self.plugins.items())]
-                return 200, {"plugins": listed[int(query.get("offset", 0)) :][: min(int(query["limit"]), 100)]}
+                start = int(query.get("offset", 0)) if self.heeds_offset else 0
+                return 200, {"plugins": listed[start : start + min(int(query["limit"]), 100)]}
             case "POST", ["marketplaces", "ours", "plugins", "account-upload"] if query.get("overwrite") == "true":
                 return self._upload(headers, body)
             case "PUT", ["plugins", plugin, "enabled"]:

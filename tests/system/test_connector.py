@@ -77,7 +77,7 @@ def test_the_life_of_a_paired_browser(story):
     story.chrome.open("https://claude.ai/login").close()
     for chapter in (pairs, publishes, updates_and_takes_back, survives_faults, imports_back, counts_use):
         chapter(story, story.chrome, story.claude)
-    for chapter in (survives_being_killed, pages_through_plugins, rotates_and_is_revoked):
+    for chapter in (survives_being_killed, pages_through_plugins, rotates_and_is_revoked, disconnects):
         chapter(story, story.chrome, story.claude)
     assert "skn_" not in story.site.log
     assert "Traceback" not in story.site.log
@@ -116,7 +116,8 @@ def updates_and_takes_back(story, chrome, claude):
     chrome.stop_worker()
     story.edit("Second.\n")
     eventually(lambda: story.standing["pending_op_count"] == 1)  # By the Celery worker: the browser has not asked.
-    chrome.tick()
+    chrome.set_alarm(minutes=0.01)
+    eventually(lambda: story.standing["pending_op_count"] == 0)
     assert story.holds("Second.")
     assert claude.plugins["ops"]["version"] == 1
 
@@ -248,6 +249,12 @@ def pages_through_plugins(story, chrome, claude):
     chrome.sync_now()
     assert claude.enabled().keys() == {"team"}
     assert story.standing["last_error"] is None
+
+    claude.heeds_offset = False
+    story.edit("Beyond the first page.\n")
+    chrome.tick()
+    assert story.holds("Beyond the first page.")
+    assert "lists only 100" in story.standing["last_error"]
     for number in range(105):
         del claude.plugins[f"old-{number:03}"]
 
@@ -279,3 +286,13 @@ def rotates_and_is_revoked(story, chrome, claude):
     chrome.tick()
     chrome.shows("The server revoked this browser. Its plugins are disabled.")
     assert (claude.enabled(), chrome.stored("token")) == ({}, None)
+
+
+def disconnects(story, chrome, claude):
+    with chrome.context.expect_page() as opened:
+        chrome.panel.get_by_role("button", name="Pair").click()
+    opened.value.get_by_role("button", name="Approve").click()
+    eventually(lambda: claude.enabled().keys() == {"team"})
+    chrome.panel.get_by_role("button", name="Disconnect").click()
+    chrome.shows("Disconnected. Its plugins are disabled.")
+    assert (claude.enabled(), story.standing["status"], story.standing["plugins"]) == ({}, "disconnected", [])

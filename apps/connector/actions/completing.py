@@ -75,9 +75,17 @@ def _doubt(browser: Browser, operation: Operation) -> None:
 
 def _settle(browser: Browser, operation: Operation, report: Report) -> None:
     problem = "" if report.success else report.error or "The browser gave no reason."
-    if operation.kind == Kind.IMPORT:
-        return fail(browser, operation, problem, report) if problem else _succeed(browser, operation, report)
-    wanted = contents_of(wanted_plugins(browser))
+    if operation.kind == Kind.PUBLISH:
+        _settle_publish(browser, operation, report, problem)
+    elif problem:
+        fail(browser, operation, problem, report)
+    else:
+        _succeed(browser, operation)
+        _note_import(browser, report.result)
+
+
+def _settle_publish(browser: Browser, operation: Operation, report: Report, problem: str) -> None:
+    before, wanted = browser.held, contents_of(wanted_plugins(browser))
     browser.held = _held_after(browser, operation, report, wanted)
     has_moved_on = fingerprint(wanted) != fingerprint(operation.target)
     if left := sorted(browser.held.keys() - operation.target.keys() - wanted.keys()):
@@ -86,12 +94,14 @@ def _settle(browser: Browser, operation: Operation, report: Report) -> None:
     if not is_current and not has_moved_on:
         problem = problem or "What claude.ai holds is not what was asked for."
     if problem:
-        return fail(browser, operation, problem, report)
+        fail(browser, operation, problem, report)
+        return
     browser.last_sync_at, browser.planned = timezone.now(), fingerprint(wanted)
-    _succeed(browser, operation, report)
+    _succeed(browser, operation)
+    if browser.held != before or operation.force:  # Not the hourly look that finds all in order.
+        note(browser, f"Synced: {len(browser.held)} enabled, {len(before.keys() - browser.held.keys())} retired.")
     if not is_current:
         enqueue(browser, force=True)
-    return None
 
 
 def _held_after(browser: Browser, operation: Operation, report: Report, wanted: Contents) -> Contents:
@@ -113,8 +123,8 @@ def _held_after(browser: Browser, operation: Operation, report: Report, wanted: 
     return {**(to_retire if is_short else {}), **operation.target}
 
 
-def _succeed(browser: Browser, operation: Operation, report: Report) -> None:
-    end(operation, State.COMPLETED, "")
+def _succeed(browser: Browser, operation: Operation) -> None:
+    _end(operation, State.COMPLETED, "")
     browser.operations.filter(kind=operation.kind, state=State.FAILED).update(state=State.SUPERSEDED)
     if not browser.operations.filter(state=State.FAILED).exists():
         browser.status, browser.last_error = Browser.Status.ACTIVE, ""
@@ -122,17 +132,13 @@ def _succeed(browser: Browser, operation: Operation, report: Report) -> None:
         browser.status = Browser.Status.ERROR
     _save_standing(browser)
 
-    def count(key: str) -> int:
-        return value if isinstance(value := report.result.get(key), int) else 0
 
-    if operation.kind == Kind.IMPORT:
-        refusals = report.result.get("refusals")
-        for refusal in refusals[:_MOST_REFUSALS] if isinstance(refusals, list) else ():
-            note(browser, "A skill was not imported.", str(refusal), is_problem=True)
-        refused = len(refusals) if isinstance(refusals, list) else 0
-        note(browser, f"Import finished: {count('imported_count')} taken, {refused} refused.")
-    elif report.result.get("uploaded_count") != 0 or count("retired_count"):
-        note(browser, f"Synced: {len(browser.held)} enabled, {count('retired_count')} retired.")
+def _note_import(browser: Browser, result: Mapping[str, Any]) -> None:
+    taken = count if isinstance(count := result.get("imported_count"), int) else 0
+    refusals = listed if isinstance(listed := result.get("refusals"), list) else []
+    for refusal in refusals[:_MOST_REFUSALS]:
+        note(browser, "A skill was not imported.", str(refusal), is_problem=True)
+    note(browser, f"Import finished: {taken} taken, {len(refusals)} refused.")
 
 
 def fail(browser: Browser, operation: Operation, problem: str, report: Report) -> None:
@@ -141,9 +147,9 @@ def fail(browser: Browser, operation: Operation, problem: str, report: Report) -
     later = browser.operations.filter(kind=operation.kind, state=State.PENDING).exclude(pk=operation.pk)
     if later.exists():
         later.filter(force=False).update(force=operation.force)
-        end(operation, State.SUPERSEDED, problem)
+        _end(operation, State.SUPERSEDED, problem)
     elif not report.auth_expired and (report.permanent or operation.failures > len(_BACKOFF)):
-        end(operation, State.FAILED, problem)
+        _end(operation, State.FAILED, problem)
     else:
         asked = timedelta(seconds=min(report.retry_after, _LONGEST_WAIT_SECONDS))
         wait = max(_BACKOFF[min(max(operation.failures, 1), len(_BACKOFF)) - 1], asked)
@@ -158,7 +164,7 @@ def fail(browser: Browser, operation: Operation, problem: str, report: Report) -
     note(browser, f"{Kind(operation.kind).label} did not finish.", problem, is_problem=True)
 
 
-def end(operation: Operation, state: str, error: str) -> None:
+def _end(operation: Operation, state: str, error: str) -> None:
     operation.state, operation.error, operation.due_at, operation.target = state, error, timezone.now(), {}
     operation.save()
 

@@ -8,7 +8,6 @@ const stopsAll = (error) => ["signed-out", "throttled"].includes(error.kind) || 
 
 class Marketplace {
   problems = [];
-  uploaded = 0;
   retired = 0;
 
   /** It learns what is really there, and believes what it remembers only where the two agree. */
@@ -72,7 +71,6 @@ class Marketplace {
       await this.remember(name, { digest: null, enabled: null });
       const uploaded = await this.account.uploadPlugin(this.id, name, zip);
       await this.remember(name, { ...uploaded, digest: bundle.headers.get("X-Bundle-Digest") });
-      this.uploaded += 1;
     }
     if (this.plugins.get(name).enabled !== true) await this.setEnabled(name, true);
   }
@@ -103,7 +101,6 @@ export async function publish(server) {
     result: {
       group_count: groups.length,
       skill_count: groups.reduce((sum, group) => sum + group.skill_count, 0),
-      uploaded_count: marketplace.uploaded,
       retired_count: marketplace.retired,
       marketplace_id: marketplace.id,
     },

@@ -17,7 +17,7 @@ from apps.core.spreadsheets import csv_response
 from apps.web.pages import page, page_of, wants_fragment
 
 _RECENT_OPERATIONS = 5
-_RECENT_ACTIVITY = 20
+_RECENT_ACTIVITY = 10
 
 
 @page("GET")
