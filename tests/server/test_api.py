@@ -14,6 +14,7 @@ from skillnote.format.pack import unpack
 from tests.cast import DESCRIPTION, Caller, content_of, ok, proposed, refusal, stored_rows
 from tests.samples import ATTACK, make_zip, skill_md
 from tests.server.rules import RULES
+from tests.server.rules.connector import FOR_EXTENSIONS
 
 S = "/v1/skills/notes"
 
@@ -241,7 +242,7 @@ def test_openapi_document_is_valid_and_has_every_route(site):
     document = ok(Caller().get("/v1/openapi.json"))
     validate_schema(document)
     operations = [operation for path in document["paths"].values() for operation in path.values()]
-    assert len(operations) == sum(" v1/" in key and "openapi" not in key for key in RULES)
+    assert len(operations) == sum(" v1/" in key and "openapi" not in key for key in RULES) + len(FOR_EXTENSIONS)
     assert all(operation["description"] for operation in operations)
     assert len({operation["operationId"] for operation in operations}) == len(operations)
 
