@@ -9,8 +9,9 @@ from django.db.models.expressions import RawSQL
 
 from apps.access.models import Collection, CollectionName, Grant, Role, Visibility
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Conflict, Forbidden, NotFound
+from apps.core.errors import Conflict, Forbidden, NotFound, Unavailable
 from apps.core.models import Event
+from apps.core.selectors import site_settings
 
 EVERYTHING_GRANTED = "*"
 
@@ -134,6 +135,14 @@ def select_collections(actor: Actor, names: Sequence[str] = ()) -> Selection:
         else:
             missing.setdefault(asked, asked)
     return Selection(chosen, tuple(sorted(missing.values())))
+
+
+def select_for_listing(actor: Actor, names: Sequence[str] = ()) -> Selection:
+    """For a reply that has no place to say what is unavailable, where an empty list would pass for an answer."""
+    selection = select_collections(actor, names)
+    if actor.token_id and not selection.names_by_id and not site_settings(actor).deliver_to_agents:
+        raise Unavailable("An admin has switched off delivery to agents.", "DELIVERY_OFF")
+    return selection
 
 
 def members(actor: Actor, name: str) -> QuerySet[Grant]:

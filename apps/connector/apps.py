@@ -6,6 +6,8 @@ class ConnectorConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.connector.actions.activity import forget_purged
-        from apps.core.signals import purged
+        from apps.connector.actions.switches import forget_collection
+        from apps.core.signals import collection_deleted, purged
 
         purged.connect(forget_purged)
+        collection_deleted.connect(forget_collection)

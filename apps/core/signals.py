@@ -12,3 +12,6 @@ purged = Signal()
 
 # `actor`, and `versions`: by skill id, the version that the actor was just handed. Receivers must not wait on a write.
 delivered = Signal()
+
+# `collection_id`, inside the transaction. Its row is used again if its name is, so drop what its owner had allowed.
+collection_deleted = Signal()

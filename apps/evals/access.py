@@ -8,9 +8,11 @@ from django.db.models import F, Q, QuerySet
 
 from apps.access.models import Collection
 from apps.authoring.gate import NOT_OPTED_IN
+from apps.core.actor import SYSTEM
+from apps.core.selectors import site_is_on_hold
 from apps.evals.models import DailyUse
 from skillnote.evals.config import NO_MODEL
-from skillnote.evals.errors import NoModel, NotAllowed, OverBudget
+from skillnote.evals.errors import NoModel, NotAllowed, Outage, OverBudget
 from skillnote.evals.model import Allowance, Model
 
 
@@ -39,6 +41,8 @@ class _SharedAllowance(Allowance):
 
     def reserve(self, tokens: int) -> None:
         assert settings.MODEL
+        if site_is_on_hold(SYSTEM):
+            raise Outage("Nothing is sent to the model until an admin resumes delivery after the restore.")
         self._before_request()
         if opted_in().filter(pk__in=self._home_ids).count() < len(self._home_ids):
             raise NotAllowed(NOT_OPTED_IN)

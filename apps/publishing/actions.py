@@ -28,6 +28,9 @@ def withdraw(*, actor: Actor, name: str, reason: str, version: int | str | None 
         standing.publication,
         checked_reason(reason),
     )
+    if version is None and publication is None and not standing.withdrawal_of_releases():
+        served = [revision.digest for revision in revisions if not is_withdrawn(revision)]
+        standing.record(actor, "skill.withdrawn", reason=reason, digests=served)
     for revision in revisions:
         withdraw_revision(actor, standing, revision, reason)
     if publication and not revisions and publication.withdrawn_at is None:
@@ -49,6 +52,12 @@ def reinstate(*, actor: Actor, name: str, reason: str = "", version: int | str |
     standing = lock_for_reviewer(actor, name)
     revisions, publication = _named_revisions(actor, standing, version), standing.publication
     reason = checked_reason(reason, required=False)
+    if version is None and publication is None:
+        withdrawal = standing.withdrawal_of_releases()
+        intact = Revision.objects.exclude(files__blob__purged_at__isnull=False)
+        revisions = list(intact.filter(pk__in=withdrawal.data["digests"])) if withdrawal else []
+        if withdrawal:
+            standing.record(actor, "skill.reinstated", reason=reason)
     for revision in revisions:
         if revision.files.exclude(blob__purged_at=None).exists():
             raise Conflict("A file of this content was purged, so it cannot be served again.", "FILE_PURGED")

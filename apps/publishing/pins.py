@@ -15,7 +15,7 @@ from apps.core.errors import Forbidden, Invalid, NotFound
 from apps.core.signals import delivered
 from apps.publishing.labels import choose
 from apps.publishing.models import Link, Release, Version
-from apps.publishing.selectors import get_standing
+from apps.publishing.selectors import get_deliverable, get_standing
 from apps.publishing.standing import WITH_STANDING, Standing, State
 from apps.versioning.models import Revision, Skill, SkillName
 
@@ -106,6 +106,18 @@ def get_served(actor: Actor, name: str, pin: str) -> Served:
     if any(release.name == pin for release in listed):
         raise Forbidden(f"Release {pin} of {name} is withdrawn, or not being served.", "VERSION_DISABLED")
     raise NotFound(f"{name} has nothing to serve for {pin[:100]}.", "VERSION_NOT_FOUND")
+
+
+def get_live(actor: Actor, name: str) -> Served:
+    """Whoever can see the releases of a skill is told that what was live is withdrawn, as those tell them anyway."""
+    try:
+        live = get_deliverable(actor, name)
+    except NotFound:
+        standing, releases = releases_of(actor, name)
+        if releases and standing.state is State.WITHDRAWN:
+            raise Forbidden(f"The skill {name} is withdrawn.", "SKILL_WITHDRAWN") from None
+        raise
+    return Served(live.skill, live.version.revision, live.version.number, None)
 
 
 def announce_delivery(actor: Actor, versions: Mapping[UUID, int | None]) -> None:

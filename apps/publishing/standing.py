@@ -5,6 +5,7 @@ from typing import Any
 from apps.access.models import Collection, Role
 from apps.core.actor import Actor, Scope
 from apps.core.events import record
+from apps.core.models import Event
 from apps.publishing.models import Publication, Version
 from apps.versioning.models import Revision, Skill
 
@@ -59,6 +60,14 @@ class Standing:
     def is_taken_back(self) -> bool:
         """Whether the skill as a whole is withdrawn or archived, which stops its pins too."""
         return bool(self.publication and (self.publication.withdrawn_at or self.publication.archived_at))
+
+    def withdrawal_of_releases(self) -> Event | None:
+        """A skill with no version has no Publication to mark as withdrawn, so the event is the mark."""
+        if self.publication:
+            return None
+        said = Event.objects.filter(skill_id=self.skill.pk, kind__in=("skill.withdrawn", "skill.reinstated"))
+        last = said.order_by("number").last()
+        return last if last and last.kind == "skill.withdrawn" else None
 
     def was_ever_served(self) -> bool:
         return self.publication is not None or self.skill.releases.exists()

@@ -17,7 +17,7 @@ from skillnote.format.pack import packed_checksum
 
 def add_version(standing: Standing, version: Version, collections: list[Collection]) -> Version:
     """Number `version` and make it the latest. The skill must be locked."""
-    refuse_withdrawn(version.revision_id)
+    _refuse_what_is_withdrawn(standing, version.revision_id)
     take_name(standing.skill, version.revision.name)
     version.skill, version.number = standing.skill, standing.number + 1
     version.admitted_to = [collection.pk for collection in collections]
@@ -33,7 +33,7 @@ def add_version(standing: Standing, version: Version, collections: list[Collecti
 
 def add_release(actor: Actor, standing: Standing, release: Release, label: Label) -> Release:
     """Give `release`, which holds a revision and how it was approved, its name. The skill must be locked."""
-    refuse_withdrawn(release.revision_id)
+    _refuse_what_is_withdrawn(standing, release.revision_id)
     if standing.skill.releases.filter(name=label.name).exists():
         raise Conflict(f"{standing.skill.name} already has a release {label.name}.", "VERSION_EXISTS")
     collections = standing.collections()
@@ -49,3 +49,9 @@ def add_release(actor: Actor, standing: Standing, release: Release, label: Label
         Withdrawal.objects.create(revision=release.revision, reason=reason)
         standing.record(actor, "revision.withdrawn", digest=release.revision_id, reason=reason)
     return release
+
+
+def _refuse_what_is_withdrawn(standing: Standing, digest: str) -> None:
+    refuse_withdrawn(digest)
+    if standing.withdrawal_of_releases():
+        raise Conflict(f"{standing.skill.name} is withdrawn; reinstate it first.", "SKILL_WITHDRAWN")

@@ -238,8 +238,9 @@ def test_outage_is_never_an_empty_list(team):
     assert ok(Caller().get("/health"))["status"] == "ok"
 
 
-def test_openapi_document_is_valid_and_has_every_route(site):
+def test_openapi_document_is_valid_and_has_every_route(site, capsys):
     document = ok(Caller().get("/v1/openapi.json"))
+    assert "Warning" not in capsys.readouterr().err  # Such as of two bodies with one name.
     validate_schema(document)
     operations = [operation for path in document["paths"].values() for operation in path.values()]
     assert len(operations) == sum(" v1/" in key and "openapi" not in key for key in RULES) + len(FOR_EXTENSIONS)

@@ -156,6 +156,7 @@ def test_delivery_switch_makes_every_collection_unavailable_to_tokens(team):
         manifest = ok(team.reader.get(f"/v1/sync?{query}"))
         assert (manifest["skills"], manifest["unavailable"]) == ([], [unavailable])
     assert team.reader.get("/v1/skills/notes").status_code == 404
+    assert {refusal(team.reader.get(path)) for path in ("/v1/skills", "/v1/search?q=notes")} == {(503, "DELIVERY_OFF")}
     assert ok(team.reader.token("read").get("/v1/skills/notes/content-versions"))[0]["content_md"] is None
     assert team.reader.browser.body_of() == "1.0.0\n"
 
@@ -170,3 +171,16 @@ def test_manifest_gives_the_shortest_offline_age(team):
         (["team"], 5 * 3600),
         (["other", "team"], 2 * 3600),
     ]
+
+
+def test_withdrawal_of_a_skill_that_has_only_betas_holds_until_it_is_reinstated(team):
+    for name in ("1.0.0-beta.1", "1.0.0-beta.2"):
+        publish(team, name, channel="beta")
+    waiting = publish(team, "1.0.0", approve=False).change
+    approval = {"id": waiting.pk, "digest": waiting.revision_id}
+    set_status(team, "1.0.0-beta.2", "disabled")
+    ok(team.reviewer.post("/v1/skills/notes/withdraw", {"reason": "Bad."}))
+    assert refusal(team.reviewer.approve(approval)) == (409, "SKILL_WITHDRAWN")
+    ok(team.reviewer.post("/v1/skills/notes/reinstate"))
+    assert pinned(team.reader, "beta") == "1.0.0-beta.1"
+    ok(team.reviewer.approve(approval))

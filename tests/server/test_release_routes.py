@@ -182,3 +182,10 @@ def test_the_originals_settings_are_the_sites_switches(team, name, switch, defau
     assert ok(team.admin.put("/v1/settings", {name: flipped})) == {"status": "ok"}
     assert ok(team.reader.get("/v1/settings")) == {**before, name: flipped}
     assert ok(team.reader.get("/v1/site"))[switch] is not default
+
+
+def test_current_download_says_that_the_live_release_was_withdrawn(team):
+    release(team, "1.0.0", "First.\n")
+    ok(team.reviewer.patch(f"{VERSIONS}/1.0.0", {"status": "disabled", "reason": "Bad."}))
+    assert refusal(download(team.reader, "current")) == (403, "SKILL_WITHDRAWN")
+    assert refusal(download(team.outsider, "current")) == (404, "SKILL_NOT_FOUND")

@@ -3,12 +3,12 @@
 import os
 import shutil
 import signal
-import time
 from contextlib import suppress
 
 from playwright.sync_api import Error, expect
 
 from tests.system.browser import DESKTOP, QUIET
+from tests.system.waiting import eventually
 
 PATIENCE_MS = 90_000
 
@@ -77,10 +77,3 @@ class ChromeWithExtension:
     def close(self):
         with suppress(Error):
             self.context.close()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_MS / 1000
-    while not condition():
-        assert time.monotonic() < deadline, "it never came about"
-        time.sleep(0.3)

@@ -9,8 +9,9 @@ from playwright.sync_api import expect, sync_playwright
 from bench.harness import PASSWORD
 from tests.samples import make_zip, skill_md
 from tests.system.browser import assert_accessible
-from tests.system.extension import PATIENCE_MS, ChromeWithExtension, eventually
+from tests.system.extension import PATIENCE_MS, ChromeWithExtension
 from tests.system.stand_in import COOKIE, running_stand_in
+from tests.system.waiting import eventually
 
 PAGE = "/connect/claude-ai/"
 BROWSERS = "/v1/integrations/claude-ai/integrations"

@@ -13,6 +13,7 @@ from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden, Invalid, NotFound, checked_text
 from apps.core.events import record, recorded
 from apps.core.selectors import site_settings
+from apps.core.signals import collection_deleted
 
 _NAME = re.compile(r"[a-z0-9_-]{1,128}")
 _MOST_OFFLINE_HOURS = 366 * 24
@@ -87,6 +88,7 @@ def mark_collection_deleted(actor: Actor, collection: Collection) -> None:
     """The row stays, for the history of its archived skills and to keep its names reserved."""
     collection.deleted_at = timezone.now()
     collection.save()
+    collection_deleted.send(None, collection_id=collection.pk)
     record(actor, "collection.deleted", collection.name, collection_id=collection.pk)
 
 

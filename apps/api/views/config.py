@@ -30,7 +30,7 @@ class Done(TypedDict):
     status: str
 
 
-class SettingsBody(Body):
+class SwitchesBody(Body):
     complete_skill_enabled = Text(required=False, help_text='"true" or "false", as are the others.')
     complete_skill_outcome_enabled = Text(required=False)
     skill_push_enabled = Text(required=False)
@@ -51,7 +51,7 @@ class Settings(Endpoint):
         stored = site_settings(self.actor)
         return Response({name: str(getattr(stored, switch)).lower() for name, switch in _SWITCHES.items()})
 
-    @documented({200: Done}, SettingsBody)
+    @documented({200: Done}, SwitchesBody)
     def put(self, request: Request) -> Response:
         """Set those of the three that are sent."""
         if not isinstance(request.data, Mapping):

@@ -4,7 +4,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.access.selectors import readable_collections, select_collections
+from apps.access.selectors import readable_collections, select_for_listing
 from apps.api.endpoint import Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Text, Whole
 from apps.api.report_fields import Id, RetriedBody
@@ -120,7 +120,7 @@ class ContextBundle(Endpoint):
         fields = self.body(BundleBody)
         if not 1 <= fields["max_skills"] <= _MOST_SKILLS:
             raise Invalid(f"max_skills must be from 1 to {_MOST_SKILLS}.")
-        selection = select_collections(self.actor, [fields["collection_filter"]] if fields["collection_filter"] else [])
+        selection = select_for_listing(self.actor, [fields["collection_filter"]] if fields["collection_filter"] else [])
         offers = context_for(self.actor, fields["task_summary"], fields["max_skills"], selection)
         served = [offer.publication for offer in offers]
         shown = collections_shown(self.actor, [each.skill for each in served])

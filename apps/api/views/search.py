@@ -3,7 +3,7 @@ from typing import TypedDict
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.access.selectors import get_collection, select_collections
+from apps.access.selectors import get_collection, select_for_listing
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.query import whole
 from apps.api.shapes.skills import Item, items
@@ -38,7 +38,7 @@ class Search(Endpoint):
     )
     def get(self, request: Request) -> Response:
         """Find live skills, best first. `highlights` are the ranges of characters in `snippet` that matched."""
-        selection = select_collections(self.actor, self.listed("collections"))
+        selection = select_for_listing(self.actor, self.listed("collections"))
         limit, offset = whole(request, "limit", 10) or selectors.MOST_HITS, whole(request, "offset", 0)
         ranking = selectors.rank_skills(self.actor, request.query_params.get("q", ""), limit + offset, selection)
         shown, with_content = ranking.publications[offset:], "content" in self.listed("include")

@@ -4,7 +4,7 @@ from django.http import HttpResponseBase
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.access.selectors import select_collections
+from apps.access.selectors import select_for_listing
 from apps.api.downloads import archive_response, file_response
 from apps.api.edit_fields import EditBody, edit_from
 from apps.api.endpoint import PAGING, Endpoint, documented
@@ -16,7 +16,7 @@ from apps.authoring import actions
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
 from apps.publishing.models import Publication
-from apps.publishing.pins import BY_DIGEST, Served, announce_delivery, get_served
+from apps.publishing.pins import BY_DIGEST, Served, announce_delivery, get_live, get_served
 from apps.publishing.selectors import deliverable, get_deliverable
 from apps.versioning.revisions import file_of, files_of
 from skillnote.format.paths import repair_name
@@ -43,7 +43,7 @@ class Skills(Endpoint):
     @documented({200: list[Item]}, query={**COLLECTIONS_QUERY, "include": "`content` adds content_md.", **PAGING})
     def get(self, request: Request) -> Response:
         """List the live skills, by name."""
-        served = deliverable(self.actor, select_collections(self.actor, self.listed("collections")))
+        served = deliverable(self.actor, select_for_listing(self.actor, self.listed("collections")))
         return self.page(served, self._items)
 
     def _items(self, rows: list[Publication]) -> list[Item]:
@@ -108,8 +108,7 @@ class SkillDownload(Endpoint):
     @documented({200: bytes})
     def get(self, request: Request, slug: str) -> HttpResponseBase:
         """Get the whole live folder as a ZIP, whose bytes are the same for as long as its digest is."""
-        live = get_deliverable(self.actor, slug)
-        return served_archive(self.actor, Served(live.skill, live.version.revision, live.version.number, None))
+        return served_archive(self.actor, get_live(self.actor, slug))
 
 
 class RevisionDownload(Endpoint):

@@ -62,3 +62,8 @@ def choose_import(*, actor: Actor, browser_id: UUID, collection_name: str, confl
         raise Invalid(f"The conflict policy is one of {', '.join(Browser.Policy.values)}.")
     browser.import_collection, browser.conflict_policy = collection, conflict_policy or browser.conflict_policy
     browser.save(update_fields=["import_collection", "conflict_policy"])
+
+
+def forget_collection(collection_id: int, **signal: object) -> None:
+    Published.objects.filter(pk=collection_id).delete()
+    Switch.objects.filter(collection_id=collection_id).delete()

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from apps.access.models import Collection
 from apps.core.actor import OPERATOR, SYSTEM
-from apps.core.errors import Refusal
+from apps.core.errors import Conflict, Refusal
 from apps.core.events import recorded
 from apps.core.jobs import UNFINISHED
 from apps.core.models import Job
@@ -99,7 +99,8 @@ def retry_what_is_due() -> None:
     due = Drafting.objects.filter(lost | Q(state=Drafting.State.DELAYED, retry_at__lte=timezone.now()))
     for found in due.select_related("skill__home", "collection"):
         with recorded():
-            Subject.of(found).lock()
+            with suppress(Conflict):  # Its collection was deleted. The job then fails it, and it is due no more.
+                Subject.of(found).lock()
             drafting = due.filter(pk=found.pk).first()
             if drafting and drafting.state == Drafting.State.DELAYED:
                 queue(drafting)

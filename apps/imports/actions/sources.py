@@ -97,7 +97,7 @@ def delete_source(*, actor: Actor, source_id: UUID, remove_skills: bool = False)
     selectors.require_manager(actor, source)
     _cancel(source.held_by_id, source.last_job_id)
     if remove_skills:
-        for entry in source.skills.exclude(skill=None).select_related("skill__publication", "change").order_by("skill"):
+        for entry in selectors.skills_of(actor, source).exclude(skill=None).order_by("skill"):
             _remove(actor, entry)
     record_on(actor, source, "source.deleted", remove_skills=remove_skills)
     source.delete()

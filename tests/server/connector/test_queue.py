@@ -217,3 +217,9 @@ def test_browsers_that_poll_at_once_never_hold_the_same_operation(team):
         (operation,) = (operation for reply in replies for operation in reply)
         ok(extension.complete(operation), 204)
         ok(extension.post(f"{OWN}/reconcile"), 202)
+
+
+def test_a_collection_that_is_made_again_is_not_published(team):
+    ok(team.owner.put("/v1/collections/team/claude-ai", {"published": True}))
+    ok(team.owner.delete("/v1/collections/team"), 204)
+    assert not ok(team.owner.post("/v1/collections", {"name": "team"}), 201)["published_to_claude_ai"]

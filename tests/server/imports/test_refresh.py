@@ -288,3 +288,11 @@ def test_removing_a_source_keeps_its_skills_unless_asked(team, host):
     again = ok(apply(team.editor, notes.repository.url), 201)
     ok(team.owner.delete(f"/v1/import/sources/{again['source_id']}?remove_skills=true"), 204)
     assert team.reader.synced() == {}
+
+
+def test_removing_a_source_leaves_a_skill_that_has_moved_out_of_sight(team, host):
+    notes = Followed(team, host)
+    ok(team.owner.post("/v1/collections", {"name": "private"}), 201)
+    ok(team.owner.post("/v1/skills/notes/move", {"collection": "private"}))
+    ok(team.editor.delete(f"{notes.route}?remove_skills=true"), 204)
+    assert team.owner.synced() == {"notes": 1}

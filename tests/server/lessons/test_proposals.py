@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from apps.core.models import Ledger
+from apps.evolution.models import Drafting
 from tests.cast import DESCRIPTION, ok, refusal
 from tests.drafting_model import LESSON, finding, patch, whole
 from tests.model_server import PROVIDERS, Raw, obedient
@@ -239,3 +241,21 @@ def test_a_purge_erases_what_was_drafted_from_the_file(team, drafter):
     for address in ("/v1/lessons", "/v1/proposals"):
         shown = json.dumps(ok(team.editor.get(address)))
         assert ("LEAKED" in shown, "purged" in shown) == (False, True)
+
+
+def test_a_deleted_collection_does_not_stop_the_schedule(team, drafter):
+    team.add_collection("brief", allow_model=True)
+    write(team.editor, "Nothing keeps a calendar.", "collections/brief")
+    drafter.proposal = Raw(503)
+    assert propose(team.editor, "collections/brief")["state"] == "delayed"
+    ok(team.owner.delete("/v1/collections/brief"), 204)
+    beat_later()
+    beat_later()
+    assert Drafting.objects.get(collection__name="brief").state == "failed"
+
+
+def test_nothing_is_sent_to_the_model_while_a_restore_holds_the_site(team, model, drafter):
+    write(team.editor)
+    Ledger.objects.update(is_on_hold=True)
+    beat()
+    assert (model.requests, {drafting.state for drafting in Drafting.objects.all()}) == ([], {"delayed"})
