@@ -1,0 +1,51 @@
+"""What processes have used, from Linux's /proc."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+
+def family(*pids: int) -> list[int]:
+    """Those processes and all that descend from them."""
+    parents = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            parents[int(folder.name)] = int(_status(int(folder.name))[1])
+    found = list(pids)
+    for parent in found:
+        found += [pid for pid in parents if parents[pid] == parent]
+    return found
+
+
+def cpu_seconds(*pids: int) -> float:
+    """User and system time of those processes and their descendants, ended ones included."""
+    ticks = 0
+    for pid in family(*pids):
+        with suppress(OSError):
+            ticks += sum(map(int, _status(pid)[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def peak_bytes(pids: Iterable[int]) -> int:
+    """The sum of each one's highest resident size, which counts shared pages once for each."""
+    return _sum_of("status", "VmHWM", pids)
+
+
+def resident_bytes(pids: Iterable[int]) -> int:
+    """Now, with shared pages divided among those that share them."""
+    return _sum_of("smaps_rollup", "Pss", pids)
+
+
+def _status(pid: int) -> list[str]:
+    """The fields after the program's name, which may hold spaces."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def _sum_of(file: str, field: str, pids: Iterable[int]) -> int:
+    kilobytes = 0
+    for pid in pids:
+        with suppress(OSError):
+            kilobytes += sum(map(int, re.findall(rf"^{field}:\s+(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.M)))
+    return kilobytes * 1024
