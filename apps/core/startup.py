@@ -1,8 +1,9 @@
 """What must hold before a process serves or a command writes."""
 
 import fcntl
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -14,17 +15,33 @@ from apps.core.actions import accept_secret_key, key_fingerprint
 from apps.core.actor import OPERATOR
 from apps.core.models import Ledger
 
+_MIGRATION_LOCK = int.from_bytes(b"skillnot")
+
 
 @contextmanager
 def migrating_alone() -> Iterator[None]:
-    """A command and the server may be started on a new data folder at the same moment."""
+    """Commands and servers may start at the same moment, on one data folder or on several hosts."""
     with open(settings.DATA_DIR / "migrate.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             connection.ensure_connection()
         except DatabaseError as error:
             raise ImproperlyConfigured(f"cannot open the database (SKILLNOTE_DATABASE_URL): {error}") from error
+        with _locked_across_hosts() if connection.vendor == "postgresql" else nullcontext():
+            yield
+
+
+@contextmanager
+def _locked_across_hosts() -> Iterator[None]:
+    with connection.cursor() as cursor:
+        # Asked again and again, since a query that waited would hold up the holder's CREATE INDEX CONCURRENTLY.
+        while not cursor.execute("SELECT pg_try_advisory_lock(%s)", [_MIGRATION_LOCK]).fetchone()[0]:
+            time.sleep(0.2)
+    try:
         yield
+    finally:
+        with suppress(DatabaseError), connection.cursor() as cursor:  # A lost connection has let go already.
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
 
 
 def prepare_database() -> None:

@@ -49,6 +49,7 @@ def _add_server_commands(commands: Any) -> None:
     serve.add_argument("--host", default="127.0.0.1")
     serve.add_argument("--port", type=int, default=8082)
     serve.add_argument("--workers", type=int, default=1, metavar="N", help="web processes (default: 1)")
+    serve.add_argument("--only", default="web,worker,beat", metavar="PARTS", help="some of web,worker,beat")
     serve.set_defaults(command=_serve)
 
     commands.add_parser("manage", help="run a management command, such as create_user")
@@ -70,7 +71,7 @@ def _serve(options: argparse.Namespace) -> int:
     _set_up_django()
     from skillnote.cli.serve import serve
 
-    return serve(options.host, options.port, options.workers)
+    return serve(options.host, options.port, options.workers, options.only)
 
 
 def _manage(options: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""`skillnote serve`: the web server, a Celery worker and beat, started and stopped together."""
+"""`skillnote serve`: the web server, a Celery worker and beat, or some of them, started and stopped together."""
 
 import os
 import socket
@@ -15,22 +15,21 @@ from skillnote.cli.supervisor import Child, supervise
 from skillnote.client.console import CommandError
 
 _ALL_ADDRESSES = ("0.0.0.0", "::")
+_PARTS = ("web", "worker", "beat")
 
 
-def serve(host: str, port: int, workers: int) -> int:
+def serve(host: str, port: int, workers: int, only: str) -> int:
     if workers < 1 or not 0 <= port <= 65535:
         raise CommandError("--workers must be 1 or more, and --port from 0 to 65535")
-    listener = _listen(host, port)
+    parts = _parts(only)
+    listener = _listen(host, port) if "web" in parts else None
     try:
         prepare_database()
     except ImproperlyConfigured as error:
         raise CommandError(str(error)) from error
     shown_host = "localhost" if host in _ALL_ADDRESSES else f"[{host}]" if ":" in host else host
-    url = settings.PUBLIC_URL or f"http://{shown_host}:{listener.getsockname()[1]}"
-    print(f"SkillNote is at {url}\nIts data is in {settings.DATA_DIR}", flush=True)
-    if not site_has_admin():
-        link = url + reverse("welcome", args=[welcome_code()])
-        print(f"\nOpen this link to create the first admin. It works once:\n\n  {link}\n", flush=True)
+    url = settings.PUBLIC_URL or f"http://{shown_host}:{listener.getsockname()[1] if listener else port}"
+    _announce(parts, url)
     _release_database()
 
     # With no public address, a server that listens everywhere cannot know the names that it is reached by.
@@ -44,18 +43,40 @@ def serve(host: str, port: int, workers: int) -> int:
     # Celery imports from its working directory, where a user's own `apps` folder would shadow ours.
     empty = settings.DATA_DIR / "run"
     empty.mkdir(exist_ok=True)
-    return supervise(_children(listener.fileno(), workers), environment, empty)
+    return supervise(_children(parts, listener, workers), environment, empty)
 
 
-def _children(listener: int, workers: int) -> list[Child]:
+def _parts(only: str) -> list[str]:
+    named = {name.strip() for name in only.split(",")}
+    if not named.issubset(_PARTS):
+        raise CommandError(f"--only takes a comma list of web, worker and beat, not {only!r}")
+    return [part for part in _PARTS if part in named]
+
+
+def _announce(parts: list[str], url: str) -> None:
+    lines = [f"SkillNote is at {url}" if "web" in parts else f"SkillNote runs {' and '.join(parts)}"]
+    lines.append(f"Its data is in {settings.DATA_DIR}")
+    if len(parts) < len(_PARTS) and not settings.REDIS_URL:
+        lines.append("Without SKILLNOTE_REDIS_URL the queue is there too, so the other parts need the same folder")
+    if "web" in parts and not site_has_admin():
+        link = url + reverse("welcome", args=[welcome_code()])
+        lines.append(f"\nOpen this link to create the first admin. It works once:\n\n  {link}\n")
+    print("\n".join(lines), flush=True)
+
+
+def _children(parts: list[str], listener: socket.socket | None, workers: int) -> list[Child]:
     python = [sys.executable, "-P", "-m"]
     celery = [*python, "celery", "--quiet", "--app", "skillnote.celery"]
-    web = [Child("web server", [*python, "skillnote.cli.web", str(listener)], (listener,)) for _ in range(workers)]
-    return [
-        *web,
-        Child("worker", [*celery, "worker", "--pool", "threads", "--concurrency", "10", "--without-gossip"]),
-        Child("beat", [*celery, "beat", "--scheduler", "celery.beat:Scheduler"]),
-    ]
+    children = []
+    if listener:
+        web = [*python, "skillnote.cli.web", str(listener.fileno())]
+        children += [Child("web server", web, (listener.fileno(),)) for _ in range(workers)]
+    if "worker" in parts:
+        worker = [*celery, "worker", "--pool", "threads", "--concurrency", "10", "--without-gossip"]
+        children.append(Child("worker", worker))
+    if "beat" in parts:
+        children.append(Child("beat", [*celery, "beat", "--scheduler", "celery.beat:Scheduler"]))
+    return children
 
 
 def _listen(host: str, port: int) -> socket.socket:

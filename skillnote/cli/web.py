@@ -10,6 +10,8 @@ import uvicorn
 from skillnote.asgi import application, end_streams
 
 _OPEN_FILES = 65536
+# Longer than proxies keep an idle connection, or one would send a write down a connection that we are closing.
+_KEEP_ALIVE_SECONDS = 75
 
 
 class _Server(uvicorn.Server):
@@ -29,7 +31,13 @@ def main(listener: int) -> None:
     _allow_many_streams()
     # Django has set up logging, with the filter that hides tokens in paths.
     config = uvicorn.Config(
-        application, log_config=None, lifespan="on", ws="none", server_header=False, timeout_graceful_shutdown=5
+        application,
+        log_config=None,
+        lifespan="on",
+        ws="none",
+        server_header=False,
+        timeout_graceful_shutdown=5,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
     )
     _Server(config).run(sockets=[socket.socket(fileno=listener)])
 
