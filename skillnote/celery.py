@@ -1,7 +1,11 @@
 import os
 from collections.abc import Callable
+from typing import Any
 
-from celery import Celery
+from celery import Celery, signals
+from django.conf import settings
+
+from skillnote import logs
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "skillnote.settings")
 
@@ -22,3 +26,15 @@ def every(seconds: float) -> Callable[[Callable[[], None]], Callable[[], None]]:
         return task(function)
 
     return schedule
+
+
+def _log_as_django_does(**signal: Any) -> None:
+    logs.configure(settings.LOGGING)
+
+
+def _name_the_task(task: Any, **signal: Any) -> None:
+    logs.about.set({"task": task.name})
+
+
+signals.setup_logging.connect(_log_as_django_does)
+signals.task_prerun.connect(_name_the_task)

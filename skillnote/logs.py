@@ -1,23 +1,75 @@
+"""Log lines: one for each record, naming the request or job that it is about."""
+
+import json
 import logging
-import re
+import logging.config
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
-# A path may also turn up inside `?next=`, where its slashes are escaped.
-_SLASH = "(?:/|%2F|%252F)"
-_BEFORE_SECRET = "|".join(("t", "welcome", "join", f"reset{_SLASH}key", f"email{_SLASH}confirm"))
-_SECRET = re.compile(
-    rf"({_SLASH}(?:{_BEFORE_SECRET}){_SLASH})[^/\s]+|((?:[?&_]|%3F|%26)code(?:=|%3D))[^&\s]+|skn_\w+", re.IGNORECASE
-)
+from skillnote.redaction import Redactor
 
-
-class HideSecrets(logging.Filter):
-    """Keeps the credentials that travel in addresses out of every log line."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args = _hidden(record.getMessage()), None
-        if record.exc_info:
-            record.exc_text = _hidden(logging.Formatter().formatException(record.exc_info))
-        return True
+# Added to every line that is logged in this context. Threads that serve a request share its dict.
+about: ContextVar[dict[str, Any]] = ContextVar("about")
 
 
-def _hidden(text: str) -> str:
-    return _SECRET.sub(r"\1\2[hidden]", text)
+def request_id() -> str:
+    return str(about.get({}).get("request_id", ""))
+
+
+def note(**fields: Any) -> None:
+    """Add to the remaining lines of the current request or job, if there is one."""
+    about.get({}).update(fields)
+
+
+@contextmanager
+def logging_about(**fields: Any) -> Iterator[None]:
+    restore = about.set({name: value for name, value in fields.items() if value})
+    try:
+        yield
+    finally:
+        about.reset(restore)
+
+
+def configure(config: dict[str, Any]) -> None:
+    logging.config.dictConfig(config)
+    logging.captureWarnings(True)
+
+
+class JsonLines(logging.Formatter):
+    """A record's `fields`, given as `extra`, become keys. They are not redacted, so they must hold no secret."""
+
+    def __init__(self, secrets: list[str]) -> None:
+        super().__init__()
+        self._redactor = Redactor(secrets)
+
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(self.entry(record))
+
+    def entry(self, record: logging.LogRecord) -> dict[str, Any]:
+        entry = {
+            "time": f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(record.created))}.{int(record.msecs):03}Z",
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": self._redactor.line(record.getMessage()),
+            "pid": record.process,
+            **about.get({}),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and record.exc_info[1]:
+            entry["exception"] = self._redactor.traceback(record.exc_info[1])
+        return entry
+
+
+class TextLines(JsonLines):
+    """For a terminal. Only a record's own first line starts at the margin."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = self.entry(record)
+        del entry["pid"]
+        exception = entry.pop("exception", "")
+        head = f"{entry.pop('time')} {entry.pop('level').upper()} {entry.pop('logger')}: {entry.pop('message')}"
+        lines = [" ".join([head, *(f"{name}={value}" for name, value in entry.items())]), *exception.splitlines()]
+        return "\n  ".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)

@@ -18,6 +18,8 @@ _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="SkillNote"'}
 
 
 def _headers(refusal: Refusal) -> dict[str, str]:
+    if refusal.status == 429:
+        return {"Retry-After": str(refusal.details.get("retry_after", 60))}
     return {401: _CHALLENGE, 503: {"Retry-After": "5"}}.get(refusal.status, {})
 
 

@@ -28,6 +28,12 @@ class Unauthenticated(Refusal):
     code = "UNAUTHENTICATED"
 
 
+class UnknownToken(Unauthenticated):
+    """One that nobody holds, as a guess would be. One that was revoked or has expired is known."""
+
+    code = "INVALID_TOKEN"
+
+
 class Forbidden(Refusal):
     """For what the caller can see but may not do. What they cannot see is NotFound."""
 
@@ -53,6 +59,13 @@ class TooLarge(Refusal):
 class Invalid(Refusal):
     status = 422
     code = "VALIDATION_ERROR"
+
+
+class RateLimited(Refusal):
+    """Its `retry_after` is in seconds."""
+
+    status = 429
+    code = "RATE_LIMITED"
 
 
 class Unavailable(Refusal):

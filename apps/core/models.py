@@ -73,6 +73,7 @@ class Job(models.Model):
     payload = models.JSONField(default=dict)
     user_id = models.BigIntegerField(null=True)
     collection_id = models.BigIntegerField(null=True)
+    request_id = models.CharField(max_length=128, blank=True, db_default="")  # Of what queued it, for the log.
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
     attempts = models.PositiveIntegerField(default=0)
     # While queued, when it may start. While running, when its lease lapses.

@@ -4,5 +4,6 @@ from skillnote.settings.base import *
 from skillnote.settings.insight import *
 from skillnote.settings.mail import *
 from skillnote.settings.models import *
+from skillnote.settings.monitoring import *
 from skillnote.settings.outbound import *
 from skillnote.settings.sign_in import *

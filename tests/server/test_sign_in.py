@@ -1,5 +1,4 @@
 import io
-import logging
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
@@ -10,7 +9,6 @@ from apps.accounts.models import User
 from apps.accounts.selectors import welcome_code
 from apps.core.file_cache import FileCache
 from apps.core.startup import check_secret_key
-from skillnote.logs import HideSecrets
 from tests.cast import PASSWORD, Caller, Person, at_once, ok
 from tests.mail_server import free_port
 
@@ -117,24 +115,3 @@ def test_another_secret_key_stops_the_start_until_it_is_accepted(site, settings)
         check_secret_key()
     manage("accept_secret_key")
     check_secret_key()
-
-
-@pytest.mark.parametrize(
-    "address",
-    [
-        "/t/{}/v1/sync",
-        "/welcome/{}/",
-        "/join/{}/",
-        "/accounts/password/reset/key/{}/",
-        "/accounts/login/?next=/accounts/email/confirm/{}/",
-        "/accounts/reauthenticate/?next=%2Faccounts%2Femail%2Fconfirm%2F{}",
-        "/accounts/oidc/login/callback/?state=1&code={}&iss=2",
-        "/accounts/login/?next=/oauth/device%3Fcode%3D{}",
-    ],
-)
-def test_secrets_in_addresses_stay_out_of_logs(address):
-    secret = address.format("1-se.cret")
-    line = logging.makeLogRecord({"msg": "GET %s 200", "args": (secret,), "exc_info": (OSError, OSError(secret), None)})
-    HideSecrets().filter(line)
-    hidden = address.format("[hidden]")
-    assert logging.Formatter().format(line) == f"GET {hidden} 200\nOSError: {hidden}"

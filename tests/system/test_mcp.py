@@ -135,11 +135,12 @@ def test_sdk_client_signs_in_from_the_address_alone_and_does_everything(registry
         assert (auth.context.current_tokens.access_token != first, len(consents)) == (True, 1)
 
     async def connect():
+        streams_before = registry.site.log.count("GET /mcp 200")
         options = {"mode": mode, "auth": auth, "message_handler": hear, "extensions": [SkillsClientExtension()]}
         async with asyncio.timeout(PATIENCE), Client(address, **options) as client:
             assert client.protocol_version == revision
             if mode == "legacy":
-                while 'GET /mcp?collections=legacy HTTP/1.1" 200' not in registry.site.log:
+                while registry.site.log.count("GET /mcp 200") == streams_before:
                     await asyncio.sleep(0.1)
                 return await story(client)
             async with client.listen(tools_list_changed=True) as subscription:

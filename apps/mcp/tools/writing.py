@@ -16,6 +16,7 @@ from apps.authoring.outcomes import Outcome, Written
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Invalid, Refusal, refusing_bad_format
 from apps.core.models import SiteSettings
+from apps.core.rates import Limit, admit
 from apps.mcp.files import checked_path, text_in
 from apps.mcp.tools.terms import Arguments, said
 from apps.mcp.visit import Visit, checked_line
@@ -70,6 +71,7 @@ def manage_skill(visit: Visit, arguments: Manage) -> CallToolResult:
     actor, note = visit.actor, arguments.note
     try:
         actor.require(Scope.WRITE)
+        admit(actor, Limit.WRITES)
         name = checked_line(arguments.name).strip()
         if missing := [needed for needed in _NEEDS[arguments.action] if needed not in arguments.model_fields_set]:
             raise Invalid(f"{arguments.action} needs {' and '.join(missing)}.")

@@ -1,5 +1,4 @@
 import json
-import logging
 import re
 
 import pytest
@@ -7,7 +6,7 @@ from django.utils import timezone
 
 from apps.connector.models import Browser, Pairing
 from apps.core.models import Ledger
-from skillnote.logs import HideSecrets
+from skillnote.redaction import Redactor
 from tests.cast import Caller, ok, refusal
 from tests.server.connector.extension import OWN, PREFIX, Extension, approve, ask, files_in, start_pairing
 from tests.server.rules import RULES
@@ -32,9 +31,7 @@ def test_only_a_signed_in_person_approves_and_the_token_is_given_once(team):
     status = ok(Caller(token).get(f"{OWN}/status"))
     assert (status["user"], status["status"], status["pending_op_count"]) == ("reader", "active", 1)
     assert token not in str(Browser.objects.values().get())
-    line = logging.makeLogRecord({"msg": f"GET ?pairing_token={started['pairing_token']} {token}"})
-    HideSecrets().filter(line)
-    assert line.getMessage() == "GET ?pairing_token=[hidden] [hidden]"
+    assert Redactor([]).line(f"{started['pairing_token']} {token}") == "[hidden] [hidden]"
 
 
 def test_codes_expire_and_wrong_guesses_are_throttled(team):

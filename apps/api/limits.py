@@ -1,0 +1,26 @@
+"""Which rate limit a request counts against."""
+
+from apps.core.rates import Limit
+
+# They start a fetch, a scan or a model, or pack a whole library.
+COSTLY_ROUTES = {
+    ("GET", "v1/export"),
+    ("POST", "v1/import/inspect"),
+    ("POST", "v1/import/apply"),
+    ("POST", "v1/import/sources/<uuid:id>/refresh"),
+    ("POST", "v1/changes/<uuid:id>/rescan"),
+    ("POST", "v1/changes/<uuid:id>/eval"),
+    ("POST", "v1/skills/<slug>/evals"),
+    ("POST", "v1/skills/<slug>/lessons/drafting"),
+    ("POST", "v1/skills/<slug>/proposals"),
+    ("POST", "v1/collections/<name>/proposals"),
+    ("POST", "v1/collections/<name>/webhooks/<uuid:webhook_id>/ping"),
+    ("POST", "v1/collections/<name>/webhooks/<uuid:webhook_id>/deliveries/<uuid:delivery_id>/redeliver"),
+}
+READING_POSTS = {"git/<name>.git/git-upload-pack", "v1/openclaw/context-bundle"}
+
+
+def limit_of(method: str, route: str) -> Limit:
+    if ("GET" if method == "HEAD" else method, route) in COSTLY_ROUTES:
+        return Limit.COSTLY
+    return Limit.READS if method in ("GET", "HEAD", "OPTIONS") or route in READING_POSTS else Limit.WRITES

@@ -1,0 +1,65 @@
+"""Whether the site's parts work, and how much work is waiting."""
+
+import tempfile
+import time
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.core.cache import cache
+from django.db.models import Count, Min
+from django.utils import timezone
+
+from apps.authoring.models import Change
+from apps.core import counters
+from apps.core.actor import Actor
+from apps.core.jobs import UNFINISHED
+from apps.core.models import Job
+from apps.core.selectors import position, site_is_on_hold
+
+HEARTBEAT_SECONDS = 5
+SILENT_SECONDS = 40  # A busy worker drops a few heartbeats.
+_HEARTBEAT = "worker-heartbeat"
+
+
+def note_heartbeat() -> None:
+    """That a worker runs this shows that beat, the queue and the worker's way to the database all work."""
+    position()
+    cache.set(_HEARTBEAT, time.time(), timeout=None)
+
+
+def heartbeat_age() -> float | None:
+    last: float | None = cache.get(_HEARTBEAT)
+    return None if last is None else max(time.time() - last, 0)
+
+
+def check_queue() -> None:
+    """Raises unless it would take a message. A write, since a full or read-only store still answers."""
+    if counters.in_redis:
+        counters.in_redis.client.set("skillnote:probe", 1, ex=1)
+    else:
+        with tempfile.TemporaryFile(dir=settings.CELERY_BROKER_TRANSPORT_OPTIONS["folder"], buffering=0) as probe:
+            probe.write(b"probe")
+
+
+@dataclass(frozen=True)
+class Backlog:
+    last_event: int
+    is_on_hold: bool
+    jobs: dict[str, int]
+    longest_wait_seconds: float
+    changes: dict[str, int]
+
+
+def backlog(actor: Actor) -> Backlog:
+    actor.require_site_admin()
+    now = timezone.now()
+    jobs = Job.objects.order_by().values_list("state").annotate(Count("state"))
+    due_since = Job.objects.filter(state__in=UNFINISHED, due_at__lte=now).aggregate(first=Min("due_at"))["first"]
+    changes = Change.objects.filter(state__in=Change.WAITING).order_by().values_list("state").annotate(Count("state"))
+    return Backlog(
+        last_event=position().last_event,
+        is_on_hold=site_is_on_hold(actor),
+        jobs=dict.fromkeys(Job.State.values, 0) | dict(jobs),
+        longest_wait_seconds=(now - (due_since or now)).total_seconds(),
+        changes={state.value: 0 for state in Change.WAITING} | dict(changes),
+    )

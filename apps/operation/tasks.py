@@ -1,0 +1,7 @@
+from apps.operation import condition
+from skillnote.celery import every
+
+
+@every(condition.HEARTBEAT_SECONDS)
+def heartbeat() -> None:
+    condition.note_heartbeat()
