@@ -19,7 +19,6 @@ from apps.api.parsing import Body
 from apps.api.query import whole
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
-from apps.core.models import IdempotentRequest
 
 Row = TypeVar("Row", bound=Model)
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -52,7 +51,7 @@ def documented(
 
 class Endpoint(APIView):
     is_replayed = True  # Whether a request that is not a GET heeds its Idempotency-Key.
-    _remembered: IdempotentRequest | None = None
+    _attempt: replay.Attempt | None = None
 
     @property
     def actor(self) -> Actor:
@@ -90,18 +89,26 @@ class Endpoint(APIView):
         links = (f'<{replace_query_param(here, "offset", start)}>; rel="{rel}"' for rel, start in starts.items())
         return Response(present(shown), headers={"X-Total-Count": str(total), "Link": ", ".join(links)})
 
+    def commit_so_far(self, reply: Response | None = None) -> None:
+        """An Idempotency-Key makes a request one transaction. Call this before work that is too slow for one.
+
+        If the server then dies, a repeat gets `reply`. With none, it is carried out again, which must be harmless.
+        """
+        if self._attempt:
+            self._attempt.commit(reply)
+
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         is_write = self.is_replayed and request.method not in ("GET", "HEAD", "OPTIONS")
         if is_write and request.headers.get("Idempotency-Key"):
-            self._remembered = replay.begin(self.actor, request)
+            self._attempt = replay.Attempt(self.actor, request)
 
     def handle_exception(self, exc: Exception) -> Response:
         return exc.response if isinstance(exc, replay.AlreadyAnswered) else super().handle_exception(exc)
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._remembered:
-            replay.finish(self._remembered, response)
+        if self._attempt:
+            response = self._attempt.finish(response)
         finished: HttpResponseBase = super().finalize_response(request, response, *args, **kwargs)
         finished.setdefault("Cache-Control", "private, no-store")
         return finished

@@ -3,17 +3,18 @@
 import hashlib
 import json
 import logging
+from contextlib import ExitStack
 from typing import Any
 
-from django.db import DatabaseError
+from django.db import DatabaseError, InterfaceError, transaction
 from django.http import QueryDict
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.errors import handle_exception
 from apps.api.shapes.skills import WITHOUT_TEXT, text_of_detail
 from apps.core.actor import Actor
-from apps.core.idempotency import begin_request, finish_request
-from apps.core.models import IdempotentRequest
+from apps.core.idempotency import claim_request, free_key, keep_reply
 
 _SHOWN_ONCE = ("link", "secret", "token")
 
@@ -25,25 +26,62 @@ class AlreadyAnswered(Exception):
         self.response = response
 
 
-def begin(actor: Actor, request: Request) -> IdempotentRequest:
-    row = begin_request(actor=actor, key=request.headers["Idempotency-Key"], fingerprint=_fingerprint(request))
-    if row.status is None:
-        return row
-    reply = {**row.reply, **text_of_detail(actor, row.reply)} if _is_skill(row.reply) else row.reply
-    raise AlreadyAnswered(Response(reply, status=row.status, headers={"Idempotent-Replayed": "true"}))
+class Attempt:
+    """A write that has a key. The key, the write and its reply commit together, so a crash leaves all or none."""
 
+    def __init__(self, actor: Actor, request: Request) -> None:
+        """Raises AlreadyAnswered for a repeat. Otherwise a transaction is open until `commit` or `finish`."""
+        key, fingerprint = request.headers["Idempotency-Key"], _fingerprint(request)
+        with ExitStack() as opened:
+            opened.enter_context(transaction.atomic())
+            self._row = row = claim_request(actor=actor, key=key, fingerprint=fingerprint)
+            if row.status is not None:
+                reply = {**row.reply, **text_of_detail(actor, row.reply)} if _is_skill(row.reply) else row.reply
+                raise AlreadyAnswered(Response(reply, status=row.status, headers={"Idempotent-Replayed": "true"}))
+            self._transaction: ExitStack | None = opened.pop_all()
 
-def finish(row: IdempotentRequest, response: Response) -> None:
-    """A skill's text is not kept, since it may be withdrawn before the replay; nor is a secret."""
-    reply = response.data
-    if _is_skill(reply):
-        reply = {**reply, **WITHOUT_TEXT}
-    elif isinstance(reply, dict):
-        reply = {key: None if key in _SHOWN_ONCE else value for key, value in reply.items()}
-    try:
-        finish_request(row, response.status_code, reply)
-    except DatabaseError:
-        logger.exception("The reply to an idempotent request could not be kept")
+    def commit(self, so_far: Response | None = None) -> None:
+        """Before slow work. Until `finish`, a repeat is answered with `so_far`, or without one is carried out again."""
+        with self._take_transaction():
+            if so_far:
+                self._keep(so_far)
+
+    def finish(self, response: Response) -> Response:
+        """Keep a success; anything else is undone, and frees the key. Gives the reply to send."""
+        if self._transaction is None:
+            self._finish_committed(response)
+            return response
+        try:
+            with self._take_transaction():
+                if response.status_code < 400:
+                    self._keep(response)
+                else:
+                    transaction.set_rollback(True)
+        except Exception as error:  # noqa: BLE001
+            return handle_exception(error, {})
+        return response
+
+    def _finish_committed(self, response: Response) -> None:
+        try:
+            if response.status_code < 400:
+                self._keep(response)
+            elif response.status_code < 500:
+                free_key(self._row)
+        except (DatabaseError, InterfaceError):
+            logger.exception("The last reply to an idempotent request could not be kept")
+
+    def _take_transaction(self) -> ExitStack:
+        opened, self._transaction = self._transaction, None
+        return opened or ExitStack()
+
+    def _keep(self, response: Response) -> None:
+        """A skill's text is not kept, since it may be withdrawn before the replay; nor is a secret."""
+        reply = response.data
+        if _is_skill(reply):
+            reply = {**reply, **WITHOUT_TEXT}
+        elif isinstance(reply, dict):
+            reply = {key: None if key in _SHOWN_ONCE else value for key, value in reply.items()}
+        keep_reply(self._row, response.status_code, reply)
 
 
 def _is_skill(reply: Any) -> bool:

@@ -80,5 +80,5 @@ def test_two_last_approvals_make_one_version(team):
 
 def test_one_idempotency_key_does_the_write_once(team):
     create = partial(team.editor.browser.post, "/v1/drafts", {"collection": "team"}, **{"Idempotency-Key": "k"})
-    assert set(statuses(at_once([create] * 20))) <= {201, 409}
+    assert statuses(at_once([create] * 20)) == {201: 20}
     assert len(ok(team.editor.get("/v1/drafts"))) == 1

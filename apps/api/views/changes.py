@@ -109,6 +109,7 @@ class ApproveMany(Endpoint):
         """Approve many changes, each by its digest. One that is refused stops no other."""
         self.actor.require(Scope.REVIEW)
         asked = self.body(ApprovalsBody)["changes"]
+        self.commit_so_far()
         return Response(ApprovalResults(results=[self._approve(item["id"], item["digest"]) for item in asked]))
 
     def _approve(self, change_id: UUID, digest: str) -> ApprovalResult:

@@ -108,9 +108,11 @@ class JobEndpoint(Endpoint):
         self, job: Job | None, wait: bool, status: int = 200, if_failed: Callable[[Job], Any] | None = None
     ) -> Response:
         assert job is not None
+        started = Response(Started(job={"id": str(job.pk)}), status=202, headers={"Location": f"/v1/jobs/{job.pk}"})
+        self.commit_so_far(started)
         job = _awaited(self.actor, job) if wait else job
         if job.state in UNFINISHED:
-            return Response(Started(job={"id": str(job.pk)}), status=202, headers={"Location": f"/v1/jobs/{job.pk}"})
+            return started
         if job.state == Job.State.DONE:
             return Response(job.result, status=status)
         if job.state == Job.State.FAILED and if_failed:

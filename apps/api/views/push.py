@@ -68,6 +68,7 @@ class Push(Endpoint):
         bases = [_base(text) for text in fields["bases"]]
         if not fields["collection"] and not (bases and all(bases)):
             raise Invalid("collection: This field is required.")
+        self.commit_so_far()
         pushed = push_skills(
             actor=self.actor,
             collection_name=fields["collection"],
