@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
-from django.db import IntegrityError, InterfaceError, OperationalError
+from django.db import IntegrityError
 from django.http import JsonResponse
 from rest_framework import exceptions
 from rest_framework.response import Response
 
-from apps.core.errors import Conflict, Invalid, Refusal, TooLarge, Unauthenticated, Unavailable
+from apps.core.errors import Conflict, Invalid, Refusal, TooLarge, Unauthenticated
+from apps.core.outages import as_outage
 
 logger = logging.getLogger(__name__)
 
@@ -49,12 +50,12 @@ def as_refusal(error: Exception) -> Refusal:
             return TooLarge("The request's fields are too large (SKILLNOTE_MAX_REQUEST_BYTES).")
         case SuspiciousOperation():
             return Invalid("The request has too many files or fields, or is malformed.")
+    if outage := as_outage(error):
+        logger.error("A request met an outage: %s: %s", type(error).__name__, error)
+        return outage
     logger.error("A request failed", exc_info=error)
-    match error:
-        case IntegrityError():
-            return Conflict("Another request changed the same thing at the same moment; try again.")
-        case OperationalError() | InterfaceError():
-            return Unavailable("The database is unavailable; try again.")
+    if isinstance(error, IntegrityError):
+        return Conflict("Another request changed the same thing at the same moment; try again.")
     return Refusal("The server failed; its log has the cause.", "INTERNAL_ERROR", status=500)
 
 

@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Callable
 
-from django.db import DatabaseError
-
 logger = logging.getLogger(__name__)
 _savers: list[Callable[[], None]] = []
 
@@ -19,5 +17,5 @@ def save_buffers() -> None:
     for save in _savers:
         try:
             save()
-        except DatabaseError:
+        except Exception:  # Whatever an outage raises, the next turn must come.
             logger.exception("%s failed", save.__name__)

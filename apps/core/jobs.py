@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -12,10 +13,13 @@ from uuid import UUID
 from django.db import DatabaseError, InterfaceError, connection, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
+from kombu.exceptions import KombuError
 
 from apps.core.actor import Actor
 from apps.core.errors import Refusal
 from apps.core.models import Job
+from apps.core.outages import as_outage, outlast_outage
+from skillnote import logs
 from skillnote.celery import app
 
 LEASE = timedelta(seconds=30)
@@ -44,6 +48,11 @@ class Run:
     def renew(self, **fields: int) -> None:
         """Inside a transaction, this also keeps a successor out until it commits."""
         if not self.held().update(due_at=timezone.now() + LEASE, **fields):
+            raise LeaseLost
+
+    def complete(self, result: Any) -> None:
+        """Inside a handler's last transaction, if that must not be repeated: the job ends with it, or not at all."""
+        if not self.held().update(state=Job.State.DONE, finished_at=timezone.now(), result=result, error=""):
             raise LeaseLost
 
     def check(self) -> None:
@@ -76,13 +85,18 @@ def job_handler(kind: str, at_once: int | None = None) -> Callable[[Handler], Ha
 
 
 def enqueue_job(*, actor: Actor, kind: str, payload: dict[str, Any], collection_id: int | None = None) -> Job:
-    job = Job.objects.create(kind=kind, payload=payload, user_id=actor.user_id, collection_id=collection_id)
+    job = Job.objects.create(
+        kind=kind, payload=payload, user_id=actor.user_id, collection_id=collection_id, request_id=logs.request_id()
+    )
     transaction.on_commit(lambda: _wake(job.pk), robust=True)
     return job
 
 
 def _wake(job_id: UUID) -> None:
-    app.send_task("apps.core.tasks.run_job", args=[str(job_id)])
+    try:
+        app.send_task("apps.core.tasks.run_job", args=[str(job_id)])
+    except (KombuError, OSError) as error:
+        logger.warning("Job %s waits until the queue is back: %s", job_id, error)
 
 
 def wake_due_jobs() -> None:
@@ -117,7 +131,9 @@ def run_job(job_id: UUID) -> None:
 def _attempt(job_id: UUID) -> bool:
     run = _take_lease(job_id)
     if run:
-        _handle(run)
+        job = run.job
+        with logs.logging_about(job_id=str(job_id), job_kind=job.kind, attempt=job.attempts, request_id=job.request_id):
+            _handle(run)
     return run is not None
 
 
@@ -129,16 +145,21 @@ def _handle(run: Run) -> None:
         return
     except Refusal as refusal:
         _finish(run, Job.State.FAILED, error=refusal.message, result={**refusal.as_json(), "status": refusal.status})
-    except Exception:
+    except Exception as error:
         logger.exception("Job %s (%s) failed", run.job.pk, run.job.kind)
-        error = "The job failed; the server's log has the cause."
-        if run.job.attempts >= MOST_ATTEMPTS:
-            _finish(run, Job.State.FAILED, error=error)
-        else:
-            retry_at = timezone.now() + FIRST_RETRY * 4 ** (run.job.attempts - 1)
-            run.held().update(state=Job.State.QUEUED, due_at=retry_at, error=error)
+        _retry(run, as_outage(error))
     else:
         _finish(run, Job.State.DONE, result=result, error="")
+
+
+def _retry(run: Run, outage: Refusal | None) -> None:
+    """An outage says nothing against the job, so the wait after it does not grow."""
+    error = outage.message if outage else "The job failed; the server's log has the cause."
+    if run.job.attempts >= MOST_ATTEMPTS:
+        _finish(run, Job.State.FAILED, error=error)
+    else:
+        wait = FIRST_RETRY if outage else FIRST_RETRY * 4 ** (run.job.attempts - 1)
+        _release(run, state=Job.State.QUEUED, due_at=timezone.now() + wait, error=error)
 
 
 @contextmanager
@@ -155,7 +176,7 @@ def _heartbeat(run: Run) -> Iterator[None]:
             finally:
                 connection.close()
 
-    threading.Thread(target=beat, name="heartbeat", daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[beat], name="heartbeat", daemon=True).start()
     try:
         yield
     finally:
@@ -172,7 +193,12 @@ def _take_lease(job_id: UUID) -> Run | None:
 
 
 def _finish(run: Run, state: Job.State, **outcome: Any) -> None:
-    run.held().update(state=state, finished_at=timezone.now(), **outcome)
+    _release(run, state=state, finished_at=timezone.now(), **outcome)
+    logger.info("The job ended: %s", state)
+
+
+def _release(run: Run, **fields: Any) -> None:
+    outlast_outage(lambda: run.held().update(**fields), LEASE)
 
 
 def refusal_of(job: Job) -> Refusal:

@@ -44,6 +44,7 @@ def run_import(work: Work) -> Any:
             importer.take(each, entries.get(each.path))
         for name in unknown:
             importer.miss(name)
+    reply = import_reply(applied, source)
     with work.step():
         now = timezone.now()
         Source.objects.filter(pk=source.pk).update(
@@ -54,7 +55,8 @@ def run_import(work: Work) -> Any:
             last_checked_at=now,
         )
         record_on(work.actor, source, "source.imported", sha=upstream.sha, skills=len(chosen))
-    return import_reply(applied, source)
+        work.run.complete(reply)
+    return reply
 
 
 def _chosen(seen: list[Seen], choices: Choices) -> tuple[list[Seen], list[str]]:

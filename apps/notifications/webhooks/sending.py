@@ -17,6 +17,7 @@ from apps.core import outbound
 from apps.core.actor import SYSTEM
 from apps.core.errors import Refusal
 from apps.core.events import recorded
+from apps.core.outages import outlast_outage
 from apps.core.sealed import unseal
 from apps.notifications.actions.webhooks import record_on
 from apps.notifications.models import Delivery, Webhook
@@ -26,7 +27,7 @@ from skillnote.format.errors import printable
 RETRIES = tuple(timedelta(seconds=seconds) for seconds in (10, 60, 300, 1800, 2 * 3600, 6 * 3600))
 ANSWER_SECONDS = 10
 KEPT_FOR = timedelta(days=30)
-_LEASE = timedelta(minutes=1)
+_LEASE = timedelta(seconds=3 * ANSWER_SECONDS)
 _LONGEST_REST = timedelta(minutes=10)
 _TURN_SECONDS = 20
 _LOGGED_ATTEMPTS = 20
@@ -72,7 +73,8 @@ def _deliver(delivery: Delivery) -> None:
         return
     started = time.monotonic()
     attempt = _post(delivery)
-    _mark(delivery, attempt, round((time.monotonic() - started) * 1000))
+    milliseconds = round((time.monotonic() - started) * 1000)
+    outlast_outage(lambda: _mark(delivery, attempt, milliseconds), _LEASE)
 
 
 def _post(delivery: Delivery) -> Attempt:

@@ -1,8 +1,11 @@
+import sys
+
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
 from apps.core.errors import Forbidden, NotFound, Refusal
+from apps.core.outages import as_outage
 
 _TITLES = {403: "Not allowed", 404: "Not found", 500: "Something went wrong", 503: "Unavailable"}
 
@@ -34,4 +37,6 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    return error_page(request, Refusal("The server failed; its log has the cause.", "INTERNAL_ERROR", status=500))
+    """Django calls this while it handles the exception, which may be from a middleware or the admin."""
+    failed = Refusal("The server failed; its log has the cause.", "INTERNAL_ERROR", status=500)
+    return error_page(request, as_outage(sys.exception()) or failed)

@@ -1,0 +1,24 @@
+"""Django's PostgreSQL backend, with a pool that is of use again as soon as the server is."""
+
+import select
+from typing import Any
+
+from django.db.backends.postgresql import base
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        """A restart kills every idle connection, and the pool's own check pauses ever longer after each of them."""
+        while True:
+            connection = super().get_new_connection(conn_params)
+            if not (self.pool and _was_hung_up_on(connection)):
+                return connection
+            connection.close()
+            self.pool.putconn(connection)
+
+
+def _was_hung_up_on(connection: Any) -> bool:
+    """An idle connection has nothing to read but the server's goodbye, or the error of a keepalive."""
+    waiting = select.poll()
+    waiting.register(connection.fileno(), select.POLLIN)
+    return bool(waiting.poll(0))
