@@ -8,7 +8,7 @@ from apps.versioning.lines import changed_spans, split_lines
 from apps.versioning.merge import CONFLICT_MARK
 
 
-class WelcomeForm(forms.Form):
+class NewAccountForm(forms.Form):
     username = forms.CharField(max_length=150)
     password = forms.CharField(strip=False, max_length=1024)
     again = forms.CharField(strip=False)
@@ -17,6 +17,13 @@ class WelcomeForm(forms.Form):
         if self.cleaned_data.get("password") != self.cleaned_data.get("again"):
             raise forms.ValidationError("The two passwords differ.")
         return self.cleaned_data
+
+
+class Names(forms.MultipleChoiceField):
+    """Ticked boxes whose values the action checks."""
+
+    def valid_value(self, value: str) -> bool:
+        return "\x00" not in value
 
 
 def cleaned(form: forms.Form) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import LEXERS, get_lexer_by_name
 
+from apps.web.long_texts import kept_if_long
+
 # Colour costs about a second for this much, and some lexers take far longer on one endless line.
 MOST_COLOURED_CHARS = 120_000
 _LONGEST_LINE = 2000
@@ -27,6 +29,7 @@ def _lexer(alias: str) -> Lexer:
     return get_lexer_by_name(alias, stripnl=False, ensurenl=False)
 
 
+@kept_if_long
 def coloured(code: str, language: str) -> str:
     """`language` is a name or a file's ending. No element spans two lines."""
     alias = _aliases().get(language.lower())

@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from apps.web.highlighting import MOST_COLOURED_CHARS, coloured
+from apps.web.long_texts import kept_if_long
 from apps.web.templatetags.skillnote import copy_button
 from skillnote.format.errors import revealed
 from skillnote.format.paths import compose_unicode
@@ -82,6 +83,14 @@ def part_from(text: str, line: int) -> str:
     return "\n".join(lines[start : line + _PART_LINES])
 
 
+@kept_if_long
+def _uncleaned_html(text: str) -> str:
+    env = {"code_chars": 0, "slugs": Counter[str]()}
+    tokens = _MARKDOWN.parse(revealed(text.replace("\r\n", "\n")), env)
+    html, *later = (_MARKDOWN.renderer.render(part, _MARKDOWN.options, env) for part in _stretches(tokens))
+    return str(html) + "".join(f'<div class="markdown stretch">{part}</div>' for part in later)
+
+
 def render_markdown(text: str, file_urls: Mapping[str, str], folder: str = "") -> SafeString:
     """`file_urls` gives the address of each file that a relative link may point at; `folder` holds this one."""
 
@@ -96,9 +105,5 @@ def render_markdown(text: str, file_urls: Mapping[str, str], folder: str = "") -
         places = (posixpath.normpath(posixpath.join(start, compose_unicode(unquote(path)))) for start in (folder, ""))
         return next((file_urls[place] + anchor for place in places if place in file_urls), None)
 
-    env = {"code_chars": 0, "slugs": Counter[str]()}
-    tokens = _MARKDOWN.parse(revealed(text.replace("\r\n", "\n")), env)
-    html, *later = (_MARKDOWN.renderer.render(part, _MARKDOWN.options, env) for part in _stretches(tokens))
-    html += "".join(f'<div class="markdown stretch">{part}</div>' for part in later)
-    cleaned = nh3.clean(html, attributes=_ATTRIBUTES, attribute_filter=link_target)
+    cleaned = nh3.clean(_uncleaned_html(text), attributes=_ATTRIBUTES, attribute_filter=link_target)
     return mark_safe(cleaned.replace("</pre>", f"</pre>{copy_button('Copy the code')}"))

@@ -1,6 +1,7 @@
 """What every page shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -11,15 +12,18 @@ from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import redirect, render
+from django.template import Context
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 from django.views.decorators.http import require_http_methods
+from django.views.decorators.vary import vary_on_headers
 from django_htmx.http import HttpResponseClientRefresh
 
 from apps.accounts.credentials import actor_for_user
 from apps.accounts.models import User
 from apps.authoring.outcomes import Outcome, Written
-from apps.core.errors import Refusal, Unavailable
+from apps.core.actor import Actor
+from apps.core.errors import Conflict, Invalid, Refusal, Unavailable
 from apps.publishing.standing import State
 from apps.web.views.errors import error_page
 
@@ -46,7 +50,8 @@ def page(*methods: str) -> Callable[[View], View]:
                 return HttpResponseClientRefresh()
             return redirect_to_login(request.get_full_path())
 
-        return never_cache(require_http_methods([*methods, *(["HEAD"] if "GET" in methods else [])])(guarded))
+        allowed = require_http_methods([*methods, *(["HEAD"] if "GET" in methods else [])])
+        return never_cache(vary_on_headers("HX-Request")(allowed(guarded)))
 
     return decorate
 
@@ -56,21 +61,34 @@ def upload_page(*methods: str) -> Callable[[View], View]:
     return lambda view: csrf_exempt(page(*methods)(csrf_protect(view)))
 
 
+def viewer(context: Context) -> Actor:
+    """For a template tag: the signed-in person whom the page is for."""
+    return actor_for_user(context["request"].user)
+
+
 def wants_fragment(request: HttpRequest) -> bool:
     htmx = getattr(request, "htmx", None)
     return bool(htmx and not htmx.boosted and not htmx.history_restore_request)
 
 
-def render_list(request: HttpRequest, name: str, context: dict[str, Any]) -> HttpResponse:
-    """One address serves a page and the part of it that htmx replaces."""
-    response = render(
-        request, f"web/parts/{name}_rows.html" if wants_fragment(request) else f"web/{name}.html", context
-    )
-    response["Vary"] = "HX-Request"
-    return response
+def render_page(
+    request: HttpRequest, template: str, context: dict[str, Any], refusal: Refusal | None = None, fragment: str = ""
+) -> HttpResponse:
+    """With a `refusal` the page gives its reason, under its status. `fragment` is the part that htmx replaces."""
+    name = fragment if fragment and wants_fragment(request) else template
+    return render(request, name, {**context, "refusal": refusal}, status=refusal.status if refusal else 200)
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Any] | list[Any]) -> Page[Any]:
+@contextmanager
+def flashing_refusals(request: HttpRequest) -> Iterator[None]:
+    """What the person can put right is said on the next page, where they can try again."""
+    try:
+        yield
+    except (Conflict, Invalid) as refusal:
+        messages.error(request, refusal.message)
+
+
+def page_of(request: HttpRequest, rows: QuerySet[Any] | Sequence[Any]) -> Page[Any]:
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
 
 

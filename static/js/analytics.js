@@ -1,11 +1,11 @@
+import { byId, dropEmpty } from "./dom.js";
+
 const REFRESH_MILLISECONDS = 10_000;
-const figures = document.getElementById("figures");
-const filters = document.getElementById("filters");
+const figures = byId("figures");
+const filters = byId("filters");
 
 filters.addEventListener("change", ({ target }) => target.matches("select") && filters.requestSubmit());
-filters.addEventListener("formdata", ({ formData }) => {
-  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
-});
+filters.addEventListener("formdata", ({ formData }) => dropEmpty(formData));
 
 // Not while someone is reading closely: a refresh would take away their focus or their selection.
 setInterval(() => {

@@ -29,3 +29,13 @@ export function debounced(milliseconds, act) {
     timer = setTimeout(act, milliseconds);
   };
 }
+
+export function dropEmpty(formData) {
+  for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+}
+
+/** Has the box that ticks all of `boxes` show whether all, some or none are ticked. */
+export function showWhetherAll(all, boxes) {
+  all.checked = boxes.length > 0 && boxes.every((box) => box.checked);
+  all.indeterminate = !all.checked && boxes.some((box) => box.checked);
+}

@@ -1,5 +1,7 @@
-const form = document.getElementById("choose");
-const pane = document.getElementById("preview");
+import { byId, dropEmpty, showWhetherAll } from "./dom.js";
+
+const form = byId("choose");
+const pane = byId("preview");
 const isWide = matchMedia("(width >= 75rem)");
 
 const boxesIn = (parent) => [...parent.querySelectorAll("[data-choice]:not([hidden]) [name=skill]")];
@@ -7,14 +9,11 @@ const ticked = () => [...form.querySelectorAll("[name=skill]:checked")];
 
 function recount() {
   const count = ticked().length;
-  const button = document.getElementById("apply");
+  const button = byId("apply");
   button.textContent = `Import ${count.toLocaleString("en")} skill${count === 1 ? "" : "s"}`;
   button.disabled = count === 0;
   for (const section of form.querySelectorAll("[data-choices]")) {
-    const boxes = boxesIn(section);
-    const all = section.querySelector("[data-all]");
-    all.checked = boxes.length > 0 && boxes.every((box) => box.checked);
-    all.indeterminate = !all.checked && boxes.some((box) => box.checked);
+    showWhetherAll(section.querySelector("[data-all]"), boxesIn(section));
   }
 }
 
@@ -57,7 +56,7 @@ if (form) {
   // The server takes a thousand fields at most, and a source may have five thousand skills.
   form.addEventListener("formdata", ({ formData }) => {
     formData.set("skill", ticked().map((box) => box.value).join(","));
-    for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+    dropEmpty(formData);
   });
   isWide.addEventListener("change", () => document.querySelector(".import-panes").append(pane));
   recount();

@@ -1,4 +1,4 @@
-import { byId } from "./dom.js";
+import { byId, dropEmpty } from "./dom.js";
 import { onDrop } from "./dropping.js";
 import { offerUpload } from "./upload-form.js";
 
@@ -23,9 +23,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 // The address stays short enough to share.
-filters.addEventListener("htmx:configRequest", ({ detail: { formData } }) => {
-  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
-});
+filters.addEventListener("htmx:configRequest", ({ detail }) => dropEmpty(detail.formData));
 
 rows.addEventListener("htmx:afterSwap", () => {
   byId("found").textContent = `${rows.querySelector("[data-count]").dataset.count} found`;

@@ -1,3 +1,5 @@
+import { showWhetherAll } from "./dom.js";
+
 const boxesOf = (form) => [...form.querySelectorAll("[type=checkbox][name=change]")];
 
 function showCount(form) {
@@ -7,9 +9,7 @@ function showCount(form) {
   const count = boxes.filter((box) => box.checked).length;
   button.textContent = count ? `Approve ${count.toLocaleString("en")} selected` : "Approve selected";
   button.disabled = !count;
-  const all = form.querySelector("[data-select-all]");
-  all.checked = count > 0 && count === boxes.length;
-  all.indeterminate = count > 0 && count < boxes.length;
+  showWhetherAll(form.querySelector("[data-select-all]"), boxes);
 }
 
 const showCounts = () => document.querySelectorAll("form.queue").forEach(showCount);

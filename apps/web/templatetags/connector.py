@@ -5,31 +5,20 @@ from django.utils.safestring import SafeString
 
 from apps.accounts.credentials import actor_for_user
 from apps.connector import plans, selectors
-from apps.connector.models import Browser, Operation
+from apps.connector.models import Browser
 from apps.web.pages import PAGE_SIZE
 from apps.web.templatetags.skillnote import badge
 
 register = template.Library()
 
-_COLOURS = {
-    **dict.fromkeys((plans.CURRENT, Browser.Status.ACTIVE, Operation.State.COMPLETED), "green"),
-    **dict.fromkeys((plans.MISSING, Operation.State.PENDING, Operation.State.IN_PROGRESS), "blue"),
-    **dict.fromkeys((plans.STALE, Browser.Status.SIGNED_OUT), "yellow"),
-    **dict.fromkeys((plans.WITHDRAWN, plans.TO_RETIRE, Browser.Status.ERROR, Operation.State.FAILED), "red"),
-}
 # For each filter of the fleet view, the states of a plugin that it finds.
 _FILTERS = {"stale": {plans.STALE, plans.MISSING}, "withdrawn": {plans.WITHDRAWN, plans.TO_RETIRE}}
 
 
 @register.simple_tag
-def state_badge(state: str, label: str = "") -> SafeString:
-    return badge(label or state, _COLOURS.get(state, "grey"))
-
-
-@register.simple_tag
 def browser_badge(browser: Browser) -> SafeString:
     status = Browser.Status(browser.status) if browser.is_connected else Browser.Status.DISCONNECTED
-    return state_badge(status, status.label.lower())
+    return badge(status, label=status.label.lower())
 
 
 @register.inclusion_tag("web/connector/fleet.html", takes_context=True)

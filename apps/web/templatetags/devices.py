@@ -2,19 +2,12 @@ from typing import Any
 
 from django import template
 
-from apps.accounts.credentials import actor_for_user
 from apps.devices.selectors import count_holding_withdrawn
 from apps.publishing.standing import Standing
+from apps.web.pages import viewer
 from skillnote.client.agents import AGENTS
 
 register = template.Library()
-
-_COLOURS = {"current": "green", "pinned": "blue", "stale": "yellow", "withdrawn": "red", "edited": "purple"}
-
-
-@register.filter
-def copy_colour(state: str) -> str:
-    return _COLOURS[state]
 
 
 @register.filter
@@ -25,5 +18,5 @@ def agent_titles(agents: list[str]) -> str:
 @register.inclusion_tag("web/devices/still_holding.html", takes_context=True)
 def withdrawn_copies(context: template.Context, standing: Standing) -> dict[str, Any]:
     """A warning for a skill's page, if any device has yet to drop what was withdrawn."""
-    actor = actor_for_user(context["request"].user)
+    actor = viewer(context)
     return {"standing": standing, "still_holding": count_holding_withdrawn(actor, standing), "links": True}

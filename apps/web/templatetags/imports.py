@@ -3,9 +3,9 @@ from typing import Any
 from django import template
 from django.utils.safestring import SafeString
 
-from apps.accounts.credentials import actor_for_user
 from apps.imports import selectors
 from apps.versioning.models import Skill
+from apps.web.pages import viewer
 from apps.web.templatetags.skillnote import badge
 
 register = template.Library()
@@ -40,4 +40,4 @@ def import_badge(state: str) -> SafeString:
 @register.inclusion_tag("web/imports/origin_card.html", takes_context=True)
 def origin_card(context: template.Context, skill: Skill) -> dict[str, Any]:
     """Where a skill was imported from. Nothing, if it was not."""
-    return selectors.origin_card(actor_for_user(context["request"].user), skill)
+    return selectors.origin_card(viewer(context), skill)

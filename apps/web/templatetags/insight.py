@@ -4,13 +4,13 @@ from typing import Any
 
 from django import template
 
-from apps.accounts.credentials import actor_for_user
 from apps.core.errors import Unavailable
 from apps.feedback.selectors.ratings import Stars, ratings_of
 from apps.publishing.standing import Standing
 from apps.search.selectors import similar_skills
 from apps.versioning.models import Revision, Skill
 from apps.versioning.revisions import bodies_of
+from apps.web.pages import viewer
 
 register = template.Library()
 
@@ -23,13 +23,13 @@ def stars(figure: Stars | None) -> dict[str, Any]:
 @register.inclusion_tag("web/insight/skill_rating.html", takes_context=True)
 def skill_rating(context: template.Context, standing: Standing) -> dict[str, Any]:
     skill = standing.skill
-    return {"skill": skill, "figure": ratings_of(actor_for_user(context["user"]), [skill.pk]).get(skill.pk)}
+    return {"skill": skill, "figure": ratings_of(viewer(context), [skill.pk]).get(skill.pk)}
 
 
 @register.inclusion_tag("web/insight/overlap_warning.html", takes_context=True)
 def overlap_warning(context: template.Context, description: str, body: str, skill: Skill | None) -> dict[str, Any]:
     """`skill` is the one whose text this is, if it exists yet."""
-    actor = actor_for_user(context["user"])
+    actor = viewer(context)
     try:
         return {"similar": similar_skills(actor, description or "", body or "", skill.pk if skill else None)}
     except Unavailable:
@@ -39,8 +39,3 @@ def overlap_warning(context: template.Context, description: str, body: str, skil
 @register.inclusion_tag("web/insight/overlap_warning.html", takes_context=True)
 def revision_overlap(context: template.Context, revision: Revision, skill: Skill) -> dict[str, Any]:
     return overlap_warning(context, revision.description, bodies_of([revision])[revision.digest], skill)
-
-
-@register.filter
-def percent(share: float) -> str:
-    return f"{share:.0%}"

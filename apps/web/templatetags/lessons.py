@@ -6,26 +6,14 @@ from typing import Any
 from django import template
 
 from apps.access.models import Role
-from apps.accounts.credentials import actor_for_user
 from apps.authoring.gate import Gate
 from apps.evolution.drafting.selectors import collections_to_draft_in, proposal_behind
 from apps.evolution.impact import Impact, impacts
 from apps.publishing.models import Version
 from apps.publishing.standing import Standing
+from apps.web.pages import viewer
 
 register = template.Library()
-
-_HUES = {
-    **dict.fromkeys(("open", "queued", "proposed"), "blue"),
-    **dict.fromkeys(("addressed", "approved", "better"), "green"),
-    **dict.fromkeys(("failed", "rejected", "worse"), "red"),
-    **dict.fromkeys(("delayed", "not_better"), "yellow"),
-}
-
-
-@register.filter
-def hue_of(state: str) -> str:
-    return _HUES.get(state, "grey")
 
 
 @register.filter
@@ -36,13 +24,13 @@ def eval_word(outcome: str) -> str:
 
 @register.inclusion_tag("web/lessons/behind.html", takes_context=True)
 def model_proposal(context: template.Context, gate: Gate) -> dict[str, Any]:
-    actor = actor_for_user(context["user"])
+    actor = viewer(context)
     return {"proposal": proposal_behind(actor, gate.change), "change": gate.change, "is_own": gate.is_own(actor)}
 
 
 @register.simple_tag(takes_context=True)
 def drafting_collection_ids(context: template.Context) -> set[int]:
-    return collections_to_draft_in(actor_for_user(context["user"]))
+    return collections_to_draft_in(viewer(context))
 
 
 @register.simple_tag(takes_context=True)
@@ -50,7 +38,7 @@ def with_impact(
     context: template.Context, standing: Standing, versions: Iterable[Version]
 ) -> list[tuple[Version, Impact]]:
     versions = list(versions)
-    return list(zip(versions, impacts(actor_for_user(context["user"]), standing, versions), strict=True))
+    return list(zip(versions, impacts(viewer(context), standing, versions), strict=True))
 
 
 @register.inclusion_tag("web/lessons/impact_card.html", takes_context=True)

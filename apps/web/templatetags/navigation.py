@@ -102,7 +102,7 @@ def site_notices(context: template.Context) -> dict[str, Any]:
     }
 
 
-@register.inclusion_tag("web/parts/skill_tabs.html", takes_context=True)
+@register.inclusion_tag("web/skills/tabs.html", takes_context=True)
 def skill_tabs(context: template.Context, standing: Standing) -> dict[str, Any]:
     offered = (place for place in _TABS if (standing.role or 0) >= _TAB_ROLES.get(place.route, 0))
     tabs = [(place, reverse(place.route, args=[standing.skill.name])) for place in offered]

@@ -13,12 +13,15 @@ from skillnote.format.errors import revealed
 
 register = template.Library()
 
-_COLOURS = {
-    **dict.fromkeys(("live", "approved", "added"), "green"),
-    **dict.fromkeys(("open", "proposed", "modified", "unpublished"), "blue"),
-    **dict.fromkeys(("withdrawn", "blocked", "rejected", "refused", "removed", "high"), "red"),
-    **dict.fromkeys(("medium", "needs rebase", "executable"), "yellow"),
+_WORDS_BY_HUE = {
+    "green": "active added addressed approved better completed current higher live passed",
+    "blue": "in_progress missing modified open pending pinned proposed queued running unpublished",
+    "red": "blocked error failed high lower refused rejected removed withdrawn worse",
+    "yellow": "cookie_expired delayed executable medium not_better stale waived",
+    "purple": "edited",
 }
+_HUES = {word: hue for hue, words in _WORDS_BY_HUE.items() for word in words.split()}
+_HUES |= {"needs rebase": "yellow", "to retire": "red"}
 _AVATAR_HUES = ("blue", "green", "purple", "teal", "orange", "pink")
 _RECENT_DAYS = 30
 _LABELS = {"unpublished": "waiting for review"}
@@ -31,9 +34,10 @@ def icon(name: str, classes: str = "") -> SafeString:
 
 
 @register.simple_tag
-def badge(word: str, hue: str = "") -> SafeString:
-    colour = hue or _COLOURS.get(word, "grey")
-    return format_html('<span class="badge state hue-{}">{}</span>', colour, _LABELS.get(word, word))
+def badge(word: str, hue: str = "", label: str = "") -> SafeString:
+    """A state has one hue on every page. `label` is shown in place of the word."""
+    colour = hue or _HUES.get(word, "grey")
+    return format_html('<span class="badge state hue-{}">{}</span>', colour, label or _LABELS.get(word, word))
 
 
 @register.simple_tag
@@ -91,3 +95,8 @@ def dialog(content: str, name: str, title: str, classes: str = "") -> SafeString
 def reveal(text: str) -> str:
     """Users' text, with its hidden characters spelt out."""
     return revealed(text.replace("\r\n", "\n"))
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.0%}"

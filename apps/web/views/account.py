@@ -4,6 +4,7 @@ from allauth.account.decorators import reauthentication_required
 from allauth.account.utils import get_next_redirect_url
 from allauth.decorators import rate_limit
 from allauth.mfa.totp.views import ActivateTOTPView
+from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -16,12 +17,14 @@ from apps.accounts.providers import providers
 from apps.accounts.second_factor import own_second_factors
 from apps.accounts.selectors import provider_links
 from apps.core.actor import Actor
-from apps.core.errors import Invalid
 from apps.core.selectors import site_settings
-from apps.web.account_forms import EmailForm
 from apps.web.entrance import entrance
 from apps.web.forms import cleaned
-from apps.web.pages import page
+from apps.web.pages import flashing_refusals, page
+
+
+class EmailForm(forms.Form):
+    email = forms.CharField(required=False)
 
 
 @page("GET")
@@ -45,12 +48,10 @@ def change_email(request: HttpRequest, actor: Actor) -> HttpResponse:
         actions.remove_email(actor=actor)
         messages.success(request, "Your address is removed, so this site sends you no mail.")
     elif request.method == "POST":
-        try:
+        with flashing_refusals(request):
             email = cleaned(EmailForm(request.POST))["email"]
             actions.request_email_change(actor=actor, email=email)
             messages.info(request, f"A link is on its way to {email}. Your address changes when you open it.")
-        except Invalid as refusal:
-            messages.error(request, refusal.message)
     return redirect("account")
 
 

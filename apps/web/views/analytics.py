@@ -10,7 +10,7 @@ from apps.core.errors import NotFound
 from apps.core.spreadsheets import csv_response
 from apps.feedback.selectors import activity, ratings, uses
 from apps.feedback.selectors.slices import Slice
-from apps.web.figures import chart_of_largest, chart_over_time, chosen_slice, range_choices
+from apps.web.charts import chart_of_largest, chart_over_time, chosen_slice, range_choices
 from apps.web.pages import page, wants_fragment
 
 _TOP_SKILLS = 20

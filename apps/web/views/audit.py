@@ -1,22 +1,36 @@
 import json
 from typing import Any
 
+from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
 
-from apps.access.audit import in_batches, kinds_of_event, matching_events
+from apps.access.audit import AuditFilter, in_batches, kinds_of_event, matching_events
 from apps.access.models import Role
 from apps.access.selectors import collection_names, collections_for
 from apps.core.actor import Actor
 from apps.core.errors import Invalid, NotFound
 from apps.core.models import Event
 from apps.core.spreadsheets import csv_response
-from apps.web.account_forms import AuditForm
 from apps.web.forms import cleaned
 from apps.web.pages import page, page_of, wants_fragment
 
 _COLUMNS = ("time", "actor", "via", "token", "kind", "subject", "collection", "data")
+
+
+class AuditForm(forms.Form):
+    q = forms.CharField(required=False, max_length=200)
+    actor = forms.CharField(required=False, max_length=150)
+    kind = forms.CharField(required=False, max_length=64)
+    collection = forms.CharField(required=False, max_length=128)
+    since = forms.DateField(required=False)
+    until = forms.DateField(required=False)
+
+    def wanted(self) -> AuditFilter:
+        fields = dict(self.cleaned_data)
+        kind = fields.pop("kind")
+        return AuditFilter(subject=fields.pop("q"), kinds=[kind] if kind else [], **fields)
 
 
 @page("GET")

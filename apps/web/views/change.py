@@ -20,7 +20,7 @@ from apps.versioning.lines import text_of
 from apps.web.conversation import Conversation
 from apps.web.diffs.listing import Listing
 from apps.web.markdown import render_markdown
-from apps.web.pages import page
+from apps.web.pages import page, render_page
 from skillnote.format.document import split_document
 from skillnote.format.paths import SKILL_MD
 
@@ -57,11 +57,10 @@ def change_page(request: HttpRequest, actor: Actor, gate: Gate, refusal: Refusal
         "rights": new_rights(diffs),
         "executables": [(diff.path, listing.link(diff.path)) for diff in diffs if diff.becomes_executable],
         "findings": conversation.findings(),
-        "refusal": refusal,
         **_standing_of(actor, gate),
         **_file_addresses(actor, gate),
     }
-    return render(request, "web/change.html", context, status=refusal.status if refusal else 200)
+    return render_page(request, "web/review/change.html", context, refusal)
 
 
 def _standing_of(actor: Actor, gate: Gate) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """The client and its installers. They are open to all, since a machine has no token until it has the client."""
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from apps.api.addresses import site_address
 from apps.core.errors import Refusal
 from apps.devices import bundle
 
@@ -38,8 +38,7 @@ def install_ps1(request: HttpRequest) -> HttpResponse:
 
 
 def _installer(request: HttpRequest, kind: str) -> HttpResponse:
-    address = settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
     try:
-        return HttpResponse(bundle.installer(kind, address), content_type=_TEXT)
+        return HttpResponse(bundle.installer(kind, site_address(request)), content_type=_TEXT)
     except Refusal as refusal:
         return HttpResponse(refusal.message, content_type=_TEXT, status=refusal.status)

@@ -21,7 +21,7 @@ from apps.evals.selectors import model_in_use
 from apps.publishing.standing import Standing
 from apps.publishing.summaries import summaries
 from apps.web.forms import cleaned
-from apps.web.pages import page, page_of, render_list
+from apps.web.pages import page, page_of, render_page
 
 
 class NewCollectionForm(forms.Form):
@@ -65,7 +65,7 @@ def _may_create(actor: Actor) -> bool:
 def collections(request: HttpRequest, actor: Actor) -> HttpResponse:
     shown = page_of(request, readable_collections(actor, request.GET.get("q", "")))
     context = {"page": shown, "rows": summaries(actor, list(shown)), "may_create": _may_create(actor)}
-    return render_list(request, "collections", context)
+    return render_page(request, "web/collections/all.html", context, fragment="web/collections/rows.html")
 
 
 @page("GET", "POST")
@@ -80,7 +80,7 @@ def new_collection(request: HttpRequest, actor: Actor) -> HttpResponse:
         name = fields.pop("name")
         created = actions.create_collection(actor=actor, name=name, chosen=actions.CollectionSettings(**fields))
     except (Conflict, Invalid) as refusal:
-        return render(request, "web/collections/new.html", {**context, "refusal": refusal}, status=refusal.status)
+        return render_page(request, "web/collections/new.html", context, refusal)
     messages.success(request, f"You own {created.name}. Add its first skill, or its members.")
     return redirect("collection", created.name)
 
@@ -101,7 +101,7 @@ def collection(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "is_editor": summary.role >= Role.EDITOR,
         "waiting": changes(actor, Change.WAITING, found.name).count(),
     }
-    return render_list(request, "collection", context)
+    return render_page(request, "web/collections/collection.html", context, fragment="web/collections/skill_rows.html")
 
 
 def _settings_page(
@@ -119,9 +119,8 @@ def _settings_page(
         "site_policy": site_default(),
         "model": model_in_use(actor),
         "needs_consent": needs_consent(found),
-        "refusal": refusal,
     }
-    return render(request, "web/collections/settings.html", context, status=refusal.status if refusal else 200)
+    return render_page(request, "web/collections/settings.html", context, refusal)
 
 
 def _save(request: HttpRequest, actor: Actor, name: str, form: forms.Form) -> HttpResponse:

@@ -1,11 +1,11 @@
 from typing import Any
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from apps.access.selectors import readable_collections, select_collections
 from apps.accounts.actions import create_token
+from apps.api.addresses import site_address
 from apps.core.actor import Actor, Scope
 from apps.core.selectors import site_settings
 from apps.packaging.selectors import Feed, get_feed, plugin_name, too_large_for
@@ -23,12 +23,11 @@ def connect(request: HttpRequest, actor: Actor) -> HttpResponse:
     if chosen:
         feed = get_feed(actor, chosen)
         token = _new_token(feed) if request.method == "POST" else ""
-        site = settings.PUBLIC_URL or request.build_absolute_uri("/").removesuffix("/")
         context |= {
             "feed": feed,
             "count": feed.served().count(),
             "token": token,
-            "commands": client_commands(site, feed.name, plugin_name(feed), token or TOKEN_TO_FILL_IN),
+            "commands": client_commands(site_address(request), feed.name, plugin_name(feed), token or TOKEN_TO_FILL_IN),
             "too_large": too_large_for(feed, TARGETS["skills"]),
         }
     return render(request, "web/connect/connect.html", context)

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 
 from apps.api.addresses import site_address
 from apps.api.downloads import archive_response
@@ -14,7 +14,7 @@ from apps.connector.download import extension_files
 from apps.connector.models import Browser
 from apps.core.actor import Actor
 from apps.core.spreadsheets import csv_response
-from apps.web.pages import page, page_of, wants_fragment
+from apps.web.pages import page, page_of, render_page, wants_fragment
 
 _RECENT_OPERATIONS = 5
 _RECENT_ACTIVITY = 10
@@ -29,11 +29,8 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "skills": selectors.with_reasons(actor, list(shown)),
         "opted_out": OPTED_OUT,
     }
-    if wants_fragment(request):
-        response = render(request, "web/connector/skill_rows.html", context)
-    else:
+    if not wants_fragment(request):
         context |= {
-            "words": words,
             "cards": [_card(actor, browser) for browser in selectors.own_browsers(actor)],
             "collections": selectors.collections_and_plugins(actor),
             "conflicts": selectors.conflicts(actor),
@@ -41,9 +38,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
             "policies": Browser.Policy.choices,
             "mcp_address": f"{site_address(request)}/mcp",
         }
-        response = render(request, "web/connector/connector.html", context)
-    response["Vary"] = "HX-Request"
-    return response
+    return render_page(request, "web/connector/connector.html", context, fragment="web/connector/skill_rows.html")
 
 
 def _card(actor: Actor, browser: Browser) -> dict[str, Any]:

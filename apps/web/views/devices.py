@@ -1,14 +1,13 @@
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from apps.core.actor import Actor
 from apps.devices import actions, selectors
 from apps.publishing.selectors import get_standing
-from apps.web.pages import PAGE_SIZE, page, page_of, wants_fragment
+from apps.web.pages import page, page_of, render_page
 
 
 @page("GET")
@@ -23,9 +22,7 @@ def fleet(request: HttpRequest, actor: Actor) -> HttpResponse:
         "filters": list(selectors.FILTERS),
         "sees_all": actor.administers_site,
     }
-    response = render(request, f"web/devices/{'fleet_rows' if wants_fragment(request) else 'fleet'}.html", context)
-    response["Vary"] = "HX-Request"
-    return response
+    return render_page(request, "web/devices/fleet.html", context, fragment="web/devices/fleet_rows.html")
 
 
 @page("GET")
@@ -33,7 +30,7 @@ def device(request: HttpRequest, actor: Actor, device_id: UUID) -> HttpResponse:
     (overview,) = selectors.overviews(actor, [selectors.get_device(actor, device_id)])
     first = (selectors.WITHDRAWN, selectors.STALE)
     copies = sorted(overview.copies, key=lambda copy: (copy.state not in first, not copy.is_edited))
-    shown = Paginator(copies, PAGE_SIZE).get_page(request.GET.get("page"))
+    shown = page_of(request, copies)
     return render(request, "web/devices/device.html", {"overview": overview, "device": overview.device, "page": shown})
 
 
@@ -51,7 +48,7 @@ def skill_devices(request: HttpRequest, actor: Actor, name: str) -> HttpResponse
     context = {
         "standing": standing,
         "spread": spread,
-        "page": Paginator(holders, PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": page_of(request, holders),
         "has_unnamed": sum(row.devices for row in spread) > len(holders),
         "still_holding": selectors.count_holding_withdrawn(actor, standing),
         "sees_all": actor.administers_site,

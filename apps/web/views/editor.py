@@ -184,7 +184,7 @@ def _editor(
         publishes=goes_live_unreviewed(actor, ground, home),
         most={"name": MAX_NAME_CHARS, "description": DESCRIPTION_CHARS},
     )
-    return render(request, "web/editor.html", context)
+    return render(request, "web/editor/editor.html", context)
 
 
 def _texts(files: list[File], open_path: str, edited: Overlay) -> list[tuple[File, str]]:

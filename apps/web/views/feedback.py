@@ -6,12 +6,12 @@ from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.urls import reverse
 
 from apps.access.models import Role
 from apps.core.actor import Actor
-from apps.core.errors import Invalid
+from apps.core.errors import Invalid, Refusal
 from apps.feedback import actions
 from apps.feedback.scrub import REDACTED
 from apps.feedback.selectors import ratings, uses
@@ -19,9 +19,9 @@ from apps.feedback.selectors.comments import comments
 from apps.feedback.selectors.slices import Slice
 from apps.publishing.selectors import get_standing, history
 from apps.publishing.standing import Standing
-from apps.web.figures import chart_over_time, chosen_slice, range_choices
+from apps.web.charts import chart_over_time, chosen_slice, range_choices
 from apps.web.forms import cleaned
-from apps.web.pages import page, page_of
+from apps.web.pages import page, page_of, render_page
 
 _SHOWN_RATINGS = 10
 
@@ -39,7 +39,9 @@ def skill_feedback(request: HttpRequest, actor: Actor, name: str) -> HttpRespons
     return _tab(request, actor, standing)
 
 
-def _tab(request: HttpRequest, actor: Actor, standing: Standing, unsent: str = "", status: int = 200) -> HttpResponse:
+def _tab(
+    request: HttpRequest, actor: Actor, standing: Standing, unsent: str = "", refusal: Refusal | None = None
+) -> HttpResponse:
     chosen, ever = chosen_slice(request), Slice(skill=standing.skill.pk)
     days = uses.timeline(actor, Slice(first=chosen.first, last=chosen.last, skill=standing.skill.pk))
     went_live = dict(history(actor, standing).values_list("number", "created_at"))
@@ -65,7 +67,7 @@ def _tab(request: HttpRequest, actor: Actor, standing: Standing, unsent: str = "
         "moderates": standing.holds(Role.REVIEWER),
         "unsent": unsent,
     }
-    return render(request, "web/insight/feedback.html", context | range_choices(request), status=status)
+    return render_page(request, "web/insight/feedback.html", context | range_choices(request), refusal)
 
 
 @page("POST")
@@ -84,8 +86,7 @@ def comment(request: HttpRequest, actor: Actor, name: str, remark_id: UUID | Non
         else:
             saved = actions.add_comment(actor=actor, name=name, body=typed)
     except Invalid as refusal:
-        messages.error(request, refusal.message)
-        return _tab(request, actor, get_standing(actor, name), unsent=typed, status=refusal.status)
+        return _tab(request, actor, get_standing(actor, name), typed, refusal)
     if saved.body.count(REDACTED) > typed.count(REDACTED):
         messages.warning(request, "Something that looked like a secret was taken out of your comment.")
         return redirect("skill_feedback", name)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRefresh
 
@@ -19,7 +19,7 @@ from apps.imports.export import export_files
 from apps.imports.fetch.credentials import Credential, checked_credential
 from apps.imports.models import Import
 from apps.web.markdown import render_markdown
-from apps.web.pages import page, page_of, wants_fragment
+from apps.web.pages import page, page_of, render_page, wants_fragment
 
 _RECENT = 5
 
@@ -49,22 +49,17 @@ def start(request: HttpRequest, actor: Actor) -> HttpResponse:
     sources = page_of(request, selectors.sources(actor))
     context = {
         "may_import": selectors.may_import(actor),
-        "error": error,
         "input": "" if _may_hold_a_secret(text) else text,
         "subpath": subpath,
         "page": sources,
         "sources": [(source, selectors.status_of(source)) for source in sources],
         "recent": [(each, each.application or each.inspection) for each in selectors.imports(actor)[:_RECENT]],
     }
-    return render(request, "web/imports/start.html", context, status=_status_of(error))
+    return render_page(request, "web/imports/start.html", context, error)
 
 
 def _may_hold_a_secret(text: str) -> bool:
     return any(sign in text for sign in ("@", "?", "/t/"))
-
-
-def _status_of(error: Refusal | None) -> int:
-    return error.status if error else 200
 
 
 @page("GET", "POST")
@@ -110,7 +105,6 @@ def _choose(request: HttpRequest, actor: Actor, shown: Import, error: Refusal | 
 
     context = {
         "import": shown,
-        "error": error,
         "skills": [row(each) for each in found if each.digest and not each.nested_in],
         "nested": [row(each) for each in found if each.digest and each.nested_in],
         "refused": [each for each in found if not each.digest],
@@ -123,7 +117,7 @@ def _choose(request: HttpRequest, actor: Actor, shown: Import, error: Refusal | 
         ),
         "on_conflict": form.get("on_conflict", "rename"),
     }
-    return render(request, "web/imports/choose.html", context, status=_status_of(error))
+    return render_page(request, "web/imports/choose.html", context, error)
 
 
 def _ticked(form: QueryDict) -> set[str]:
@@ -154,7 +148,7 @@ def preview(request: HttpRequest, actor: Actor, import_id: UUID, preview_id: int
     shown = selectors.get_import(actor, import_id)
     found = selectors.get_preview(shown, preview_id)
     context = {"import": shown, "preview": found, "body": render_markdown(found.body, {})}
-    return render(request, f"web/imports/{'preview' if wants_fragment(request) else 'preview_page'}.html", context)
+    return render_page(request, "web/imports/preview_page.html", context, fragment="web/imports/preview.html")
 
 
 @page("POST")
@@ -167,6 +161,6 @@ def cancel(request: HttpRequest, actor: Actor, import_id: UUID) -> HttpResponse:
 
 
 @page("GET")
-def export(request: HttpRequest, actor: Actor) -> Any:
+def export(request: HttpRequest, actor: Actor) -> HttpResponseBase:
     name, files = export_files(actor, request.GET.get("collection", ""))
     return archive_response(files, name)

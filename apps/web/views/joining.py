@@ -15,7 +15,8 @@ from apps.accounts import actions
 from apps.accounts.selectors import get_invitation, require_open_sign_up
 from apps.core.errors import Conflict, Invalid
 from apps.web.entrance import entrance
-from apps.web.forms import WelcomeForm, cleaned
+from apps.web.forms import NewAccountForm, cleaned
+from apps.web.pages import render_page
 
 
 @entrance
@@ -38,11 +39,10 @@ def _create_account(request: HttpRequest, context: dict[str, Any], create: Calla
     if request.method != "POST" or request.user.is_authenticated:
         return render(request, "account/join.html", context)
     try:
-        fields = cleaned(WelcomeForm(request.POST))
+        fields = cleaned(NewAccountForm(request.POST))
         joined = create(username=fields["username"], password=fields["password"])
     except (Invalid, Conflict) as refusal:
-        context |= {"refusal": refusal, "username": request.POST.get("username", "")}
-        return render(request, "account/join.html", context, status=refusal.status)
+        return render_page(request, "account/join.html", context, refusal)
     if joined.warning:
         messages.warning(request, joined.warning)
     signed_in: HttpResponse = perform_login(request, joined.user)

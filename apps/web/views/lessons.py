@@ -6,7 +6,7 @@ from uuid import UUID
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.urls import reverse
 
 from apps.access.models import Role
@@ -20,7 +20,7 @@ from apps.evolution.models import Drafting, Lesson
 from apps.evolution.subjects import Subject, collection_subject, skill_subject
 from apps.publishing.selectors import get_standing
 from apps.web.forms import cleaned
-from apps.web.pages import page, page_of
+from apps.web.pages import page, page_of, render_page
 
 _SHOWN_STATES = (Lesson.State.OPEN, Lesson.State.ADDRESSED, Lesson.State.DISMISSED)
 _SHOWN_PROPOSALS = 10
@@ -46,13 +46,12 @@ def collection_lessons(request: HttpRequest, actor: Actor, name: str) -> HttpRes
 
 
 def _tab(request: HttpRequest, actor: Actor, subject: Subject) -> HttpResponse:
-    status = 200
+    refused = None
     if request.method == "POST":
         try:
             written = actions.write_lesson(actor=actor, subject=subject, **_typed(request))
         except Invalid as refusal:
-            messages.error(request, refusal.message)
-            status = refusal.status
+            refused = refusal
         else:
             is_new = written.times_found == 1
             messages.success(request, "The lesson is saved." if is_new else "That repeats a lesson, and has joined it.")
@@ -72,13 +71,13 @@ def _tab(request: HttpRequest, actor: Actor, subject: Subject) -> HttpResponse:
         "is_drafting": any(each and each.state == Drafting.State.QUEUED for each in (reading, *proposed)),
         "is_waiting": any(each.state == Drafting.State.PROPOSED for each in proposed),
     }
-    return render(request, "web/lessons/lessons.html", context, status=status)
+    return render_page(request, "web/lessons/lessons.html", context, refused)
 
 
 def _frame(request: HttpRequest, actor: Actor, subject: Subject) -> dict[str, Any]:
     """What the heading and the lesson form need."""
     return {
-        "base": "web/skill_base.html" if subject.skill else "web/collection_base.html",
+        "base": "web/skills/base.html" if subject.skill else "web/collections/base.html",
         "standing": get_standing(actor, subject.name) if subject.skill else None,
         "collection": subject.home,
         "subject": subject,
@@ -99,13 +98,12 @@ def _typed(request: HttpRequest) -> dict[str, Any]:
 
 @page("GET", "POST")
 def lesson(request: HttpRequest, actor: Actor, lesson_id: UUID) -> HttpResponse:
-    found, status = selectors.get_lesson(actor, lesson_id), 200
+    found, refused = selectors.get_lesson(actor, lesson_id), None
     if request.method == "POST":
         try:
             actions.edit_lesson(actor=actor, lesson_id=lesson_id, **_typed(request))
         except Invalid as refusal:
-            messages.error(request, refusal.message)
-            status = refusal.status
+            refused = refusal
         else:
             messages.success(request, "The lesson is saved.")
             return redirect("lesson", lesson_id)
@@ -118,7 +116,7 @@ def lesson(request: HttpRequest, actor: Actor, lesson_id: UUID) -> HttpResponse:
         "others": selectors.lessons(actor, subject).exclude(pk=lesson_id)[:_MOST_TO_MERGE_INTO],
         "proposals": proposals(actor, subject).filter(bases__lesson=found)[:_SHOWN_PROPOSALS],
     }
-    return render(request, "web/lessons/lesson.html", context, status=status)
+    return render_page(request, "web/lessons/lesson.html", context, refused)
 
 
 @page("POST")

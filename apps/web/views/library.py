@@ -23,9 +23,9 @@ from apps.feedback.selectors.ratings import Stars, ratings_of
 from apps.publishing.selectors import collections_shown, description_budget
 from apps.publishing.standing import Standing
 from apps.versioning.models import Skill
-from apps.web.finding import Snippet, find, summary_of
 from apps.web.forms import cleaned
-from apps.web.pages import go_to_outcome, page, page_of, render_list, upload_page, wants_fragment
+from apps.web.pages import go_to_outcome, page, page_of, render_page, upload_page, wants_fragment
+from apps.web.skill_search import Snippet, find, summary_of
 from apps.web.views.editor import editable_names
 from skillnote.format.find import Found, find_in_file
 from skillnote.format.paths import repair_name
@@ -80,7 +80,7 @@ def library(request: HttpRequest, actor: Actor) -> HttpResponse:
         options = [(option, counts[option.pk]) for option in readable_collections(actor)]
         context.update(collections=options, states=_STATES, sorts=_SORTS)
         context.update(draft_count=started_drafts(actor).count(), homes=editable_names(actor))
-    return render_list(request, "library", context)
+    return render_page(request, "web/library/library.html", context, fragment="web/library/rows.html")
 
 
 @page("GET")
@@ -122,7 +122,7 @@ def upload(request: HttpRequest, actor: Actor) -> HttpResponse:
             if not wants_fragment(request):
                 raise
             context["upload_refusal"] = refusal
-    return render(request, f"web/library/{'results' if wants_fragment(request) else 'upload'}.html", context)
+    return render_page(request, "web/library/upload.html", context, fragment="web/library/results.html")
 
 
 def _pushed(request: HttpRequest, actor: Actor) -> list[actions.Pushed]:

@@ -12,12 +12,12 @@ from apps.authoring import actions as authoring
 from apps.authoring.edits import Edit
 from apps.authoring.outcomes import Outcome, Written
 from apps.core.actor import Actor
-from apps.core.errors import Conflict, Invalid
+from apps.core.errors import Invalid
 from apps.publishing import actions as publishing
 from apps.publishing.selectors import get_standing
 from apps.publishing.standing import Standing, State
 from apps.web.forms import cleaned
-from apps.web.pages import View, go_to_outcome, page
+from apps.web.pages import View, flashing_refusals, go_to_outcome, page
 
 
 class _Form(forms.Form):
@@ -31,17 +31,14 @@ Fields = dict[str, str]
 
 
 def _button(act: Callable[[HttpRequest, Actor, str, Fields], HttpResponse]) -> View:
-    """What the person can put right is said on the skill's page, where they can try again."""
 
     @page("POST")
     @wraps(act)
     def view(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         name = get_standing(actor, name).skill.name
-        try:
+        with flashing_refusals(request):
             return act(request, actor, name, cleaned(_Form(request.POST)))
-        except (Conflict, Invalid) as refusal:
-            messages.error(request, refusal.message)
-            return redirect("skill", name)
+        return redirect("skill", name)
 
     return view
 

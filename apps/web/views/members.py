@@ -1,7 +1,7 @@
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 
 from apps.access import actions
 from apps.access.actions.consent import needs_consent
@@ -11,7 +11,7 @@ from apps.accounts.selectors import groups, users
 from apps.core.actor import Actor
 from apps.core.errors import Refusal
 from apps.web.forms import cleaned
-from apps.web.pages import page, page_of
+from apps.web.pages import page, page_of, render_page
 from apps.web.views.collections import owned_collection
 
 _ROLES = {
@@ -62,9 +62,8 @@ def _members_page(
         "suggestions": _suggestions(actor),
         "needs_consent": needs_consent(collection),
         "typed": request.POST if "adding" in request.POST else {"role": Role.READER.label},
-        "refusal": refusal,
     }
-    return render(request, "web/collections/members.html", context, status=refusal.status if refusal else 200)
+    return render_page(request, "web/collections/members.html", context, refusal)
 
 
 def _suggestions(actor: Actor) -> list[tuple[str, str]]:

@@ -1,3 +1,4 @@
+from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -7,9 +8,17 @@ from apps.core.actor import Actor
 from apps.notifications import actions, selectors
 from apps.notifications.models import Notice
 from apps.notifications.wording import tell, tell_group
-from apps.web.account_forms import MailedKindsForm, NoticesForm
-from apps.web.forms import cleaned
+from apps.web.forms import Names, cleaned
 from apps.web.pages import page, page_of
+
+
+class NoticesForm(forms.Form):
+    like = forms.IntegerField(required=False, min_value=0, max_value=2**62)
+    up_to = forms.IntegerField(required=False, min_value=0, max_value=2**62)
+
+
+class MailedKindsForm(forms.Form):
+    kinds = Names(required=False)
 
 
 @page("GET")

@@ -16,7 +16,7 @@ from apps.core.errors import Refusal
 from apps.oauth.actions import decide_device_login, record_consent
 from apps.oauth.selectors import get_device_login
 from apps.oauth.terms import SCOPES, OAuthRefusal, offered_scopes
-from apps.web.pages import page
+from apps.web.pages import page, render_page
 from apps.web.views.oauth import check_resources, limit_rate, only
 
 _PASSED = ("client_id", "redirect_uri", "response_type", "state", "code_challenge", "code_challenge_method")
@@ -26,10 +26,16 @@ class _Consent(AuthorizationView):  # type: ignore[misc]
     template_name = "web/oauth/consent.html"
 
     def get_context_data(self, **more: Any) -> dict[str, Any]:
-        back = urlsplit(self._request_info["redirect_uri"])
+        # Only for show: where the answer goes is signed into the form.
+        address = self.request.GET.get("redirect_uri") or self.request.POST.get("redirect_uri", "")
+        try:
+            back = urlsplit(address)
+        except ValueError as error:
+            raise OAuthRefusal("Start the sign-in again from the app.") from error
         return {
             **super().get_context_data(**more),
-            "scopes": {scope: SCOPES[scope] for scope in self._scopes},
+            "scopes": {scope: SCOPES[scope] for scope in self.get_form_kwargs()["requested_scopes"]},
+            "redirect_uri": address,
             "returns_to": back.hostname if back.scheme in ("http", "https") else f"{back.scheme}:",
             "is_local": back.scheme != "https",
         }
@@ -94,5 +100,5 @@ def device(request: HttpRequest, actor: Actor) -> HttpResponse:
             decide_device_login(actor=actor, user_code=code, allows=allows, scopes=request.POST.getlist("scopes"))
             return render(request, "web/oauth/device_answered.html", {"allows": allows})
     except Refusal as refusal:
-        return render(request, "web/oauth/device.html", {**context, "refusal": refusal}, status=refusal.status)
+        return render_page(request, "web/oauth/device.html", context, refusal)
     return render(request, "web/oauth/device.html", context)

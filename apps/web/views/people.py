@@ -3,6 +3,7 @@
 from typing import Any
 from uuid import UUID
 
+from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -12,13 +13,31 @@ from apps.access.actions.grants import ROLES
 from apps.access.actions.joining import invite_person, self_approving_collections
 from apps.access.selectors import collection_names
 from apps.accounts import actions, selectors
+from apps.api.addresses import site_address
 from apps.core.actions import update_site_settings
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, Refusal
 from apps.core.selectors import site_settings
-from apps.web.account_forms import InvitationForm, PersonForm, SignInRulesForm
 from apps.web.forms import cleaned
-from apps.web.pages import page, page_of, wants_fragment
+from apps.web.pages import page, page_of, render_page, wants_fragment
+
+
+class InvitationForm(forms.Form):
+    email = forms.CharField(required=False)
+    is_admin = forms.BooleanField(required=False)
+    collection = forms.CharField(required=False)
+    role = forms.CharField(required=False)
+    self_approval = forms.NullBooleanField()
+
+
+class PersonForm(forms.Form):
+    is_active = forms.NullBooleanField()
+    is_admin = forms.NullBooleanField()
+
+
+class SignInRulesForm(forms.Form):
+    open_sign_up = forms.BooleanField(required=False)
+    require_second_factor = forms.BooleanField(required=False)
 
 
 @page("GET", "POST")
@@ -29,9 +48,8 @@ def people(request: HttpRequest, actor: Actor) -> HttpResponse:
         fields = cleaned(InvitationForm(request.POST))
         invited = invite_person(actor=actor, **{**fields, "role": fields["role"] if fields["collection"] else ""})
     except Refusal as refusal:
-        return _render(request, actor, {"typed": request.POST, "refusal": refusal}, refusal.status)
-    link = f"{settings.PUBLIC_URL}{invited.path}" if settings.PUBLIC_URL else request.build_absolute_uri(invited.path)
-    return _render(request, actor, {"invited": invited, "link": link})
+        return _render(request, actor, {"typed": request.POST}, refusal)
+    return _render(request, actor, {"invited": invited, "link": site_address(request) + invited.path})
 
 
 @page("POST")
@@ -70,7 +88,9 @@ def set_sign_in_rules(request: HttpRequest, actor: Actor) -> HttpResponse:
     return redirect("people")
 
 
-def _render(request: HttpRequest, actor: Actor, context: dict[str, Any], status: int = 200) -> HttpResponse:
+def _render(
+    request: HttpRequest, actor: Actor, context: dict[str, Any], refusal: Refusal | None = None
+) -> HttpResponse:
     context["page"] = page_of(request, selectors.people(actor, request.GET.get("q", "")))
     if wants_fragment(request):
         return render(request, "account/people_rows.html", context)
@@ -83,4 +103,4 @@ def _render(request: HttpRequest, actor: Actor, context: dict[str, Any], status:
         "sends_mail": settings.SENDS_MAIL,
         "site": site_settings(actor),
     }
-    return render(request, "account/people.html", context, status=status)
+    return render_page(request, "account/people.html", context, refusal)

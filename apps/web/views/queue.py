@@ -10,8 +10,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from apps.access.models import Role
-from apps.access.selectors import collections_for, get_collection
+from apps.access.selectors import get_collection
 from apps.authoring.actions import approve_change
 from apps.authoring.glances import glances, matching, own_changes
 from apps.authoring.models import Change
@@ -19,7 +18,8 @@ from apps.authoring.selectors import changes, waiting_for
 from apps.core.actor import Actor
 from apps.core.errors import Invalid, Refusal
 from apps.web.forms import cleaned
-from apps.web.pages import page, page_of, render_list, wants_fragment
+from apps.web.pages import page, page_of, render_page
+from apps.web.views.editor import editable_names
 
 MOST_AT_ONCE = 2000
 # One request approves for this long and hands back the rest, so that none can time out however many there are.
@@ -80,9 +80,9 @@ def queue(request: HttpRequest, actor: Actor) -> HttpResponse:
         "chosen": chosen,
         "tab": _TABS[chosen],
         "may_approve": _TABS[chosen].is_waiting and chosen != "mine" and counts["me"],
-        "collections": collections_for(actor, Role.EDITOR).order_by("name").values_list("name", flat=True),
+        "collections": editable_names(actor),
     }
-    return render_list(request, "queue", context)
+    return render_page(request, "web/review/queue.html", context, fragment="web/review/queue_rows.html")
 
 
 @page("GET", "POST")
@@ -122,8 +122,7 @@ def _approve_a_round(request: HttpRequest, actor: Actor) -> HttpResponse:
         "rest": rest,
         "refusals": [(change_id, names.get(change_id), reason) for change_id, reason in refusals.items()],
     }
-    template = "web/review/round.html" if wants_fragment(request) else "web/review/approving.html"
-    return render(request, template, context)
+    return render_page(request, "web/review/approving.html", context, fragment="web/review/round.html")
 
 
 def _asked(request: HttpRequest) -> list[Approving]:

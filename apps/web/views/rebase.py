@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 
 from apps.authoring import actions
 from apps.authoring.discussion import rebase_sides
@@ -17,7 +17,7 @@ from apps.core.errors import Conflict, Invalid
 from apps.versioning.lines import text_of
 from apps.versioning.merge import CONFLICT_MARK
 from apps.web.forms import as_saved
-from apps.web.pages import go_to_outcome, page
+from apps.web.pages import go_to_outcome, page, render_page
 from skillnote.format.tree import File
 
 
@@ -63,8 +63,8 @@ def rebase(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
             messages.error(request, refusal.message)
             return redirect("change", change_id)
         seen = {name: sent.get(name, value) for name, value in seen.items()}
-        context = {"change": gate.change, "clashes": clashes, "refusal": refusal, **seen}
-        return render(request, "web/resolve.html", context, status=refusal.status)
+        context = {"change": gate.change, "clashes": clashes, **seen}
+        return render_page(request, "web/review/resolve.html", context, refusal)
 
 
 def _clashes(actor: Actor, gate: Gate, texts: dict[str, str | None], kept: dict[str, str]) -> list[Clash]:

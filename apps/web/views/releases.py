@@ -22,7 +22,7 @@ from apps.publishing.selectors import history, require_on_home
 from apps.publishing.standing import State
 from apps.web.forms import cleaned
 from apps.web.markdown import render_markdown
-from apps.web.pages import go_to_outcome, page, page_of
+from apps.web.pages import go_to_outcome, page, page_of, render_page
 
 _OFFERED_VERSIONS = 50
 _SAID = {
@@ -67,8 +67,8 @@ def new_release(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     except (Forbidden, NotFound):
         raise
     except Refusal as refusal:
-        context = {**_tab(request, actor, name), "typed": request.POST, "refusal": refusal}
-        return render(request, "web/releases/releases.html", context, status=refusal.status)
+        context = {**_tab(request, actor, name), "typed": request.POST}
+        return render_page(request, "web/releases/releases.html", context, refusal)
     messages.success(request, f"Version {fields['version']} is released as {label.name}.")
     return redirect("releases", name)
 

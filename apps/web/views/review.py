@@ -1,6 +1,7 @@
 """What people do to one change."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 from uuid import UUID
 
@@ -19,7 +20,7 @@ from apps.core.errors import Conflict, Invalid
 from apps.publishing.standing import State
 from apps.web.conversation import comment_html
 from apps.web.forms import cleaned
-from apps.web.pages import page, wants_fragment
+from apps.web.pages import View, flashing_refusals, page, wants_fragment
 from apps.web.views.change import change_page
 
 
@@ -41,13 +42,17 @@ class CommentForm(forms.Form):
         return str(self.cleaned_data["body"]).replace("\r\n", "\n")
 
 
-def _decide(request: HttpRequest, change_id: UUID, act: Callable[[dict[str, Any]], str]) -> HttpResponse:
-    """Run `act` on the form's fields, and show what it says, or why not, on the change's page."""
-    try:
-        messages.success(request, act(cleaned(DecisionForm(request.POST))))
-    except (Conflict, Invalid) as refusal:
-        messages.error(request, refusal.message)
-    return redirect("change", change_id)
+def _decision(act: Callable[[Actor, UUID, dict[str, Any]], str]) -> View:
+    """`act` gets the form's fields. What it says, or why not, is shown on the change's page."""
+
+    @page("POST")
+    @wraps(act)
+    def view(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
+        with flashing_refusals(request):
+            messages.success(request, act(actor, change_id, cleaned(DecisionForm(request.POST))))
+        return redirect("change", change_id)
+
+    return view
 
 
 def _what_became_of(written: Written) -> str:
@@ -65,69 +70,49 @@ def _what_became_of(written: Written) -> str:
     return f"{name} is {standing.state}, so no agent receives it."
 
 
-@page("POST")
-def approve(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
-    def act(fields: dict[str, Any]) -> str:
-        written = actions.approve_change(actor=actor, change_id=change_id, digest=fields["digest"])
-        return f"{'Your approval is recorded' if written.is_waiting else 'Approved'}. {_what_became_of(written)}"
-
-    return _decide(request, change_id, act)
+@_decision
+def approve(actor: Actor, change_id: UUID, fields: dict[str, Any]) -> str:
+    written = actions.approve_change(actor=actor, change_id=change_id, digest=fields["digest"])
+    return f"{'Your approval is recorded' if written.is_waiting else 'Approved'}. {_what_became_of(written)}"
 
 
-@page("POST")
-def reject(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
-    def act(fields: dict[str, Any]) -> str:
-        actions.reject_change(actor=actor, change_id=change_id, reason=fields["reason"])
-        return "The change is rejected."
-
-    return _decide(request, change_id, act)
+@_decision
+def reject(actor: Actor, change_id: UUID, fields: dict[str, Any]) -> str:
+    actions.reject_change(actor=actor, change_id=change_id, reason=fields["reason"])
+    return "The change is rejected."
 
 
-@page("POST")
-def close(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
-    def act(fields: dict[str, Any]) -> str:
-        actions.close_change(actor=actor, change_id=change_id, reason=fields["reason"])
-        return "The change is closed."
-
-    return _decide(request, change_id, act)
+@_decision
+def close(actor: Actor, change_id: UUID, fields: dict[str, Any]) -> str:
+    actions.close_change(actor=actor, change_id=change_id, reason=fields["reason"])
+    return "The change is closed."
 
 
-@page("POST")
-def waive(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
-    def act(fields: dict[str, Any]) -> str:
-        rule, _, path = fields["finding"].partition(" ")
-        written = actions.waive_findings(
-            actor=actor,
-            change_id=change_id,
-            digest=fields["digest"],
-            reason=fields["reason"],
-            rule=rule or None,
-            path=path or None,
-        )
-        return f"Waived. {_what_became_of(written)}"
-
-    return _decide(request, change_id, act)
+@_decision
+def waive(actor: Actor, change_id: UUID, fields: dict[str, Any]) -> str:
+    rule, _, path = fields["finding"].partition(" ")
+    written = actions.waive_findings(
+        actor=actor,
+        change_id=change_id,
+        digest=fields["digest"],
+        reason=fields["reason"],
+        rule=rule or None,
+        path=path or None,
+    )
+    return f"Waived. {_what_became_of(written)}"
 
 
-@page("POST")
-def rescan(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
-    def act(fields: dict[str, Any]) -> str:
-        actions.request_rescan(actor=actor, change_id=change_id)
-        return "The scan is queued. Reload the page in a moment."
-
-    return _decide(request, change_id, act)
+@_decision
+def rescan(actor: Actor, change_id: UUID, fields: dict[str, Any]) -> str:
+    actions.request_rescan(actor=actor, change_id=change_id)
+    return "The scan is queued. Reload the page in a moment."
 
 
-@page("POST")
-def accept_file(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse:
-    def act(fields: dict[str, Any]) -> str:
-        path = fields["path"]
-        written = actions.accept_conflicted_files(
-            actor=actor, change_id=change_id, digest=fields["digest"], paths=[path]
-        )
-        return f"{path} stays as the change has it. {_what_became_of(written)}"
-
-    return _decide(request, change_id, act)
+@_decision
+def accept_file(actor: Actor, change_id: UUID, fields: dict[str, Any]) -> str:
+    path = fields["path"]
+    written = actions.accept_conflicted_files(actor=actor, change_id=change_id, digest=fields["digest"], paths=[path])
+    return f"{path} stays as the change has it. {_what_became_of(written)}"
 
 
 def _say(

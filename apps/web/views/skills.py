@@ -57,7 +57,7 @@ def skill(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         change_id = reading.version.change_id
         if change_id and (change := changes(actor).filter(pk=change_id).first()):
             context.update(change=change, way_in=_WAYS_IN.get(change.origin, change.origin))
-    return render(request, "web/skill.html", context)
+    return render(request, "web/skills/skill.html", context)
 
 
 def _install(request: HttpRequest, name: str) -> dict[str, str]:

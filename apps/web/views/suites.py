@@ -8,7 +8,7 @@ from uuid import UUID
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.urls import reverse
 
 from apps.access.models import Role
@@ -19,7 +19,7 @@ from apps.core.errors import Conflict, Invalid
 from apps.evals.suites import propose_suite, revise_suite, suite_entries
 from apps.publishing.selectors import get_standing, require_on_home
 from apps.versioning.models import Revision
-from apps.web.pages import go_to_outcome, page
+from apps.web.pages import go_to_outcome, page, render_page
 from skillnote.evals.editing import CaseEntry, Entries, TriggerEntry
 from skillnote.evals.suite import SUITE_PATH
 
@@ -66,7 +66,7 @@ def edit_change_suite(request: HttpRequest, actor: Actor, change_id: UUID) -> Ht
 def _form(
     request: HttpRequest, revision: Revision, save: Callable[[str, Entries], Written], context: dict[str, Any]
 ) -> HttpResponse:
-    status = 200
+    refused = None
     if request.method != "POST":
         try:
             entries = _opened(revision)
@@ -82,8 +82,8 @@ def _form(
             try:
                 return go_to_outcome(request, save(context["base"], entries))
             except (Conflict, Invalid) as refusal:
-                context["refusal"], status = refusal, refusal.status
-    return render(request, "web/evals/edit.html", {**context, "entries": entries, "types": _TYPES}, status=status)
+                refused = refusal
+    return render_page(request, "web/evals/edit.html", {**context, "entries": entries, "types": _TYPES}, refused)
 
 
 def _opened(revision: Revision) -> Entries:

@@ -1,18 +1,20 @@
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
+from django.utils import timezone
 
 from apps.access.selectors import collection_names, get_collection
 from apps.accounts.actions import create_token, revoke_token
 from apps.accounts.selectors import own_tokens
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Refusal
-from apps.web.account_forms import TokenForm
-from apps.web.forms import cleaned
-from apps.web.pages import page, page_of
+from apps.web.forms import Names, cleaned
+from apps.web.pages import page, page_of, render_page
 
 _SCOPES = {
     Scope.READ: "Sync and read skills. Enough for an agent.",
@@ -22,6 +24,17 @@ _SCOPES = {
     Scope.ADMIN: "Change members, policies and settings. Never give this to an agent.",
 }
 _LIFETIMES = {"7": "7 days", "30": "30 days", "90": "90 days", "365": "A year", "": "Never"}
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(required=False)
+    scopes = forms.MultipleChoiceField(choices=[(scope.value, scope.value) for scope in Scope], required=False)
+    collections = Names(required=False)
+    days = forms.IntegerField(required=False, min_value=1, max_value=3660)
+
+    def expires_at(self) -> datetime | None:
+        days = self.cleaned_data["days"]
+        return timezone.now() + timedelta(days=days) if days else None
 
 
 @page("GET", "POST")
@@ -41,7 +54,7 @@ def tokens(request: HttpRequest, actor: Actor) -> HttpResponse:
             expires_at=form.expires_at(),
         )
     except Refusal as refusal:
-        return _render(request, actor, {"form": form, "refusal": refusal}, refusal.status)
+        return _render(request, actor, {"form": form}, refusal)
     return _render(request, actor, context)
 
 
@@ -52,7 +65,9 @@ def revoke(request: HttpRequest, actor: Actor, id: UUID) -> HttpResponse:
     return redirect("tokens")
 
 
-def _render(request: HttpRequest, actor: Actor, context: dict[str, Any], status: int = 200) -> HttpResponse:
+def _render(
+    request: HttpRequest, actor: Actor, context: dict[str, Any], refusal: Refusal | None = None
+) -> HttpResponse:
     names, shown = collection_names(actor), page_of(request, own_tokens(actor))
     context |= {
         "page": shown,
@@ -61,4 +76,4 @@ def _render(request: HttpRequest, actor: Actor, context: dict[str, Any], status:
         "scopes": _SCOPES,
         "lifetimes": _LIFETIMES,
     }
-    return render(request, "account/tokens.html", context, status=status)
+    return render_page(request, "account/tokens.html", context, refusal)

@@ -2,26 +2,32 @@ import json
 from typing import Any
 from uuid import UUID
 
+from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 
 from apps.core.actor import Actor
 from apps.core.errors import Refusal
 from apps.notifications import actions, selectors
 from apps.notifications.models import Webhook
 from apps.notifications.webhooks.messages import TOPICS, body_of
-from apps.web.account_forms import WebhookForm
-from apps.web.forms import cleaned
-from apps.web.pages import page, page_of, wants_fragment
+from apps.web.forms import Names, cleaned
+from apps.web.pages import page, page_of, render_page
 
 _CHOICES = {"topics": TOPICS, "formats": Webhook.Format.choices}
+
+
+class WebhookForm(forms.Form):
+    url = forms.CharField(required=False)
+    format = forms.CharField(required=False)
+    events = Names(required=False)
 
 
 @page("GET", "POST")
 def webhooks(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     context: dict[str, Any] = {"collection": selectors.owned_collection(actor, name), **_CHOICES}
-    context["form"], status = WebhookForm(initial={"format": "json", "events": list(TOPICS)}), 200
+    context["form"], refused = WebhookForm(initial={"format": "json", "events": list(TOPICS)}), None
     if request.method == "POST":
         form = WebhookForm(request.POST)
         try:
@@ -29,9 +35,9 @@ def webhooks(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
                 actor=actor, collection_name=name, **cleaned(form)
             )
         except Refusal as refusal:
-            context["form"], context["refusal"], status = form, refusal, refusal.status
+            context["form"], refused = form, refusal
     context["webhooks"] = selectors.webhooks(actor, name)
-    return render(request, "web/webhooks/all.html", context, status=status)
+    return render_page(request, "web/webhooks/all.html", context, refused)
 
 
 @page("GET", "POST")
@@ -58,7 +64,7 @@ def webhook(request: HttpRequest, actor: Actor, name: str, webhook_id: UUID) -> 
                 messages.success(request, "The webhook is saved.")
     except Refusal as refusal:
         typed = {"form": form} if "format" in request.POST else {}
-        return _render(request, actor, name, webhook_id, refusal.status, refusal=refusal, **typed)
+        return _render(request, actor, name, webhook_id, refusal, **typed)
     return redirect("webhook", name, webhook_id)
 
 
@@ -69,7 +75,7 @@ def redeliver(request: HttpRequest, actor: Actor, name: str, webhook_id: UUID, d
 
 
 def _render(
-    request: HttpRequest, actor: Actor, name: str, webhook_id: UUID, status: int = 200, **more: Any
+    request: HttpRequest, actor: Actor, name: str, webhook_id: UUID, refusal: Refusal | None = None, **more: Any
 ) -> HttpResponse:
     hook = selectors.get_webhook(actor, name, webhook_id)
     shown = page_of(request, selectors.deliveries(actor, name, webhook_id))
@@ -83,5 +89,4 @@ def _render(
         **_CHOICES,
         **more,
     }
-    template = "deliveries" if wants_fragment(request) else "one"
-    return render(request, f"web/webhooks/{template}.html", context, status=status)
+    return render_page(request, "web/webhooks/one.html", context, refusal, fragment="web/webhooks/deliveries.html")

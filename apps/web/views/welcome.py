@@ -7,7 +7,8 @@ from django.views.decorators.http import require_http_methods
 from apps.accounts.actions import create_first_admin
 from apps.accounts.selectors import check_welcome_code
 from apps.core.errors import NotFound, Refusal
-from apps.web.forms import WelcomeForm, cleaned
+from apps.web.forms import NewAccountForm, cleaned
+from apps.web.pages import render_page
 from apps.web.views.errors import error_page
 
 
@@ -18,11 +19,10 @@ def welcome(request: HttpRequest, code: str) -> HttpResponse:
         check_welcome_code(code)
         if request.method == "GET":
             return render(request, "web/welcome.html")
-        fields = cleaned(WelcomeForm(request.POST))
+        fields = cleaned(NewAccountForm(request.POST))
         login(request, create_first_admin(code=code, username=fields["username"], password=fields["password"]))
     except NotFound as refusal:
         return error_page(request, refusal)
     except Refusal as refusal:
-        context = {"refusal": refusal, "username": request.POST.get("username", "")}
-        return render(request, "web/welcome.html", context, status=refusal.status)
+        return render_page(request, "web/welcome.html", {}, refusal)
     return redirect("library")
