@@ -27,6 +27,20 @@ def test_markdown_colours_code_and_resolves_links():
     assert numbered('\n"""a\nb"""\r\nc', "x.py").count('class="line"') == 4
 
 
+def test_long_text_is_parsed_once_and_each_page_gets_its_own_links(monkeypatch):
+    text = "[a](a.md)\n\n" + "word " * 5000
+    assert 'href="/first"' in render_markdown(text, {"a.md": "/first"})
+    monkeypatch.delattr("markdown_it.MarkdownIt.parse")
+    assert 'href="/second"' in render_markdown(text, {"a.md": "/second"})
+
+
+def test_hidden_characters_in_a_reason_are_spelt_out(team):
+    team.publish("notes", "One.\n", "Two.\n")
+    ok(team.reviewer.post("/v1/skills/notes/withdraw", {"reason": "Bad\u200bnews", "version": 2}))
+    for path in ("", "history/"):
+        assert "Bad⟨U+200B⟩news" in words_of(team.editor.browser.get(f"/skills/notes/{path}"))
+
+
 def test_page_says_who_approved_what_and_shows_files_of_any_version(team):
     files = {"scripts/run.sh": {"content": "echo one\n", "executable": True}}
     change = proposed(team.editor.create(files=files, extra_frontmatter="license: MIT", note="The first."))
