@@ -1,6 +1,7 @@
-"""The real nginx on `deploy/nginx.conf`, with only its addresses and paths changed. The system tests use it too."""
+"""The real proxies on the files in `deploy/`, with only addresses and paths changed. The system tests use them too."""
 
 import getpass
+import os
 import shutil
 import socket
 import ssl
@@ -10,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from bench.services import free_port
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 _START_SECONDS = 60
@@ -33,11 +36,6 @@ class Proxy:
     @property
     def log(self) -> str:
         return "".join(path.read_text() for path in sorted(self.folder.glob("*.log")))
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def replaced(text: str, changes: dict[str, str]) -> str:
@@ -72,13 +70,29 @@ def running_nginx(folder: Path, upstream_ports: Sequence[int], port: int = 0) ->
     }
     (folder / "nginx.conf").write_text(replaced((DEPLOY / "nginx.conf").read_text(), changes))
     nginx = shutil.which("nginx") or "/usr/sbin/nginx"
-    with listening(proxy, [nginx, "-c", str(folder / "nginx.conf"), "-g", "daemon off;"]):
+    with _running(proxy, [nginx, "-c", str(folder / "nginx.conf"), "-g", "daemon off;"], {}):
         yield proxy
 
 
 @contextmanager
-def listening(proxy: Proxy, command: Sequence[str], environment: dict[str, str] | None = None) -> Iterator[None]:
+def running_caddy(folder: Path, upstream_port: int, port: int = 0) -> Iterator[Proxy]:
+    """In front of a web server on loopback, with a certificate from Caddy's own authority."""
+    folder.mkdir(parents=True, exist_ok=True)
+    proxy = Proxy(folder, port or free_port(), free_port(), folder / "caddy/pki/authorities/local/root.crt")
+    changes = {
+        "admin off": f"admin off\ndefault_bind 127.0.0.1\nhttp_port {proxy.plain_port}\nhttps_port {proxy.port}",
+        "dynamic a web 8082": f"dynamic a localhost {upstream_port}",
+    }
+    (folder / "Caddyfile").write_text(replaced((DEPLOY / "Caddyfile").read_text(), changes))
+    home = dict.fromkeys(("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"), str(folder))
+    with _running(proxy, ["caddy", "run"], {**home, "SKILLNOTE_DOMAIN": "localhost", "TLS": "tls internal"}):
+        yield proxy
+
+
+@contextmanager
+def _running(proxy: Proxy, command: Sequence[str], variables: dict[str, str]) -> Iterator[None]:
     """Run a proxy's command, and wait until it completes a TLS handshake."""
+    environment = {"PATH": os.environ["PATH"], **variables}
     with open(proxy.folder / "output.log", "wb") as log:
         process = subprocess.Popen(command, env=environment, cwd=proxy.folder, stdout=log, stderr=log)
     try:

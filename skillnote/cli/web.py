@@ -6,8 +6,10 @@ import sys
 from contextlib import suppress
 
 import uvicorn
+from django.conf import settings
 
 from skillnote.asgi import application, end_streams
+from skillnote.proxies import BehindProxies
 
 _OPEN_FILES = 65536
 # Longer than proxies keep an idle connection, or one would send a write down a connection that we are closing.
@@ -29,10 +31,11 @@ def _allow_many_streams() -> None:
 
 def main(listener: int) -> None:
     _allow_many_streams()
-    # Django has set up logging, with the filter that hides tokens in paths.
     config = uvicorn.Config(
-        application,
-        log_config=None,
+        BehindProxies(application, settings.TRUSTED_PROXIES, is_https=settings.SECURE_SSL_REDIRECT),
+        proxy_headers=False,
+        log_config=None,  # Django has set up logging, and the app writes each request's line itself.
+        access_log=False,
         lifespan="on",
         ws="none",
         server_header=False,
