@@ -15,10 +15,12 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from apps.api import replay
+from apps.api.limits import limit_of
 from apps.api.parsing import Body
 from apps.api.query import whole
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
+from apps.core.rates import admit
 
 Row = TypeVar("Row", bound=Model)
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -99,6 +101,8 @@ class Endpoint(APIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
+        if isinstance(request.auth, Actor):
+            admit(request.auth, limit_of(request.method or "", getattr(request.resolver_match, "route", "")))
         is_write = self.is_replayed and request.method not in ("GET", "HEAD", "OPTIONS")
         if is_write and request.headers.get("Idempotency-Key"):
             self._attempt = replay.Attempt(self.actor, request)
