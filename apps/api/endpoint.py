@@ -17,7 +17,7 @@ from rest_framework.views import APIView
 from apps.api import replay
 from apps.api.limits import limit_of
 from apps.api.parsing import Body
-from apps.api.query import whole
+from apps.api.query import Parameter, whole, whole_parameter
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
 from apps.core.rates import admit
@@ -25,7 +25,11 @@ from apps.core.rates import admit
 Row = TypeVar("Row", bound=Model)
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-PAGING = {"limit": "At most this many; 0 or absent gives all.", "offset": "Skip this many."}
+PAGING = {
+    "limit": whole_parameter("At most this many; 0 or absent gives all."),
+    "offset": whole_parameter("Skip this many."),
+}
+FILE, ZIP = "application/octet-stream", "application/zip"
 
 
 class Problem(TypedDict):
@@ -38,16 +42,25 @@ class Failure(TypedDict):
 
 
 def documented(
-    replies: Mapping[int, Any], body: type[Body] | None = None, query: Mapping[str, str] | None = None
+    replies: Mapping[int, Any], body: type[Body] | None = None, query: Mapping[str, str | Parameter] | None = None
 ) -> Callable[[Method], Method]:
-    """`replies` maps a status to its type: a TypedDict or a list of one, `bytes`, or None for no content."""
+    """`replies` maps a status to its type: a TypedDict or a list of one, FILE or ZIP, or None for no content."""
     responses: dict[Any, Any] = {"default": resolve_type_hint(Failure)}
     for status, shape in replies.items():
-        if shape is bytes:
-            responses[status, "application/octet-stream"] = OpenApiTypes.BINARY
+        if shape in (FILE, ZIP):
+            responses[status, shape] = OpenApiTypes.BINARY
         else:
             responses[status] = shape and resolve_type_hint(shape)
-    parameters = [OpenApiParameter(name, description=text) for name, text in (query or {}).items()]
+    declared = {name: Parameter(each) if isinstance(each, str) else each for name, each in (query or {}).items()}
+    parameters = [parameter.named(name) for name, parameter in declared.items()]
+    if declared.get("offset") is PAGING["offset"]:
+        parameters += [
+            OpenApiParameter(name, kind, "header", required=True, response=[200])
+            for name, kind in (("X-Total-Count", int), ("Link", str))
+        ]
+    if 304 in replies:
+        parameters.append(OpenApiParameter("If-None-Match", str, "header"))
+        parameters.append(OpenApiParameter("ETag", str, "header", required=True, response=[200, 304]))
     return extend_schema(request=body, responses=responses, parameters=parameters)
 
 

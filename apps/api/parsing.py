@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import IO, Any
 
 from rest_framework import serializers
@@ -11,6 +12,7 @@ from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
+from apps.api.constraints import Constraint
 from apps.core.errors import Invalid
 
 MOST_DEPTH = 16
@@ -66,7 +68,10 @@ class Body(serializers.Serializer[Any]):
 
 
 class Text(serializers.CharField):
-    def __init__(self, **options: Any) -> None:
+    """`holds`, here and below, is for the OpenAPI document: a rule that the action enforces."""
+
+    def __init__(self, holds: Constraint | None = None, **options: Any) -> None:
+        self.holds = holds or {}
         super().__init__(**{"trim_whitespace": False, "allow_blank": True, **options})
 
     def to_internal_value(self, data: Any) -> str:
@@ -76,7 +81,8 @@ class Text(serializers.CharField):
 
 
 class Whole(serializers.IntegerField):
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, holds: Constraint | None = None, **options: Any) -> None:
+        self.holds = holds or {}
         super().__init__(min_value=0, max_value=2**31 - 1, **options)
 
     def to_internal_value(self, data: Any) -> int:
@@ -92,8 +98,23 @@ class Flag(serializers.BooleanField):
         return data
 
 
+class Id(serializers.UUIDField):
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(data) if isinstance(data, str) else self.fail("invalid")
+
+
+class Moment(serializers.DateTimeField):
+    def to_internal_value(self, value: Any) -> datetime:
+        try:
+            moment = datetime.fromisoformat(value)
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        except (TypeError, ValueError, OverflowError):
+            raise serializers.ValidationError("Expected a time such as 2026-01-31T09:30:00Z.") from None
+
+
 class Texts(serializers.ListField):
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, holds: Constraint | None = None, **options: Any) -> None:
+        self.holds = holds or {}
         super().__init__(child=Text(allow_blank=False, max_length=200), max_length=100, **options)
 
     def to_internal_value(self, data: Any) -> list[Any]:

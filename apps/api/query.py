@@ -1,17 +1,57 @@
-"""Query parameters that have a type."""
+"""Query parameters: how a view declares one, and how it reads one that has a type."""
 
+from dataclasses import dataclass
 from datetime import date
 
+from drf_spectacular.utils import OpenApiParameter
 from rest_framework.request import Request
 
+from apps.api.constraints import TEXT, Constraint, between
 from apps.core.errors import Invalid
 
+MOST_WHOLE = 999_999_999
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
-def whole(request: Request, name: str, default: int) -> int:
+
+@dataclass(frozen=True)
+class Parameter:
+    """A view gives only the text for one that is optional and holds anything."""
+
+    text: str
+    holds: Constraint | None = None
+    is_required: bool = False
+
+    def named(self, name: str) -> OpenApiParameter:
+        holds = self.holds or TEXT
+        if self.is_required:
+            return OpenApiParameter(name, {**holds, "minLength": 1}, required=True, description=self.text)
+        # A list is one value, with commas in it.
+        style = {"style": "form", "explode": False} if holds.get("type") == "array" else {}
+        return OpenApiParameter(name, holds, description=self.text, **style)  # type: ignore[arg-type]
+
+
+def whole_parameter(text: str, least: int = 0, most: int = MOST_WHOLE) -> Parameter:
+    return Parameter(text, between(least, most))
+
+
+def whole(request: Request, name: str, default: int, least: int = 0, most: int = MOST_WHOLE) -> int:
     text = request.query_params.get(name) or str(default)
-    if not (text.isascii() and text.isdecimal() and len(text) < 10):
-        raise Invalid(f"{name} must be a whole number from 0 to 999999999.")
+    if not (text.isascii() and text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
+        raise Invalid(f"{name} must be a whole number from {least} to {most:,}.")
     return int(text)
+
+
+def flag(request: Request, name: str) -> bool | None:
+    text = request.query_params.get(name, "").lower()
+    if text and text not in _FLAGS:
+        raise Invalid(f"{name} must be true or false.")
+    return _FLAGS.get(text)
+
+
+def required(request: Request, name: str) -> str:
+    if text := request.query_params.get(name):
+        return text
+    raise Invalid(f"Give the {name}.")
 
 
 def day(request: Request, name: str) -> date | None:

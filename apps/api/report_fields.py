@@ -1,12 +1,11 @@
 """The bodies of reports about a skill: uses, ratings and evaluations."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from rest_framework import serializers
 
-from apps.api.parsing import OPTIONAL, Body, Text, Whole
+from apps.api.parsing import OPTIONAL, Body, Id, Moment, Text, Whole
 from apps.feedback.models import Invoker, Outcome
 from apps.feedback.reports import UseReport
 
@@ -20,20 +19,6 @@ _CAMEL_CASE = {
     "toolUseId": "tool_use_id",
     "hookEventName": "hook_event_name",
 }
-
-
-class Moment(serializers.DateTimeField):
-    def to_internal_value(self, value: Any) -> datetime:
-        try:
-            moment = datetime.fromisoformat(value)
-            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        except (TypeError, ValueError, OverflowError):
-            raise serializers.ValidationError("Expected a time such as 2026-01-31T09:30:00Z.") from None
-
-
-class Id(serializers.UUIDField):
-    def to_internal_value(self, data: Any) -> Any:
-        return super().to_internal_value(data) if isinstance(data, str) else self.fail("invalid")
 
 
 class RetriedBody(Body):

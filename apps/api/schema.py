@@ -1,16 +1,100 @@
+"""The OpenAPI document: what drf-spectacular reads from the views, and the routes that have none."""
+
+import json
 import re
+from functools import cache
 from typing import Any
 
-from drf_spectacular.drainage import GENERATOR_STATS
+from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import serializers
+
+from apps.api.constraints import TEXT, one_of
+
+_FAILURES = (
+    "A refusal or a failure. 400 and 422: invalid input. 401: no credential, or a bad one. 403: seen but not allowed. "
+    "404: missing or unseen. 409: at odds with how things stand. 413: too much. 429: too many requests. "
+    "502 and 504: a source that is being imported failed. 503: an outage."
+)
+_PATH_PARAMETER = re.compile(r"<(?:(\w+):)?(\w+)>")
 
 
 class Schema(AutoSchema):
-    def _resolve_path_parameters(self, variables: Any) -> Any:
-        """A parameter with no converter is text, which needs no warning."""
-        with GENERATOR_STATS.silence():
-            return super()._resolve_path_parameters(variables)  # type: ignore[no-untyped-call]
-
     def get_operation_id(self) -> str:
         """Named by method and view, since paths alone do not tell a list from one of its items."""
         return self.method.lower() + re.sub(r"(?=[A-Z])", "_", type(self.view).__name__).lower()
+
+    def get_override_parameters(self) -> list[Any]:
+        parameters = [
+            OpenApiParameter(name, {**TEXT, "minLength": 1}, "path")
+            for converter, name in _PATH_PARAMETER.findall(self.path_regex)
+            if converter != "uuid"
+        ]
+        if self.method != "GET" and self.view.is_replayed:
+            text = "Sent again within 24 hours, the request gets its first reply and does nothing."
+            parameters.append(OpenApiParameter("Idempotency-Key", TEXT, "header", description=text))
+        return parameters
+
+    def _map_serializer_field(self, field: Any, direction: Any, bypass_extensions: bool = False) -> Any:
+        """Adds the rules that drf-spectacular leaves out. It has no public hook that sees every field."""
+        schema = super()._map_serializer_field(field, direction, bypass_extensions)  # type: ignore[no-untyped-call]
+        schema.pop("x-spec-enum-id", None)
+        if isinstance(field, serializers.FileField):
+            schema["format"] = "binary"
+        if isinstance(field, serializers.JSONField):
+            schema.pop("oneOf", None)  # Anything, or null, is two matches for null.
+        if isinstance(field, serializers.CharField) and not field.allow_blank:
+            schema["minLength"] = 1
+        if isinstance(field, serializers.ListField) and not field.allow_empty:
+            schema["minItems"] = 1
+        if isinstance(field, serializers.ListSerializer) and field.max_length:
+            schema["maxItems"] = field.max_length
+        schema |= {key: value for key, value in getattr(field, "holds", {}).items() if key != "type"}
+        if field.allow_null and None not in schema.get("enum", [None]):
+            schema["enum"] = [*schema["enum"], None]
+        return schema
+
+
+@cache
+def openapi_document() -> str:
+    document = SchemaGenerator().get_schema(public=True)
+    paths = document["paths"]
+    failure = paths["/v1/sync"]["get"]["responses"]["default"]
+    document["components"]["responses"] = {"Failure": {**failure, "description": _FAILURES}}
+    paths["/v1/events"] = {"get": _events(paths["/v1/sync"]["get"])}
+    paths["/v1/openapi.json"] = {"get": _open("get_openapi", "Get this document.", {"200": {"type": "object"}})}
+    paths["/health"] = {"get": _health()}
+    for path in paths.values():
+        for operation in path.values():
+            operation["responses"]["default"] = {"$ref": "#/components/responses/Failure"}
+    return json.dumps(document, default=str)
+
+
+def _events(sync: dict[str, Any]) -> dict[str, Any]:
+    text = "A `manifest` event at once, and then whenever /v1/sync, asked the same, may answer differently."
+    return {
+        "operationId": "get_events",
+        "description": "Hear of changes, as server-sent events. The reply does not end.",
+        "parameters": [parameter for parameter in sync["parameters"] if parameter["in"] == "query"],
+        "tags": ["sync"],
+        "security": [{"token": []}],
+        "responses": {"200": {"description": text, "content": {"text/event-stream": {"schema": TEXT}}}},
+    }
+
+
+def _health() -> dict[str, Any]:
+    def reply(status: str, database: str) -> dict[str, Any]:
+        properties = {"status": one_of([status]), "db": one_of([database])}
+        return {"type": "object", "properties": properties, "required": list(properties)}
+
+    replies = {"200": reply("ok", "ok"), "503": reply("degraded", "unavailable")}
+    return _open("get_health", "Say whether the database answers.", replies)
+
+
+def _open(name: str, description: str, replies: dict[str, Any]) -> dict[str, Any]:
+    responses = {
+        status: {"description": "", "content": {"application/json": {"schema": schema}}}
+        for status, schema in replies.items()
+    }
+    return {"operationId": name, "description": description, "tags": ["site"], "responses": responses}

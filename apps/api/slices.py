@@ -2,15 +2,18 @@
 
 from rest_framework.request import Request
 
-from apps.api.query import day, whole
+from apps.api.constraints import DATE, between, one_of
+from apps.api.query import MOST_WHOLE, Parameter, day, whole
 from apps.feedback.selectors.slices import Slice, days_back
 
+_DAYS = {"anyOf": [between(1, MOST_WHOLE), one_of(["all"])]}
 
-def slice_query(days: int | None) -> dict[str, str]:
+
+def slice_query(days: int | None) -> dict[str, str | Parameter]:
     return {
-        "days": f"Today, in UTC, and the days before it; or `all`. Absent: {days or 'all'}.",
-        "from": "The first day, in place of `days`.",
-        "to": "The last day, with `from`.",
+        "days": Parameter(f"Today, in UTC, and the days before it; or `all`. Absent: {days or 'all'}.", _DAYS),
+        "from": Parameter("The first day, in place of `days`.", DATE),
+        "to": Parameter("The last day, with `from`.", DATE),
         "agent": "Only what this agent reported.",
         "collection": "Only the skills that are in this collection.",
         "skill": "Only this skill.",
@@ -22,8 +25,12 @@ def slice_from(request: Request, days: int | None) -> Slice:
     """`days` is the route's own range, with None for all time."""
     given = request.query_params
     first, last = day(request, "from"), day(request, "to")
-    if not (first or last or given.get("days") == "all") and (given.get("days") or days):
-        first = days_back(whole(request, "days", days or 0))
+    if given.get("days") == "all":
+        days = None
+    elif given.get("days"):
+        days = whole(request, "days", 1, least=1)
+    if days and not (first or last):
+        first = days_back(days)
     return Slice(
         first=first,
         last=last,

@@ -2,21 +2,24 @@ from collections.abc import Mapping
 from typing import TypedDict
 from uuid import UUID
 
-from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.access.selectors import collection_names, get_collection
 from apps.accounts import actions, selectors
 from apps.accounts.models import Group, Token, User
+from apps.api.constraints import list_of, matching, one_of
 from apps.api.endpoint import PAGING, Endpoint, documented
-from apps.api.parsing import OPTIONAL, Body, Flag, Text, Texts
+from apps.api.parsing import OPTIONAL, Body, Flag, Moment, Text, Texts
 from apps.api.shapes.times import iso
 from apps.core.actor import Scope
+from skillnote.settings.providers import ACCOUNT_NAME
+
+_ACCOUNT_NAME = matching(ACCOUNT_NAME.pattern)
 
 
 class NewUserBody(Body):
-    username = Text()
+    username = Text(_ACCOUNT_NAME)
     password = Text(**OPTIONAL, max_length=1024)
     email = Text(default="")
     is_admin = Flag(default=False)
@@ -29,14 +32,14 @@ class UserEditBody(Body):
 
 
 class NewGroupBody(Body):
-    name = Text()
+    name = Text(_ACCOUNT_NAME)
 
 
 class NewTokenBody(Body):
     name = Text(default="")
-    scopes = Texts(default=["read"])
+    scopes = Texts(list_of(one_of(Scope), least=1), default=["read"])
     collections = Texts(**OPTIONAL, help_text="Limit the token to these.")
-    expires_at = serializers.DateTimeField(**OPTIONAL)
+    expires_at = Moment(**OPTIONAL)
     user = Text(**OPTIONAL, help_text="For admins: a service account.")
 
 

@@ -7,8 +7,9 @@ from django.utils import timezone
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import matching
 from apps.api.endpoint import Endpoint, documented
-from apps.api.query import whole
+from apps.api.query import Parameter, whole, whole_parameter
 from apps.api.shapes.times import iso
 from apps.api.slices import slice_from, slice_query
 from apps.core.errors import Invalid
@@ -82,13 +83,6 @@ class Activity(TypedDict):
     window_end: str
 
 
-def _limit(request: Request, default: int, most: int) -> int:
-    limit = whole(request, "limit", default)
-    if not 1 <= limit <= most:
-        raise Invalid(f"limit must be from 1 to {most:,}.")
-    return limit
-
-
 def _skill_count(skill: uses.SkillUses) -> SkillCount:
     return SkillCount(slug=skill.name, call_count=skill.uses, last_called_at=iso(skill.last_at))
 
@@ -101,19 +95,21 @@ class UseSummary(Endpoint):
 
 
 class SkillCalls(Endpoint):
-    @documented({200: list[SkillCount]}, query={**slice_query(7), "limit": "200 unless given."})
+    @documented(
+        {200: list[SkillCount]}, query={**slice_query(7), "limit": whole_parameter("200 unless given.", 1, 100_000)}
+    )
     def get(self, request: Request) -> Response:
         """Count uses by skill, the most used first."""
-        found = uses.by_skill(self.actor, slice_from(request, 7), _limit(request, 200, 100_000))
+        found = uses.by_skill(self.actor, slice_from(request, 7), whole(request, "limit", 200, 1, 100_000))
         return Response(list(map(_skill_count, found)))
 
 
 class TopSkills(Endpoint):
-    @documented({200: list[TopSkill]}, query={**slice_query(30), "limit": "10 unless given, and 50 at most."})
+    @documented({200: list[TopSkill]}, query={**slice_query(30), "limit": whole_parameter("10 unless given.", 1, 50)})
     def get(self, request: Request) -> Response:
         """List the most used skills, with their ratings and the percentage of known outcomes that were completed."""
         part = slice_from(request, 30)
-        found = uses.by_skill(self.actor, part, _limit(request, 10, 50))
+        found = uses.by_skill(self.actor, part, whole(request, "limit", 10, 1, 50))
         ids = [skill.id for skill in found]
         ratings, counts = ratings_of(self.actor, ids, part), uses.counts_by_skill(self.actor, part, ids)
         return Response(
@@ -155,10 +151,10 @@ class CollectionCalls(Endpoint):
 
 
 class RecentSessions(Endpoint):
-    @documented({200: list[SessionItem]}, query={**slice_query(7), "limit": "8 unless given, and 50 at most."})
+    @documented({200: list[SessionItem]}, query={**slice_query(7), "limit": whole_parameter("8 unless given.", 1, 50)})
     def get(self, request: Request) -> Response:
         """List your latest sessions. A site admin gets everyone's."""
-        found = activity.recent_sessions(self.actor, slice_from(request, 7), _limit(request, 8, 50))
+        found = activity.recent_sessions(self.actor, slice_from(request, 7), whole(request, "limit", 8, 1, 50))
         return Response(
             [
                 {**session._asdict(), "session_name": session.session_name or None, "last_used": iso(session.last_used)}
@@ -168,7 +164,14 @@ class RecentSessions(Endpoint):
 
 
 class OwnActivity(Endpoint):
-    @documented({200: Activity}, query={"period": "A number of days, such as `7d`, which is the default."})
+    @documented(
+        {200: Activity},
+        query={
+            "period": Parameter(
+                "A number of days, such as `7d`, which is the default.", matching("0*[1-9][0-9]{0,5}d?")
+            )
+        },
+    )
     def get(self, request: Request) -> Response:
         """Get what your own agents did."""
         period = re.fullmatch(r"([0-9]{1,6})d?", request.query_params.get("period") or "7d")

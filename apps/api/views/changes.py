@@ -6,14 +6,17 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import NOT_BLANK, list_of, one_of
 from apps.api.downloads import file_response
 from apps.api.edit_fields import EditBody, Files, edit_from
-from apps.api.endpoint import PAGING, Endpoint, Problem, documented
-from apps.api.parsing import OPTIONAL, Body, Text
+from apps.api.endpoint import FILE, PAGING, Endpoint, Problem, documented
+from apps.api.parsing import OPTIONAL, Body, Id, Text
+from apps.api.query import Parameter
 from apps.api.shapes.changes import ChangeDetail, ChangeItem, DiffItem, change_detail, change_items, diff_items
 from apps.api.views.versions import ReasonBody
 from apps.authoring import actions
 from apps.authoring.gate import Gate
+from apps.authoring.models import Change
 from apps.authoring.outcomes import Outcome, Written
 from apps.authoring.selectors import change_file, changes, get_change, waiting_for
 from apps.core.actor import Scope
@@ -27,7 +30,7 @@ class DigestBody(Body):
 
 
 class ApprovalBody(DigestBody):
-    id = serializers.UUIDField()
+    id = Id()
 
 
 class ApprovalsBody(Body):
@@ -35,7 +38,7 @@ class ApprovalsBody(Body):
 
 
 class RejectBody(Body):
-    reason = Text()
+    reason = Text(NOT_BLANK)
 
 
 class ReviseBody(EditBody):
@@ -51,7 +54,7 @@ class AcceptBody(DigestBody):
 
 
 class WaiverBody(DigestBody):
-    reason = Text()
+    reason = Text(NOT_BLANK)
     rule = Text(**OPTIONAL, help_text="Only this rule's findings.")
     path = Text(**OPTIONAL, help_text="Only this file's findings.")
 
@@ -85,10 +88,10 @@ class Changes(Endpoint):
     @documented(
         {200: list[ChangeItem]},
         query={
-            "state": "A comma list of states.",
+            "state": Parameter("Only those in these states.", list_of(one_of(Change.State.values))),
             "collection": "A name.",
             "skill": "A name.",
-            "waiting_for": "me: only those that wait for your review.",
+            "waiting_for": Parameter("Only those that wait for your review.", one_of(["me"])),
             **PAGING,
         },
     )
@@ -146,7 +149,7 @@ class ChangeDiff(Endpoint):
 
 
 class ChangeFile(Endpoint):
-    @documented({200: bytes})
+    @documented({200: FILE})
     def get(self, request: Request, id: UUID, path: str) -> HttpResponseBase:
         """Get the raw bytes of a proposed file."""
         return file_response(change_file(self.actor, get_change(self.actor, id), path))

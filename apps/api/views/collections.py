@@ -1,31 +1,35 @@
 from typing import TypedDict
 
+from django.conf import settings
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.access import actions
 from apps.access.actions.consent import needs_consent
-from apps.access.models import Collection, Grant, Role
+from apps.access.models import Collection, Grant, Role, Visibility
 from apps.access.policy import policy_of
 from apps.access.selectors import get_collection, members, readable_collections, require_role, role_on
+from apps.api.constraints import BOOLEAN, between, matching, one_of
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Flag, Text, Whole
+from apps.api.query import Parameter, flag
 from apps.api.shapes.skills import Status, status
 from apps.api.shapes.times import iso
 from apps.authoring.actions import delete_collection
 from apps.connector.selectors import by_publication, published_ids
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Invalid
 from apps.publishing.selectors import description_budget, inspectable, skill_counts
 from apps.publishing.standing import Standing
 
+_NAME = matching(r"\s*[a-z0-9_-]{1,128}\s*")
+
 
 class SettingsBody(Body):
-    name = Text(**OPTIONAL, help_text="A new name. The old one goes on working.")
+    name = Text(_NAME, **OPTIONAL, help_text="A new name. The old one goes on working.")
     description = Text(**OPTIONAL)
-    visibility = Text(**OPTIONAL, help_text="private or internal.")
+    visibility = Text(one_of(Visibility.values), **OPTIONAL)
     is_default = Flag(**OPTIONAL, help_text='Whether "*" covers it for everyone who can read it.')
-    required_approvals = Whole(**OPTIONAL)
+    required_approvals = Whole(between(0, settings.MOST_APPROVALS), **OPTIONAL)
     allow_self_approval = Flag(**OPTIONAL)
     require_eval = Flag(**OPTIONAL, help_text="Whether a change must pass an eval. It implies allow_model.")
     allow_model = Flag(**OPTIONAL, help_text="Whether its skills and their feedback may be sent to the model.")
@@ -33,11 +37,11 @@ class SettingsBody(Body):
 
 
 class NewCollectionBody(SettingsBody):
-    name = Text()
+    name = Text(_NAME)
 
 
 class RoleBody(Body):
-    role = Text(help_text="reader, editor, reviewer or owner.")
+    role = Text(one_of(role.label for role in Role))
 
 
 class CollectionItem(TypedDict):
@@ -122,16 +126,17 @@ def _member(grant: Grant) -> Member:
 class Collections(Endpoint):
     @documented(
         {200: list[CollectionItem]},
-        query={"q": "Part of a name.", "published": "Whether it is published to claude.ai.", **PAGING},
+        query={
+            "q": "Part of a name.",
+            "published": Parameter("Whether it is published to claude.ai.", BOOLEAN),
+            **PAGING,
+        },
     )
     def get(self, request: Request) -> Response:
         """List the collections that you can read, by name."""
         found = readable_collections(self.actor, request.query_params.get("q", ""))
-        published = request.query_params.get("published", "").lower()
-        if published not in ("", "true", "1", "false", "0"):
-            raise Invalid("published must be true or false.")
-        if published:
-            found = by_publication(found, published in ("true", "1"))
+        if (published := flag(request, "published")) is not None:
+            found = by_publication(found, published)
         return self.page(found, lambda rows: _items(self.actor, rows))
 
     @documented({201: CollectionDetail}, NewCollectionBody)

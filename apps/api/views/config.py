@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.api.authentication import token_prefix
+from apps.api.constraints import one_of
 from apps.api.endpoint import Endpoint, documented
 from apps.api.parsing import Body, Text
 from apps.core.actions import update_site_settings
@@ -18,6 +19,7 @@ _SWITCHES = {
     "complete_skill_outcome_enabled": "keep_outcome_text",
     "skill_push_enabled": "agents_author",
 }
+_ON_OR_OFF = one_of(["true", "false"])
 
 
 class Addresses(TypedDict):
@@ -31,9 +33,11 @@ class Done(TypedDict):
 
 
 class SwitchesBody(Body):
-    complete_skill_enabled = Text(required=False, help_text='"true" or "false", as are the others.')
-    complete_skill_outcome_enabled = Text(required=False)
-    skill_push_enabled = Text(required=False)
+    """Unknown fields are refused."""
+
+    complete_skill_enabled = Text(_ON_OR_OFF, required=False)
+    complete_skill_outcome_enabled = Text(_ON_OR_OFF, required=False)
+    skill_push_enabled = Text(_ON_OR_OFF, required=False)
 
 
 class Config(Endpoint):

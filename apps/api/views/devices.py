@@ -5,8 +5,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import one_of
 from apps.api.endpoint import PAGING, Endpoint, documented
-from apps.api.parsing import OPTIONAL, Body, Flag, Text
+from apps.api.parsing import OPTIONAL, Body, Flag, Id, Text
+from apps.api.query import Parameter
 from apps.api.shapes.devices import AgentItem, DeviceItem, SkillSpread, agent_item, device_item, skill_spread
 from apps.api.shapes.times import iso
 from apps.core.errors import Invalid
@@ -20,7 +22,7 @@ _MOST_SKILLS = 20_000
 
 
 class HeldBody(Body):
-    id = serializers.UUIDField()
+    id = Id()
     digest = Text(max_length=64)
     pinned = Flag(default=False, help_text="Kept at this version on purpose, and so not stale.")
     edited = Flag(default=False)
@@ -61,7 +63,11 @@ class InstallItem(TypedDict):
 class Devices(Endpoint):
     @documented(
         {200: list[DeviceItem]},
-        query={"q": "In the device's or owner's name.", "holding": "withdrawn, stale or edited.", **PAGING},
+        query={
+            "q": "In the device's or owner's name.",
+            "holding": Parameter("Only those that hold such a skill.", one_of(selectors.FILTERS)),
+            **PAGING,
+        },
     )
     def get(self, request: Request) -> Response:
         """List your devices, the last seen first. A site admin with the admin scope gets everyone's."""

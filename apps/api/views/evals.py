@@ -3,6 +3,7 @@ from uuid import UUID
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import NOT_BLANK
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import Body, Text
 from apps.api.shapes.changes import ChangeDetail
@@ -25,7 +26,7 @@ from apps.publishing.selectors import get_standing
 
 class EvalWaiverBody(Body):
     digest = Text()
-    reason = Text()
+    reason = Text(NOT_BLANK)
 
 
 class ChangeEval(Endpoint):

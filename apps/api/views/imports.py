@@ -9,9 +9,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import BOOLEAN, between, one_of
 from apps.api.downloads import archive_response
-from apps.api.endpoint import PAGING, Endpoint, documented
-from apps.api.parsing import OPTIONAL, Body, Flag, Text, Whole
+from apps.api.endpoint import PAGING, ZIP, Endpoint, documented
+from apps.api.parsing import OPTIONAL, Body, Flag, Id, Text, Whole
+from apps.api.query import Parameter, flag
 from apps.api.shapes.imports import SourceDetail, SourceItem, source_detail, source_item
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Invalid
@@ -19,6 +21,8 @@ from apps.core.jobs import UNFINISHED, refusal_of
 from apps.core.models import Job
 from apps.core.selectors import get_job
 from apps.imports import actions, selectors
+from apps.imports.actions.sources import MOST_MINUTES
+from apps.imports.actions.starting import ON_CONFLICT
 from apps.imports.export import export_files
 from apps.imports.fetch.credentials import Credential, checked_credential
 from apps.imports.replies import Imported, Inspected, Refreshed, nothing_refreshed
@@ -44,15 +48,17 @@ class PlaceBody(CredentialBody):
 
 
 class InspectBody(PlaceBody):
-    source_id = serializers.UUIDField(**OPTIONAL, help_text="In place of input: a source, with its credential.")
+    source_id = Id(**OPTIONAL, help_text="In place of input: a source, with its credential.")
 
 
 class ApplyBody(PlaceBody):
-    inspection_id = serializers.UUIDField(**OPTIONAL, help_text="In place of input: import what that previewed.")
+    inspection_id = Id(**OPTIONAL, help_text="In place of input: import what that previewed.")
     target_collection_slug = Text(**OPTIONAL)
     skill_selection = serializers.ListField(child=Text(), max_length=20_000, **OPTIONAL, help_text="Names or paths.")
-    on_conflict = Text(**OPTIONAL, help_text="rename, skip or replace.")
-    conflicts = serializers.DictField(child=Text(), **OPTIONAL, help_text="on_conflict for single skills, by path.")
+    on_conflict = Text(one_of(["", *ON_CONFLICT]), **OPTIONAL, help_text="Absent: rename.")
+    conflicts = serializers.DictField(
+        child=Text(one_of(ON_CONFLICT)), **OPTIONAL, help_text="on_conflict for single skills, by path."
+    )
     names = serializers.DictField(child=Text(), **OPTIONAL, help_text="The names to give skills here, by path.")
 
 
@@ -66,7 +72,7 @@ class RemoveBody(Body):
 
 
 class SourceBody(CredentialBody):
-    refresh_minutes = Whole(required=False, allow_null=True, help_text="1 or more; null for never.")
+    refresh_minutes = Whole(between(1, MOST_MINUTES), required=False, allow_null=True, help_text="Null for never.")
     pinned = Flag(**OPTIONAL)
     take_over = Flag(default=False, help_text="Become the source's owner. Its credential is dropped.")
 
@@ -177,13 +183,10 @@ class ImportSource(Endpoint):
         source = actions.update_source(actor=self.actor, source_id=id, credential=credential, **settings)
         return Response(source_item(source))
 
-    @documented({204: None}, query={"remove_skills": "true also archives its skills, or proposes that."})
+    @documented({204: None}, query={"remove_skills": Parameter("Also archive its skills, or propose that.", BOOLEAN)})
     def delete(self, request: Request, id: UUID) -> Response:
         """Stop following a source, and forget its credential."""
-        remove = request.query_params.get("remove_skills", "false").lower()
-        if remove not in ("true", "false", "1", "0"):
-            raise Invalid("remove_skills is true or false.")
-        remove_skills = remove in ("true", "1") or self.body(RemoveBody)["remove_skills"]
+        remove_skills = flag(request, "remove_skills") or self.body(RemoveBody)["remove_skills"]
         actions.delete_source(actor=self.actor, source_id=id, remove_skills=remove_skills)
         return Response(status=204)
 
@@ -203,7 +206,7 @@ class RefreshSource(JobEndpoint):
 
 
 class Export(Endpoint):
-    @documented({200: bytes}, query={"collection": "Only this one; without it, all that you can read."})
+    @documented({200: ZIP}, query={"collection": "Only this one; without it, all that you can read."})
     def get(self, request: Request) -> HttpResponseBase:
         """Download the live skills as one ZIP, which imports again to the same digests."""
         name, files = export_files(self.actor, request.query_params.get("collection", ""))

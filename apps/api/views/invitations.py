@@ -6,10 +6,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.access.actions.joining import invite_person
+from apps.access.models import Role
 from apps.access.selectors import collection_names
 from apps.accounts.actions import revoke_invitation
 from apps.accounts.models import Invitation
 from apps.accounts.selectors import invitations
+from apps.api.constraints import one_of
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Flag, Text
 from apps.api.shapes.times import iso
@@ -19,7 +21,7 @@ class NewInvitationBody(Body):
     email = Text(default="")
     is_admin = Flag(default=False)
     collection = Text(default="")
-    role = Text(default="", help_text="On that collection.")
+    role = Text(one_of(["", *(role.label for role in Role)]), default="", help_text="On that collection.")
     self_approval = Flag(**OPTIONAL, help_text="While the site has one person: keep it on, or turn it off now.")
 
 
@@ -62,7 +64,10 @@ class Invitations(Endpoint):
     @documented({201: NewInvitation}, NewInvitationBody)
     def post(self, request: Request) -> Response:
         """Invite someone. A token invites only by mail, never an admin, and is not given the link."""
-        invited = invite_person(actor=self.actor, **self.body(NewInvitationBody))
+        fields = self.body(NewInvitationBody)
+        if fields["email"]:
+            self.commit_so_far()  # Mail is slow, and a repeat replaces the invitation.
+        invited = invite_person(actor=self.actor, **fields)
         link = self.absolute(invited.path) if invited.path else None
         item = _item(invited.invitation, collection_names(self.actor))
         return Response({**item, "mailed": invited.is_mailed, "link": link}, status=201)

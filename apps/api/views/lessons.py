@@ -5,24 +5,25 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import NOT_BLANK, list_of, one_of
 from apps.api.endpoint import PAGING, Endpoint, documented
-from apps.api.parsing import OPTIONAL, Body, Text
-from apps.api.report_fields import Id
+from apps.api.parsing import OPTIONAL, Body, Id, Text
+from apps.api.query import Parameter
 from apps.api.shapes.lessons import CitationItem, LessonItem, citation_item, lesson_item
 from apps.evolution.lessons import actions, selectors
 from apps.evolution.models import Lesson
 from apps.evolution.subjects import Subject, collection_subject, skill_subject
 
-_LISTING = {"state": "A comma list of open, addressed, dismissed and merged. Absent: all but merged.", **PAGING}
+_LISTING = {"state": Parameter("Absent: all but merged.", list_of(one_of(Lesson.State.values))), **PAGING}
 
 
 class LessonBody(Body):
-    text = Text()
+    text = Text(NOT_BLANK)
     cites = serializers.ListField(child=Id(), max_length=100, default=list, help_text="Ids of ratings and comments.")
 
 
 class LessonEditBody(LessonBody):
-    text = Text(**OPTIONAL)
+    text = Text(NOT_BLANK, **OPTIONAL)
 
 
 class DismissalBody(Body):

@@ -4,10 +4,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import BOOLEAN
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Whole
+from apps.api.query import Parameter, flag
 from apps.api.shapes.times import iso
-from apps.core.errors import Invalid
 from apps.notifications.actions import mark_read
 from apps.notifications.models import Notice
 from apps.notifications.selectors import notices
@@ -38,13 +39,14 @@ class Marked(TypedDict):
 
 
 class Notifications(Endpoint):
-    @documented({200: list[NotificationItem]}, query={"unread": "`true` for only those.", **PAGING})
+    @documented(
+        {200: list[NotificationItem]},
+        query={"unread": Parameter("Only those that are unread, or with false, read.", BOOLEAN), **PAGING},
+    )
     def get(self, request: Request) -> Response:
         """List your notifications, newest first. Those about others' changes need the review scope."""
-        found, unread = notices(self.actor), request.query_params.get("unread")
-        if unread not in (None, "true", "false"):
-            raise Invalid("unread is true or false.")
-        found = found if unread is None else found.filter(is_read=unread == "false")
+        found, unread = notices(self.actor), flag(request, "unread")
+        found = found if unread is None else found.filter(is_read=not unread)
         return self.page(found, lambda rows: [self._item(notice) for notice in rows])
 
     def _item(self, notice: Notice) -> NotificationItem:

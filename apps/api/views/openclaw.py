@@ -5,9 +5,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.access.selectors import readable_collections, select_for_listing
+from apps.api.constraints import NOT_BLANK, between
 from apps.api.endpoint import Endpoint, documented
-from apps.api.parsing import OPTIONAL, Body, Text, Whole
-from apps.api.report_fields import Id, RetriedBody
+from apps.api.parsing import OPTIONAL, Body, Id, Text, Whole
+from apps.api.report_fields import RetriedBody
 from apps.api.shapes.times import iso
 from apps.core.errors import Invalid
 from apps.feedback import actions
@@ -23,6 +24,8 @@ _DETAILS = ("collection_id", "resolver_confidence", "risk_level", "outcome", "ch
 
 
 class Share(serializers.FloatField):
+    holds = {"minimum": 0, "maximum": 1}
+
     def to_internal_value(self, data: Any) -> float:
         if type(data) not in (int, float) or not 0 <= data <= 1:
             raise serializers.ValidationError("Expected a number from 0 to 1.")
@@ -31,7 +34,7 @@ class Share(serializers.FloatField):
 
 class TaskBody(RetriedBody):
     agent_name = Text(allow_blank=False, max_length=255)
-    task_summary = Text()
+    task_summary = Text(NOT_BLANK)
     skill_slugs = serializers.ListField(child=Text(max_length=128), max_length=50, **OPTIONAL)
     skill_ids = serializers.ListField(child=Id(), max_length=50, **OPTIONAL)
     collection_id = Text(**OPTIONAL, max_length=128, help_text="A collection's name.")
@@ -58,7 +61,7 @@ class TaskItem(TypedDict):
 
 class BundleBody(Body):
     task_summary = Text(allow_blank=False, max_length=2000)
-    max_skills = Whole(default=20, help_text=f"From 1 to {_MOST_SKILLS}.")
+    max_skills = Whole(between(1, _MOST_SKILLS), default=20)
     collection_filter = Text(**OPTIONAL, max_length=128)
 
 

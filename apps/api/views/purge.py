@@ -3,13 +3,14 @@ from typing import TypedDict
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import NOT_BLANK
 from apps.api.endpoint import Endpoint, documented
 from apps.api.parsing import Body, Text
 from apps.authoring.actions.purge import Reach, purge_file, reach_of_file
 
 
 class PurgeBody(Body):
-    reason = Text(help_text="It is recorded, so do not repeat the secret.")
+    reason = Text(NOT_BLANK, help_text="It is recorded, so do not repeat the secret.")
 
 
 class ReachDetail(TypedDict):

@@ -4,8 +4,10 @@ from typing import TypedDict
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import between
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Text, Whole
+from apps.api.query import whole_parameter
 from apps.api.report_fields import ReportBody, report_fields
 from apps.api.shapes.times import iso
 from apps.api.slices import slice_from, slice_query
@@ -17,7 +19,7 @@ from apps.feedback.selectors import ratings
 
 
 class RatingBody(ReportBody):
-    rating = Whole(help_text="From 1 to 5.")
+    rating = Whole(between(1, 5))
     outcome = Text(**OPTIONAL, max_length=2000, help_text="Kept only if the site has keep_outcome_text on.")
 
 
@@ -102,7 +104,8 @@ class SkillRatings(Endpoint):
 
 class Reviews(Endpoint):
     @documented(
-        {200: list[ReviewItem]}, query={**slice_query(None), **PAGING, "limit": "20 unless given; 0 gives all."}
+        {200: list[ReviewItem]},
+        query={**slice_query(None), **PAGING, "limit": whole_parameter("20 unless given; 0 gives all.")},
     )
     def get(self, request: Request, slug: str) -> Response:
         """List a skill's ratings, the newest first. A token without `review` gets only its user's `outcome` text."""

@@ -5,7 +5,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.api.bundles import content_of_bundle
-from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.constraints import matching, one_of
+from apps.api.endpoint import PAGING, ZIP, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Text, Whole
 from apps.api.shapes.changes import Waiting, waiting
 from apps.api.shapes.releases import Published, ReleaseItem, published, release_item
@@ -23,7 +24,9 @@ _STATUSES = "active, deprecated (yanked: served to exact pins only) or disabled 
 
 
 class LabelBody(Body):
-    version = Text(help_text="The release's name: a semantic version.")
+    version = Text(
+        matching(r"\s*[0-9]+\.[0-9]+\.[0-9]+[0-9A-Za-z.+-]*\s*"), help_text="The release's name: a semantic version."
+    )
     channel = Text(default=STABLE)
     release_notes = Text(default="")
 
@@ -34,12 +37,12 @@ class NewReleaseBody(LabelBody):
 
 class PublishBody(LabelBody):
     bundle = serializers.FileField(allow_empty_file=True, help_text="A ZIP of one skill.")
-    status = Text(default=Release.Status.ACTIVE.value, help_text=_STATUSES)
+    status = Text(one_of(Release.Status.values), default=Release.Status.ACTIVE.value, help_text=_STATUSES)
     collection = Text(default="", help_text="The home of a new skill. It is created if it does not exist.")
 
 
 class StatusBody(Body):
-    status = Text(help_text=_STATUSES)
+    status = Text(one_of(Release.Status.values), help_text=_STATUSES)
     reason = Text(default="", help_text="Needed to withdraw.")
 
 
@@ -100,7 +103,7 @@ class OneRelease(Endpoint):
 
 
 class ReleaseDownload(Endpoint):
-    @documented({200: bytes})
+    @documented({200: ZIP})
     def get(self, request: Request, slug: str, version: str) -> HttpResponseBase:
         """Get a release as a ZIP, whose bytes never change. `version` is its name, a caret range or a channel."""
         return served_archive(self.actor, get_served(self.actor, slug, version))

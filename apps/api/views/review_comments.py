@@ -3,6 +3,7 @@ from uuid import UUID
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import NOT_BLANK
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Text, Whole
 from apps.api.shapes.changes import CommentItem, comment_item
@@ -12,7 +13,7 @@ from apps.authoring.selectors import comments, get_change
 
 
 class ReviewCommentBody(Body):
-    body = Text(help_text="Markdown.")
+    body = Text(NOT_BLANK, help_text="Markdown.")
     path = Text(default="", help_text="A file of the diff.")
     line = Whole(**OPTIONAL)
     side = Text(default="new", help_text="old, for a line that the change removes.")
@@ -20,7 +21,7 @@ class ReviewCommentBody(Body):
 
 
 class RequestChangesBody(DigestBody):
-    body = Text(help_text="What should change, in Markdown.")
+    body = Text(NOT_BLANK, help_text="What should change, in Markdown.")
 
 
 class ReviewComments(Endpoint):

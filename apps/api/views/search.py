@@ -5,7 +5,7 @@ from rest_framework.response import Response
 
 from apps.access.selectors import get_collection, select_for_listing
 from apps.api.endpoint import PAGING, Endpoint, documented
-from apps.api.query import whole
+from apps.api.query import whole, whole_parameter
 from apps.api.shapes.skills import Item, items
 from apps.api.views.skills import COLLECTIONS_QUERY
 from apps.publishing.pins import announce_delivery
@@ -30,8 +30,8 @@ class Search(Endpoint):
         {200: list[Found]},
         query={
             "q": "A whole task, or a few letters. No character has a special meaning.",
-            "limit": "At most this many: 10 unless given, and 1,000 at most.",
-            "offset": PAGING["offset"],
+            "limit": whole_parameter("At most this many: 10 unless given. Only the best 1,000 are ever given."),
+            "offset": whole_parameter("Skip this many."),
             "include": "`content` adds content_md.",
             **COLLECTIONS_QUERY,
         },

@@ -1,6 +1,4 @@
-import json
 from dataclasses import asdict
-from functools import cache
 from typing import Any, TypedDict
 from uuid import UUID
 
@@ -8,7 +6,6 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_safe
-from drf_spectacular.generators import SchemaGenerator
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -16,6 +13,7 @@ from apps.access.actions import free_collection_name
 from apps.access.selectors import audit_log, collection_names, get_collection
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import Body, Flag
+from apps.api.schema import openapi_document
 from apps.api.shapes.times import iso
 from apps.core import actions, selectors
 from apps.core.actor import Actor
@@ -87,12 +85,7 @@ def health(request: HttpRequest) -> JsonResponse:
 
 @require_safe
 def openapi(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(_openapi_document(), content_type="application/json")
-
-
-@cache
-def _openapi_document() -> str:
-    return json.dumps(SchemaGenerator().get_schema(public=True), default=str)
+    return HttpResponse(openapi_document(), content_type="application/json")
 
 
 def _site(actor: Actor, stored: SiteSettings) -> SiteDetail:

@@ -5,9 +5,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import NOT_BLANK, between
 from apps.api.endpoint import PAGING, Endpoint, documented
-from apps.api.parsing import OPTIONAL, Body, Text, Whole
-from apps.api.report_fields import Id
+from apps.api.parsing import OPTIONAL, Body, Id, Text, Whole
 from apps.api.shapes.times import iso
 from apps.core.errors import Invalid
 from apps.feedback import actions
@@ -17,14 +17,14 @@ from apps.publishing.selectors import get_standing
 
 
 class CommentTextBody(Body):
-    body = Text()
+    body = Text(NOT_BLANK)
 
 
 class SkillCommentBody(CommentTextBody):
     author = Text(**OPTIONAL, help_text="The author is your user. For an agent's rating, this names the agent.")
     author_type = serializers.ChoiceField(["human", "agent"], default="human")
     comment_type = serializers.ChoiceField(Comment.Kind.values, **OPTIONAL, help_text="For an agent, and only for one.")
-    rating = Whole(**OPTIONAL, help_text="From 1 to 5. It counts as a rating of the skill.")
+    rating = Whole(between(1, 5), **OPTIONAL, help_text="It counts as a rating of the skill.")
     skill_version = Whole(**OPTIONAL, help_text="Absent: the one last delivered to you, or else the live one.")
     linked_usage_id = Id(**OPTIONAL, help_text="The id that /v1/openclaw/usage gave.")
 

@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from apps.access.selectors import select_for_listing
 from apps.api.downloads import archive_response, file_response
 from apps.api.edit_fields import EditBody, edit_from
-from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.endpoint import FILE, PAGING, ZIP, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Text, Texts, Whole
 from apps.api.replies import WRITE_REPLIES, reply_to_write
 from apps.api.shapes.changes import Waiting
@@ -26,7 +26,7 @@ COLLECTIONS_QUERY = {"collections": 'A comma list. Absent, or "*": those granted
 
 class NewSkillBody(EditBody):
     slug = Text(**OPTIONAL, max_length=200, help_text="A skill has one name. If both are given, this is it.")
-    collections = Texts(help_text="The first is the home. Those that do not exist are created.")
+    collections = Texts({"minItems": 1}, help_text="The first is the home. Those that do not exist are created.")
 
 
 class SkillEditBody(EditBody):
@@ -98,21 +98,21 @@ class Skill(Endpoint):
 
 
 class SkillFile(Endpoint):
-    @documented({200: bytes})
+    @documented({200: FILE})
     def get(self, request: Request, slug: str, path: str) -> HttpResponseBase:
         """Get the raw bytes of a live file."""
         return file_response(file_of(get_deliverable(self.actor, slug).version.revision, path))
 
 
 class SkillDownload(Endpoint):
-    @documented({200: bytes})
+    @documented({200: ZIP})
     def get(self, request: Request, slug: str) -> HttpResponseBase:
         """Get the whole live folder as a ZIP, whose bytes are the same for as long as its digest is."""
         return served_archive(self.actor, get_live(self.actor, slug))
 
 
 class RevisionDownload(Endpoint):
-    @documented({200: bytes})
+    @documented({200: ZIP})
     def get(self, request: Request, slug: str, digest: str) -> HttpResponseBase:
         """Get an entry of the manifest as a ZIP. The skill may be given by its id."""
         return served_archive(self.actor, get_served(self.actor, slug, BY_DIGEST + digest))

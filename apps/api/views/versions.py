@@ -5,6 +5,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import NOT_BLANK
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Text
 from apps.api.replies import WRITE_REPLIES, reply_to_write
@@ -24,7 +25,7 @@ class VersionName(serializers.Field[Any, Any, Any, Any]):
 
 
 class WithdrawBody(Body):
-    reason = Text()
+    reason = Text(NOT_BLANK)
     version = VersionName(**OPTIONAL, help_text="Only this version's content. Absent: the whole skill.")
 
 

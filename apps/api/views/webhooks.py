@@ -4,6 +4,7 @@ from uuid import UUID
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.api.constraints import list_of, one_of
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Flag, Text, Texts
 from apps.api.shapes.times import iso
@@ -11,17 +12,21 @@ from apps.notifications import actions, selectors
 from apps.notifications.models import Delivery, Webhook
 from apps.notifications.webhooks.messages import TOPICS, body_of
 
+_URL = {"pattern": r"^\s*[Hh][Tt][Tt][Pp][Ss]?://\S"}
+_FORMAT = one_of(Webhook.Format.values)
+_EVENTS = list_of(one_of(TOPICS), least=1)
+
 
 class NewWebhookBody(Body):
-    url = Text()
-    format = Text(default="json", help_text="json or slack.")
-    events = Texts(**OPTIONAL, help_text="All, if absent.")
+    url = Text(_URL)
+    format = Text(_FORMAT, default="json")
+    events = Texts(_EVENTS, **OPTIONAL, help_text="All, if absent.")
 
 
 class WebhookEditBody(Body):
-    url = Text(**OPTIONAL)
-    format = Text(**OPTIONAL)
-    events = Texts(**OPTIONAL)
+    url = Text(_URL, **OPTIONAL)
+    format = Text(_FORMAT, **OPTIONAL)
+    events = Texts(_EVENTS, **OPTIONAL)
     is_active = Flag(**OPTIONAL)
 
 

@@ -6,11 +6,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.api.downloads import archive_response
-from apps.api.endpoint import documented
+from apps.api.endpoint import ZIP, documented
+from apps.api.query import Parameter, required
 from apps.api.views.connector.base import ExtensionEndpoint
 from apps.connector import plans, selectors
 from apps.connector.bundles import MARKETPLACE, upload_files
-from apps.core.errors import Invalid
 from apps.publishing.pins import announce_delivery
 
 
@@ -26,12 +26,6 @@ class PluginGroup(TypedDict):
 class PluginGroupList(TypedDict):
     marketplace_name: str
     groups: list[PluginGroup]
-
-
-def _required(request: Request, name: str) -> str:
-    if value := request.query_params.get(name):
-        return value
-    raise Invalid(f"Give the {name}.")
 
 
 class PluginGroups(ExtensionEndpoint):
@@ -55,10 +49,10 @@ class PluginGroups(ExtensionEndpoint):
 
 
 class PluginBundle(ExtensionEndpoint):
-    @documented({200: bytes, 304: None}, query={"group": "The plugin's name."})
+    @documented({200: ZIP, 304: None}, query={"group": Parameter("The plugin's name.", is_required=True)})
     def get(self, request: Request) -> HttpResponseBase:
         """Download a plugin. The same digest always gives the same bytes."""
-        plugin = selectors.get_plugin(self.browser, _required(request, "group"))
+        plugin = selectors.get_plugin(self.browser, required(request, "group"))
         etag = f'"{plugin.digest}"'
         response = get_conditional_response(request, etag) or archive_response(plugin.files(), f"{plugin.name}.zip")
         response["ETag"], response["X-Bundle-Digest"] = etag, plugin.digest
@@ -68,9 +62,15 @@ class PluginBundle(ExtensionEndpoint):
 
 
 class SkillBundle(ExtensionEndpoint):
-    @documented({200: bytes}, query={"skill_id": "Its id.", "version_id": "The live version's number or digest."})
+    @documented(
+        {200: ZIP},
+        query={
+            "skill_id": Parameter("Its id.", is_required=True),
+            "version_id": "The live version's number or digest.",
+        },
+    )
     def get(self, request: Request) -> HttpResponseBase:
         """Download one skill of this browser's plugins, in a folder of its name."""
         version = request.query_params.get("version_id", "")
-        publication = selectors.get_wanted_skill(self.actor, self.browser, _required(request, "skill_id"), version)
+        publication = selectors.get_wanted_skill(self.actor, self.browser, required(request, "skill_id"), version)
         return archive_response(upload_files(publication), f"{publication.skill.name}.zip")

@@ -6,11 +6,11 @@ from rest_framework.response import Response
 
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Flag, Text
+from apps.api.query import Parameter, required
 from apps.api.shapes.times import iso
 from apps.api.views.connector.base import BrowserStatus, ExtensionEndpoint, browser_status
 from apps.connector import actions, selectors, throttle
 from apps.core.actor import Scope
-from apps.core.errors import Invalid
 
 
 class PairingBody(Body):
@@ -68,12 +68,13 @@ class ExtensionPairing(_Open):
 class ExtensionPairingStatus(_Open):
     http_method_names = ["get"]  # A HEAD would use up the token.
 
-    @documented({200: PairingProgress}, query={"pairing_token": "As given when the pairing started."})
+    @documented(
+        {200: PairingProgress},
+        query={"pairing_token": Parameter("As given when the pairing started.", is_required=True)},
+    )
     def get(self, request: Request) -> Response:
         """Ask whether a pairing was approved. The extension's token is given once."""
-        if not (secret := request.query_params.get("pairing_token")):
-            raise Invalid("Give the pairing_token.")
-        token = actions.collect_token(pairing_secret=secret)
+        token = actions.collect_token(pairing_secret=required(request, "pairing_token"))
         return Response(PairingProgress(approved=token is not None, extension_token=token))
 
 

@@ -8,14 +8,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.api.endpoint import documented
-from apps.api.parsing import OPTIONAL, Body, Flag, Text, Whole
-from apps.api.query import whole
-from apps.api.report_fields import Id
+from apps.api.parsing import OPTIONAL, Body, Flag, Id, Text, Whole
+from apps.api.query import whole, whole_parameter
 from apps.api.shapes.times import iso
 from apps.api.views.connector.base import BrowserStatus, ExtensionEndpoint, browser_status
 from apps.connector import actions, selectors
 from apps.connector.models import Operation
-from apps.core.errors import Invalid, NotFound
+from apps.core.errors import NotFound
 
 _RECENT = 8
 
@@ -92,11 +91,10 @@ class ExtensionStatus(ExtensionEndpoint):
 class ExtensionOperations(ExtensionEndpoint):
     http_method_names = ["get"]  # A HEAD would take leases.
 
-    @documented({200: list[LeasedOperation]}, query={"limit": "From 1 to 100; 20 unless given."})
+    @documented({200: list[LeasedOperation]}, query={"limit": whole_parameter("20 unless given.", 1, 100)})
     def get(self, request: Request) -> Response:
         """Lease the operations that are due, oldest first, for three minutes."""
-        if not 1 <= (limit := whole(request, "limit", 20)) <= 100:
-            raise Invalid("limit must be from 1 to 100.")
+        limit = whole(request, "limit", 20, 1, 100)
         leased = [
             LeasedOperation(
                 id=str(operation.pk),

@@ -1,0 +1,31 @@
+"""JSON Schema for what a field or parameter may hold.
+
+These only describe. The action or the view enforces the rule and words the refusal, and the test of the OpenAPI
+document fails if the server takes what one of them rules out.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+Constraint = dict[str, Any]
+
+TEXT: Constraint = {"type": "string"}
+BOOLEAN: Constraint = {"type": "boolean"}
+DATE: Constraint = {"type": "string", "format": "date"}
+NOT_BLANK: Constraint = {"type": "string", "minLength": 1, "pattern": r"\S"}
+
+
+def one_of(values: Iterable[str]) -> Constraint:
+    return {"type": "string", "enum": [str(value) for value in values]}
+
+
+def between(least: int, most: int) -> Constraint:
+    return {"type": "integer", "minimum": least, "maximum": most}
+
+
+def matching(pattern: str) -> Constraint:
+    return {"type": "string", "pattern": f"^(?:{pattern})$"}
+
+
+def list_of(item: Constraint, least: int = 0) -> Constraint:
+    return {"type": "array", "items": item, **({"minItems": least} if least else {})}
