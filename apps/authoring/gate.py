@@ -19,7 +19,9 @@ from apps.publishing.labels import STABLE, Label, would_lead
 from apps.publishing.placement import Placement
 from apps.publishing.standing import Standing, State, is_withdrawn
 from apps.versioning.models import Revision
+from apps.versioning.revisions import files_of
 from skillnote.evals.config import NO_MODEL
+from skillnote.evals.suite import case_keys
 
 NOT_OPTED_IN = "The owner of the skill's home collection has not allowed its content to be sent to a model."
 
@@ -44,13 +46,35 @@ class Gate:
         return Placement.from_json(self.change.placement)
 
     @cached_property
+    def governing(self) -> list[Collection]:
+        """The collections that the skill is in, and those that it would enter."""
+        return [*self.standing.collections(), *self.placement.entering]
+
+    @cached_property
+    def _strictest(self) -> Policy:
+        return strictest_policy(self.governing)
+
+    @cached_property
     def policy(self) -> Policy:
-        """The strictest among the collections that the skill is in, and those that it would enter."""
-        policy = strictest_policy([*self.standing.collections(), *self.placement.entering])
-        if self.change.needs_person and not policy.required_approvals:
+        if not self._strictest.required_approvals and self.needs_person:
             # Whoever could have published it outright may be that person.
-            return replace(policy, required_approvals=1, allow_self_approval=True)
-        return policy
+            return replace(self._strictest, required_approvals=1, allow_self_approval=True)
+        return self._strictest
+
+    @property
+    def needs_person(self) -> bool:
+        return self.change.needs_person or self.weakens_suite
+
+    @cached_property
+    def weakens_suite(self) -> bool:
+        """Whether it changes or removes cases where the eval is the only review, and would judge less from then on.
+
+        The base counts even if it is not live, or archiving a skill would be a way to shed its cases.
+        """
+        change, policy = self.change, self._strictest
+        if policy.required_approvals or not policy.require_eval or change.kind != Change.Kind.CONTENT:
+            return False
+        return not case_keys(files_of(change.base_revision)) <= case_keys(files_of(change.revision))
 
     @property
     def label(self) -> Label | None:

@@ -142,7 +142,7 @@ def change_detail(actor: Actor, gate: Gate) -> ChangeDetail:
         **change_item(gate.change, collection_names(actor)),
         "policy": gate.policy.as_json(),
         "source": gate.change.source or None,
-        "needs_person": gate.change.needs_person,
+        "needs_person": gate.needs_person,
         "proposal": proposal_item(proposal) if proposal else None,
         "release_only": gate.is_release_only,
         "conflicts": gate.change.conflicts,

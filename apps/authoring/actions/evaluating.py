@@ -39,14 +39,14 @@ def settle_after_eval(gate: Gate) -> None:
 
 def _policy_changed_since_proposal(gate: Gate) -> bool:
     scan = gate.change.checks.get(digest=gate.change.revision_id, name=SCAN)
-    governing = [collection.pk for collection in (*gate.standing.collections(), *gate.placement.entering)]
+    governing = [collection.pk for collection in gate.governing]
     since = Event.objects.filter(kind="collection.updated", collection_id__in=governing, created_at__gt=scan.updated_at)
     return any(_POLICY & set(data["changed"]) for data in since.values_list("data", flat=True))
 
 
 def may_waive_eval(actor: Actor, gate: Gate) -> bool:
     """It takes an owner of each collection that asks for the eval, or one owner could undo another's policy."""
-    asking = [each for each in (*gate.standing.collections(), *gate.placement.entering) if each.require_eval]
+    asking = [each for each in gate.governing if each.require_eval]
     return not actor.is_service and all(
         has_role(actor, each, Role.OWNER) for each in asking or [gate.change.skill.home]
     )

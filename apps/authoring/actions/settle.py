@@ -44,6 +44,8 @@ def settle(actor: Actor, gate: Gate, messages: Sequence[str] = ()) -> Written:
         said.append(f"{', '.join(critics)} asked for changes, so it waits for an edit or their approval")
         is_met = False
     if not is_met:
+        if gate.weakens_suite and not approvers:
+            said.append("it changes or removes eval cases, so a person must approve it")
         set_state(actor, gate, Change.State.OPEN)
         return Written(Outcome.PROPOSED, standing, change, said)
     if gate.is_release_only and change.kind != Change.Kind.RELEASE:

@@ -90,6 +90,23 @@ def test_with_no_approvals_the_run_decides_and_taking_back_never_waits(gated, mo
     assert (gated.reader.synced(), model.requests) == ({}, [])
 
 
+@pytest.mark.parametrize("is_archived_first", [False, True])
+def test_with_no_approvals_shedding_a_case_still_needs_a_person(gated, is_archived_first):
+    publish(gated)
+    gated.set_policy(required_approvals=0)
+    if is_archived_first:
+        ok(gated.editor.delete("/v1/skills/notes"), 204)
+    before, change = gated.reader.synced(), push(gated.editor, "alpha beta", suite(case("alpha")))
+    work()
+    assert (eval_of(gated.editor, change)["status"], gated.reader.synced()) == ("passed", before)
+    assert ok(gated.editor.get(f"/v1/changes/{change['id']}"))["needs_person"]
+    assert "changes or removes eval cases" in gated.reviewer.browser.get(f"/review/{change['id']}/").text
+    assert ok(gated.reviewer.approve(change))["state"] == "approved"
+    push(gated.editor, "alpha beta", SUITE)
+    work()
+    assert gated.reader.synced() == {"notes": 3}
+
+
 def test_result_does_not_let_a_change_through_under_a_policy_lowered_since(gated):
     change = push(gated.editor, "alpha", SUITE)
     gated.set_policy(required_approvals=0)
