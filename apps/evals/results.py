@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from django.dispatch import Signal
+
 from apps.authoring.actions.evaluating import store_eval
 from apps.authoring.checks import MODEL_ORIGIN
 from apps.authoring.gate import Gate
@@ -11,7 +13,11 @@ from skillnote.evals import errors
 from skillnote.evals.runner import Arm, Report
 from skillnote.evals.scores import Outcome
 
+# `change` and `report`, under the skill's lock: a model's change did better. A receiver returns why it fails even so.
+improved = Signal()
+
 NO_SUITE = "EVAL_NO_SUITE"
+_NOT_BETTER = "EVAL_NOT_BETTER"
 _CAUSES = {
     errors.Outage.code: "the model was unavailable",
     errors.Malformed.code: "the model's reply was malformed",
@@ -36,7 +42,12 @@ def result_of(run: Run) -> Result:
 
 def apply_result(gate: Gate, run: Run) -> None:
     """Store a finished run as the change's check. The caller holds the skill's lock."""
-    status, code, message = _meaning(result_of(run), gate.change.origin == MODEL_ORIGIN)
+    result, is_by_model = result_of(run), gate.change.origin == MODEL_ORIGIN
+    status, code, message = _meaning(result, is_by_model)
+    if is_by_model and status == Check.Status.PASSED:
+        for _, objection in improved.send(None, change=gate.change, report=result.report):
+            if objection:
+                status, code, message = Check.Status.FAILED, _NOT_BETTER, objection
     store_eval(gate, status, run=str(run.pk), model=run.model_identity, code=code, message=message)
 
 
@@ -55,5 +66,5 @@ def _meaning(result: Result, must_improve: bool) -> tuple[str, str, str]:
     if report.suite_fault:
         return Check.Status.FAILED, NO_SUITE, "The change would leave the skill with no eval suite that can be run."
     if must_improve and not report.improves:
-        return Check.Status.FAILED, "EVAL_NOT_BETTER", f"A model's change must do better than {baseline}: {scores}."
+        return Check.Status.FAILED, _NOT_BETTER, f"A model's change must do better than {baseline}: {scores}."
     return Check.Status.PASSED, "", f"The change does no worse than {baseline}: {scores}."

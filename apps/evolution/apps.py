@@ -6,11 +6,14 @@ class EvolutionConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.core.signals import events_committed, purged
+        from apps.evals.results import improved
         from apps.evolution.actions import check_after_rating
         from apps.evolution.drafting.following import follow_events
         from apps.evolution.drafting.forgetting import erase_what_was_drafted
+        from apps.evolution.drafting.verdicts import loss_by_merging
         from apps.feedback.signals import rated
 
+        improved.connect(loss_by_merging)
         rated.connect(check_after_rating)
         events_committed.connect(follow_events)
         purged.connect(erase_what_was_drafted)

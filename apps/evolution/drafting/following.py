@@ -55,7 +55,7 @@ def _follow(drafting: Drafting, gate: Gate) -> None:
         _take_effect(drafting, change)
     elif not change.is_waiting:
         conclude(drafting, Drafting.State(change.state), change.resolution)
-    elif why := why_not_better(drafting, gate):
+    elif why := why_not_better(gate):
         end_change(SYSTEM, gate, Change.State.CLOSED, why)
         conclude(drafting, Drafting.State.NOT_BETTER, why)
     elif (check := gate.verdict.eval_result) and check.status == Check.Status.ERROR:

@@ -9,6 +9,7 @@ from tests.cast import DESCRIPTION, ok, refusal
 from tests.drafting_model import LESSON, finding, patch, whole
 from tests.model_server import PROVIDERS, Raw, obedient
 from tests.server.evals.calls import case, suite
+from tests.server.lessons import calls
 from tests.server.lessons.calls import (
     again,
     beat,
@@ -199,12 +200,17 @@ def test_a_new_skill_comes_from_lessons_that_no_skill_covers(team, drafter):
     assert lessons(team, "collections/team")[0]["reason"] == "Addressed in version 1 of calendar."
 
 
-def test_a_merge_keeps_the_others_cases_and_archives_it_only_through_review(team, drafter):
+def test_a_merge_keeps_the_others_cases_and_archives_it_only_through_review(team, drafter, monkeypatch):
     team.set_policy(required_approvals=1)
     publish(team, "filed", suite(case("filed", prompt="File it.")), name="memos", files={"references/a.md": "Kept."})
     team.set_policy(required_approvals=0)
     drafter.proposal = whole("Say: hello\nSay: new\n", "new")
-    lossy = propose(team.editor, absorbs="memos")
+    with monkeypatch.context() as between_two_transactions:
+        between_two_transactions.setattr(calls, "follow_all", lambda: None)
+        lossy = propose(team.editor, absorbs="memos")
+        assert refusal(team.reviewer.approve(change_of(team, lossy))) == (409, "EVAL_NOT_BETTER")
+    work()
+    lossy = again(team.editor, lossy)
     assert (lossy["state"], "worse on the cases of memos" in lossy["message"]) == ("not_better", True)
 
     drafter.proposal = whole("Say: hello\nSay: filed\n", "filed")
