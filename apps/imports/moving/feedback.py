@@ -40,7 +40,7 @@ class FeedbackMover:
         for why, slugs in self._left.items():
             named = [f"{slug[:80]} ({count:,})" for slug, count in slugs.most_common(_MOST_NAMED)]
             more = f" and {len(slugs) - _MOST_NAMED:,} more" if len(slugs) > _MOST_NAMED else ""
-            self._report.not_placed.append(f"{why}: {', '.join(named)}{more}")
+            self._report.left_out.append(f"{why}: {', '.join(named)}{more}")
 
     def _placed(self, what: str, row: Row) -> UUID | None:
         """The original's id of the skill that `row` is about, if that skill has a version here."""

@@ -47,7 +47,7 @@ def move_installation(*, actor: Actor, original: Original, owner: str, visibilit
         FeedbackMover(mover, original, report).move()
         for table, what in _NOT_CARRIED.items():
             if count := sum(1 for _ in original.rows(table)):
-                report.not_placed.append(f"{what}: {count:,}")
+                report.left_out.append(f"{what}: {count:,}")
         if +report.moved:
             record(mover, "site.moved_in", "the original SkillNote", moved=dict(+report.moved))
         if dry_run:

@@ -1,16 +1,31 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from apps.authoring.outcomes import Outcome, Written
+
 
 @dataclass
 class Report:
     moved: Counter[str] = field(default_factory=Counter)
     changed: list[str] = field(default_factory=list)  # What arrived in another form.
     waiting: list[str] = field(default_factory=list)  # What arrived, and waits for a person.
-    not_placed: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # What has no place here, or a person here turned down.
+    not_placed: list[str] = field(default_factory=list)  # What should have arrived.
+    blocked: int = 0  # Of `waiting`.
+
+    @property
+    def failures(self) -> int:
+        """As in a push: what was refused, and what the scan blocked."""
+        return len(self.not_placed) + self.blocked
+
+    def note_waiting(self, what: str, written: Written, then: str = "") -> None:
+        self.waiting.append(f"{what}: {written.outcome}: {'; '.join(written.messages[:3])}{then}")
+        self.blocked += written.outcome is Outcome.BLOCKED
 
     def add(self, other: "Report") -> None:
         self.moved += other.moved
         self.changed += other.changed
         self.waiting += other.waiting
+        self.left_out += other.left_out
         self.not_placed += other.not_placed
+        self.blocked += other.blocked

@@ -48,7 +48,7 @@ class SkillMover:
         self._moved = Moved.objects.select_related("skill").filter(pk=id_of(self.row["id"])).first()
         skill = self._moved.skill if self._moved else None
         if skill and not is_named(skill):
-            self.report.not_placed.append(f"{self.row['slug']}: its change was rejected or closed here")
+            self.report.left_out.append(f"{self.row['slug']}: its change was rejected or closed here")
             return
         self._name = skill.name if skill else free_name(self.row)
         self._releases = sorted(self.original.rows("skill_versions", self.row), key=_release_order)
@@ -109,8 +109,7 @@ class SkillMover:
             return
         written = self._place_live(live, time_of(self.row, "updated_at", "created_at"))
         said.changed += changes + self._renamings()
-        then = "Once it is approved, run this again for its history and feedback."
-        said.waiting.append(f"{self._name}: {written.outcome}: {'; '.join(written.messages[:3])}. {then}")
+        said.note_waiting(self._name, written, ". Once it is approved, run this again for its history and feedback.")
 
     def _require_untouched(self, moved: Moved, is_same: bool) -> None:
         standing = self._lock()
@@ -195,7 +194,7 @@ class SkillMover:
             )
             Moved.objects.create(pk=id_of(row["id"]))
             if written.release is None:
-                said.waiting.append(f"{self._name} {label.name}: {written.outcome}: {'; '.join(written.messages[:3])}")
+                said.note_waiting(f"{self._name} {label.name}", written)
                 return
             date_back(actor=self.actor, approved=written.release, at=time_of(row, "published_at"))
         said.moved["releases"] += 1

@@ -1,5 +1,6 @@
 import io
 import os
+from contextlib import nullcontext
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -10,7 +11,7 @@ from apps.core.models import Event, Ledger, new_epoch
 from apps.feedback.models import Rating, Use
 from apps.publishing.models import Version
 from tests.cast import Person, content_of, ok, refusal, stored_rows
-from tests.samples import skill_md
+from tests.samples import ATTACK, skill_md
 from tests.server.imports.original import day, fill, installation
 
 
@@ -23,9 +24,10 @@ def old(tmp_path, monkeypatch):
         yield old
 
 
-def move(old, *options):
+def move(old, *options, fails=True):
     Ledger.objects.update(epoch=new_epoch())  # Each run is a process of its own, with nothing cached.
-    call_command("import_skillnote", old.url, "--bundles", old.bundles, *options, stdout=(printed := io.StringIO()))
+    with pytest.raises(CommandError, match="Blocked or not placed") if fails else nullcontext():
+        call_command("import_skillnote", old.url, "--bundles", old.bundles, *options, stdout=(printed := io.StringIO()))
     return printed.getvalue()
 
 
@@ -96,7 +98,9 @@ def test_installation_moves_across_once(site, old, host):
 
 def test_site_without_an_admin_and_a_database_that_is_not_the_originals(site, old, tmp_path):
     old.skill("notes", "Text.\n", ["docs", "more"])
-    assert "the service account skillnote-import owns" in move(old)
+    assert "the service account skillnote-import owns" in move(old, fails=False)
+    old.skill("attack", ATTACK, ["docs"])
+    assert "Not placed" not in move(old)
     assert Person("admin", is_admin=True).synced("more") == {"notes": 1}
     old.execute("DROP TABLE skills")
     for url, cause in (

@@ -2,6 +2,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.core.management import CommandError
+
 from apps.access.models import Visibility
 from apps.core.actor import OPERATOR
 from apps.core.management.base import OperatorCommand
@@ -33,7 +35,12 @@ class Command(OperatorCommand):
         with open_original(options["database_url"], options["bundles"]) as original:
             chosen = {name: options[name] for name in ("owner", "visibility", "dry_run")}
             report = move_installation(actor=OPERATOR, original=original, **chosen)
-        sections = {"Changed": report.changed, "Waiting for review": report.waiting, "Not placed": report.not_placed}
+        sections = {
+            "Changed": report.changed,
+            "Left out": report.left_out,
+            "Waiting for review": report.waiting,
+            "Not placed": report.not_placed,
+        }
         for title, lines in sections.items():
             if lines:
                 self.stdout.write("\n".join([f"{title}:", *(f"  {printable(line)}" for line in lines), "", ""]))
@@ -41,3 +48,6 @@ class Command(OperatorCommand):
         self.stdout.write(
             f"{'A dry run, so nothing was kept. It would move' if options['dry_run'] else 'Moved'}: {counts}"
         )
+        if report.failures:
+            then = "" if options["dry_run"] else " The rest has moved, and a second run adds only what is missing."
+            raise CommandError(f"Blocked or not placed: {report.failures:,}, as listed above.{then}")
