@@ -12,6 +12,7 @@ from apps.accounts.models import User
 from apps.authoring.models import Change, Participant, ReviewComment
 from apps.authoring.selectors import waiting_for
 from apps.core.models import Event
+from apps.notifications.linked import linked_collections
 from apps.notifications.models import Notice
 
 Kind = Notice.Kind
@@ -105,12 +106,14 @@ def _for_authors(events: Sequence[Event]) -> Iterator[Notice]:
 
 def _for_members(events: Sequence[Event]) -> Iterator[Notice]:
     told = [event for event in events if event.kind in _FOR_MEMBERS]
-    roles = _roles({event.collection_id for event in told})
+    linked = linked_collections(told)
+    places = {event.number: [*linked[event.number], event.collection_id] for event in told}
+    roles = _roles({pk for each in places.values() for pk in each})
     for event in told:
         kind, needed = _FOR_MEMBERS[event.kind]
-        for user_id, role in roles[event.collection_id].items():
-            if role >= needed and user_id != event.user_id:
-                yield _notice(user_id, kind, event)
+        # Each person is told once, and as a member of the home if they are one, since that comes last.
+        members = {user_id: pk for pk in places[event.number] for user_id, role in roles[pk].items() if role >= needed}
+        yield from (_notice(user_id, kind, event, pk) for user_id, pk in members.items() if user_id != event.user_id)
 
 
 def _for_source_owners(events: Sequence[Event]) -> Iterator[Notice]:

@@ -44,6 +44,8 @@ class Notice(models.Model):
     awaits_mail = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
+    who: str  # The selector fills it in.
+
     class Meta:
         indexes = [
             models.Index(fields=["user", "is_read"]),

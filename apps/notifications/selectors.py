@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Window
+from django.db.models import Case, Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Value, When, Window
 from django.db.models.functions import RowNumber, TruncDate
 
 from apps.access.models import Collection, Role
@@ -13,7 +13,9 @@ from apps.access.selectors import collections_for, get_collection, require_role
 from apps.authoring.selectors import changes
 from apps.core.actor import Actor, Scope
 from apps.core.errors import NotFound
+from apps.notifications.linked import UNNAMED
 from apps.notifications.models import Delivery, Mailbox, Notice, Webhook
+from apps.publishing.models import Link
 
 Kind = Notice.Kind
 
@@ -45,9 +47,12 @@ def notices(actor: Actor) -> QuerySet[Notice]:
     if actor.collection_ids is None:
         allowed |= Q(collection=None)
     sees_change = Exists(changes(actor).filter(pk=OuterRef("change_id")))
-    sees_skill = Q(skill=None) | Q(skill__home__in=collections_for(actor))
+    is_linked = Exists(Link.objects.filter(skill=OuterRef("skill"), collection=OuterRef("collection")))
+    sees_skill = Q(skill=None) | Q(skill__home__in=collections_for(actor)) | Q(is_linked, kind=Kind.WITHDRAWN)
     own = Notice.objects.filter(allowed, sees_change | (Q(change=None) & sees_skill), user_id=actor.require_user())
-    named = own.annotate(who=F("event__actor_name"), day=TruncDate("event__created_at"))
+    through_link = Q(kind=Kind.WITHDRAWN) & ~Q(collection=F("event__collection_id"))
+    who = Case(When(through_link, then=Value(UNNAMED)), default=F("event__actor_name"))
+    named = own.annotate(who=who, day=TruncDate("event__created_at"))  # type: ignore[no-redef]
     return named.select_related("event", "collection", "skill").order_by("-pk")
 
 

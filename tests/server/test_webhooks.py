@@ -63,6 +63,27 @@ def test_events_of_the_collection_arrive_signed_in_order_and_once(team, receiver
     assert not any(hidden in stored for hidden in (PATH, newer))
 
 
+def test_linked_collection_hears_what_it_is_delivered_and_nothing_said_at_home(team, receiver):
+    team.add_collection("origin")
+    team.grant(team.outsider, "reader")
+    team.publish("notes", "Before the link.\n", "Second.\n", collection="origin")
+    ok(team.owner.put("/v1/skills/notes/links/team"))
+    add(team, receiver.address)
+    ok(team.reviewer.approve(proposed(team.editor.edit("Third.\n"))))
+    for which in ({"version": 1}, {"version": 2}, {}):
+        ok(team.reviewer.post("/v1/skills/notes/withdraw", {"reason": "PRIVATE", **which}))
+    work()
+    assert [body["type"] for body in receiver.bodies] == ["skill.published", "revision.withdrawn", "skill.withdrawn"]
+    through_link, at_home = (ok(person.get("/v1/notifications")) for person in (team.outsider, team.reader))
+    assert [notice["title"] for notice in through_link] == ["notes was withdrawn", "A version of notes was withdrawn"]
+    assert [notice["detail"] for notice in at_home] == ["PRIVATE"] * 3
+    shown = f"{receiver.bodies} {through_link}"
+    assert not any(hidden in shown for hidden in ("PRIVATE", "origin", "reviewer"))
+    assert "reviewer" not in team.outsider.browser.get("/notifications/").text
+    ok(team.owner.delete("/v1/skills/notes/links/team"), 204)
+    assert ok(team.outsider.get("/v1/notifications")) == []
+
+
 def test_failure_is_retried_under_one_id_and_logged(team, receiver):
     path, _ = add(team, receiver.address, events=["change.proposed"])
     receiver.answers = [(500, {}, b"<b>broken\x00"), (307, {"Location": f"{receiver.url}/elsewhere"}, b"")]

@@ -16,6 +16,7 @@ from apps.access.models import Collection
 from apps.accounts.mail import link_to
 from apps.core.actor import Actor
 from apps.core.models import Event
+from apps.notifications.linked import UNNAMED
 from apps.notifications.models import Delivery, Webhook
 from skillnote.format.errors import revealed
 
@@ -42,20 +43,22 @@ TOPICS = {
     "release.yanked": "Release yanked",
 }
 # Named one by one, so that what an event gains later does not leave the site unasked.
-_SENT_DATA = ("change", "digest", "version", "to", "release", "channel", "reason")
+_SENT_THROUGH_LINK = ("digest", "version", "release", "channel")
+_SENT_DATA = (*_SENT_THROUGH_LINK, "change", "to", "reason")
 _SECRET_PREFIX = "whsec_"
 
 
 def message_of(event: Event, collection: Collection) -> dict[str, Any]:
-    change = event.data.get("change")
+    change, is_at_home = event.data.get("change"), collection.pk == event.collection_id
+    sent = _SENT_DATA if is_at_home else _SENT_THROUGH_LINK
     data = {
         "collection": collection.name,
         "skill": event.subject,
         "skill_id": str(event.skill_id),
-        "actor": event.actor_name,
-        "via": event.via,
+        "actor": event.actor_name if is_at_home else UNNAMED,
+        "via": event.via if is_at_home else "link",
         "url": link_to(reverse("change", args=[change]) if change else reverse("skill", args=[event.subject])),
-        **{name: event.data[name] for name in _SENT_DATA if name in event.data},
+        **{name: event.data[name] for name in sent if name in event.data},
     }
     return {"type": event.kind, "timestamp": event.created_at.isoformat(), "data": data}
 

@@ -8,6 +8,7 @@ from typing import Any
 from django.utils import timezone
 
 from apps.core.models import Event
+from apps.notifications.linked import linked_collections
 from apps.notifications.models import Delivery, Webhook
 from apps.notifications.webhooks.messages import TOPICS, message_of
 
@@ -18,10 +19,11 @@ _NAMED_IN_A_MESSAGE = 10
 
 
 def queue_deliveries(events: Sequence[Event]) -> None:
-    by_collection = defaultdict(list)
+    by_collection, linked = defaultdict(list), linked_collections(events)
     for event in events:
         if event.kind in TOPICS:
-            by_collection[event.collection_id].append(event)
+            for collection_id in (event.collection_id, *linked[event.number]):
+                by_collection[collection_id].append(event)
     # The lock keeps a webhook from being deleted under its new deliveries.
     listening = Webhook.objects.select_for_update(no_key=True, of=["self"]).filter(is_active=True)
     for webhook in listening.filter(collection__in=list(by_collection)).select_related("collection").order_by("pk"):
