@@ -26,12 +26,12 @@ def not_compared(live: QuerySet[Publication]) -> QuerySet[Publication]:
 
 
 def compare_new_skills(seconds: float, among: QuerySet[Publication] | None = None) -> bool:
-    """True when none is left. False if it stopped after the batch in which `seconds` ran out."""
+    """True when none is left; it stops after the batch in which `seconds` run out. Only a request gives `among`."""
     deadline = time.monotonic() + seconds
     profiles: dict[str, Profile] = {}
     waiting = not_compared(deliverable(OPERATOR) if among is None else among)
     while batch := list(waiting[:_BATCH]):
-        overlaps = with_searcher(partial(_overlaps_of, batch, profiles))
+        overlaps = with_searcher(partial(_overlaps_of, batch, profiles), in_request=among is not None)
         _store(batch, overlaps)
         if time.monotonic() >= deadline:
             return False

@@ -1,24 +1,22 @@
 """This host's index of the live skills, in the data folder. It follows the event log, and may be deleted at any time.
 
-The host's processes share it. Whichever finds it behind brings it up to date, under a lock on a file.
+The host's processes share it. Whichever finds it behind brings it up to date, under a lock on a file. A request
+does only a little of that work itself, and leaves more to a thread, so that a rebuild cannot take up the web threads.
 """
 
-import fcntl
-import json
 import logging
-import os
-import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from threading import Lock
+from threading import BoundedSemaphore, Lock, Thread
 from typing import Any, TypeVar
 from uuid import UUID
 
 from django.conf import settings
+from django.db import connections
 from django.db.models import QuerySet
 from tantivy import Document, Index, Searcher
 
@@ -31,6 +29,7 @@ from apps.core.selectors import Position, position
 from apps.publishing.models import Link, Publication
 from apps.publishing.selectors import deliverable
 from apps.search.documents import FORMAT, WRITER_BYTES, SkillText, document, open_index
+from apps.search.folder import Busy, State, delete_all, locked, read_state, save_state, time_of
 from apps.versioning.revisions import bodies_of
 
 logger = logging.getLogger(__name__)
@@ -40,51 +39,39 @@ Result = TypeVar("Result")
 _PURGE = "file.purged"
 _CHANGES_TO_WHAT_IS_LIVE = r"^(skill|revision)\."
 _BATCH = 200
-
-
-@dataclass(frozen=True)
-class _State:
-    format: int
-    epoch: str
-    last_event: int
-    last_event_at: str  # A database file that was copied back keeps its epoch, and may reach the same number again.
-    folder: str
-    files: dict[str, list[int]]
-
-    @property
-    def path(self) -> Path:
-        return Path(settings.SEARCH_DIR, self.folder)
-
-    def is_intact(self) -> bool:
-        """Asked before every search: the files are mapped into memory, so reading a cut one would kill the process."""
-        try:
-            return _files_in(self.path) == self.files
-        except OSError:
-            return False
+_MOST_IN_A_REQUEST = 300  # Skills: under half a second.
+_LOCK_SECONDS = 2
+_WAIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class _Opened:
-    state: _State
+    state: State
     index: Index
     searcher: Searcher
 
 
 _opened: _Opened | None = None
-_thread_lock = Lock()
+_builder: Thread | None = None
+_starting = Lock()
+_waiters = BoundedSemaphore(2)
 
 
-def with_searcher(read: Callable[[Searcher], Result]) -> Result:
+def with_searcher(read: Callable[[Searcher], Result], in_request: bool = False) -> Result:
     """Call `read` with an index that holds every event committed so far. One that fails is rebuilt, once."""
+    current = _current_soon if in_request else _current
     try:
         try:
-            return read(_current().searcher)
+            return read(current().searcher)
         except BaseException as error:
             if not _is_from_the_index(error):
                 raise
             logger.warning("The search index is damaged, and will be rebuilt: %s", error)
-        discard()
-        return read(_current().searcher)
+        with locked(_LOCK_SECONDS if in_request else None):
+            delete_all()
+        return read(current().searcher)
+    except Busy:
+        raise Unavailable("The search index is being built. Try again in a few seconds.", "INDEX_BUILDING") from None
     except BaseException as error:
         if not _is_from_the_index(error):
             raise
@@ -92,19 +79,54 @@ def with_searcher(read: Callable[[Searcher], Result]) -> Result:
         raise Unavailable("The search index cannot be built; the server's log has the cause.") from error
 
 
+def catch_up() -> None:
+    with_searcher(lambda searcher: None)
+
+
+def _current_soon() -> _Opened:
+    """While the builder works, a few requests wait a while for it, and the others are refused at once."""
+    global _builder
+    if not (_builder and _builder.is_alive()):
+        with suppress(Busy):
+            return _current(is_hurried=True)
+    with _starting:
+        if not (_builder and _builder.is_alive()):
+            _builder = Thread(target=_build, name="search-index", daemon=True)
+            _builder.start()
+        builder = _builder
+    if _waiters.acquire(blocking=False):
+        builder.join(_WAIT_SECONDS)
+        _waiters.release()
+    if builder.is_alive():
+        raise Busy
+    return _current(is_hurried=True)
+
+
+def _build() -> None:
+    try:
+        with suppress(Unavailable):  # Its cause has been logged.
+            catch_up()
+    finally:
+        connections.close_all()
+
+
 def _is_from_the_index(error: BaseException) -> bool:
     """A panic in tantivy is no Exception, and its class cannot be imported."""
     return isinstance(error, OSError | ValueError) or type(error).__name__ == "PanicException"
 
 
-def _current() -> _Opened:
+def _current(is_hurried: bool = False) -> _Opened:
     global _opened
     opened = _opened
     if opened and (opened.state.epoch, opened.state.last_event) == position() and opened.state.is_intact():
         return opened
-    with _locked():
-        now, state = position(), _read_state()
-        if state is None or not _can_follow(state, now):
+    with locked(_LOCK_SECONDS if is_hurried else None):
+        now, state = position(), read_state()
+        if state and not _can_follow(state, now):
+            state = None
+        if is_hurried and _backlog(state, now) > _MOST_IN_A_REQUEST:
+            raise Busy
+        if state is None:
             state = _rebuild(now)
         index = _opened.index if _opened and _opened.state.folder == state.folder else open_index(state.path)
         if state.last_event < now.last_event:
@@ -118,14 +140,14 @@ def _current() -> _Opened:
 
 
 def discard() -> None:
-    with _locked():
-        _delete_all()
+    with locked():
+        delete_all()
 
 
 @buffered
 def discard_if_purged() -> None:
     """The terms of a deleted document stay in its file, so a purge takes the whole index, even on an idle host."""
-    state = _read_state()
+    state = read_state()
     if state and events_after(state.last_event).filter(kind=_PURGE).exists():
         discard()
 
@@ -135,37 +157,38 @@ def discard_after_purge(events: list[Event], **signal: Any) -> None:
         discard()
 
 
-@contextmanager
-def _locked() -> Iterator[None]:
-    settings.SEARCH_DIR.mkdir(mode=0o700, exist_ok=True)
-    # Beside the folder, not in it, so that deleting the folder does not split the lock.
-    with _thread_lock, open(settings.SEARCH_DIR.with_suffix(".lock"), "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def _can_follow(state: _State, now: Position) -> bool:
+def _can_follow(state: State, now: Position) -> bool:
     return (
         (state.format, state.epoch) == (FORMAT, now.epoch)
-        and state.last_event_at == _time_of(state.last_event)
+        and state.last_event_at == time_of(state.last_event)
         and state.is_intact()
         and not events_after(state.last_event).filter(kind=_PURGE).exists()
     )
 
 
-def _follow(index: Index, state: _State, now: Position) -> _State:
+def _changed_skills(state: State, now: Position) -> QuerySet[Event, UUID | None]:
     events = events_after(state.last_event).filter(number__lte=now.last_event, kind__regex=_CHANGES_TO_WHAT_IS_LIVE)
-    changed = events.order_by().values_list("skill_id", flat=True)
+    return events.order_by().values_list("skill_id", flat=True).distinct()
+
+
+def _backlog(state: State | None, now: Position) -> int:
+    if state is None:
+        return deliverable(OPERATOR).count()
+    return _changed_skills(state, now).count() if now.last_event - state.last_event > _MOST_IN_A_REQUEST else 0
+
+
+def _follow(index: Index, state: State, now: Position) -> State:
+    changed = _changed_skills(state, now)
     if skill_ids := set(filter(None, changed)):
         _write(index, skill_ids, _documents(deliverable(OPERATOR).filter(skill_id__in=changed)))
-    return _save_state(state.path, now)
+    return save_state(state.path, now)
 
 
-def _rebuild(now: Position) -> _State:
-    _delete_all()
+def _rebuild(now: Position) -> State:
+    delete_all()
     folder = Path(tempfile.mkdtemp(prefix="index-", dir=settings.SEARCH_DIR))
     _write(open_index(folder), [], _documents(deliverable(OPERATOR)))
-    return _save_state(folder, now)
+    return save_state(folder, now)
 
 
 def _write(index: Index, removed: Iterable[UUID], added: Iterable[Document]) -> None:
@@ -196,34 +219,3 @@ def texts_of(publications: list[Publication]) -> list[SkillText]:
     revisions = [publication.version.revision for publication in publications]
     bodies = bodies_of(revisions)
     return [SkillText(revision.name, revision.description, bodies[revision.digest]) for revision in revisions]
-
-
-def _delete_all() -> None:
-    (settings.SEARCH_DIR / "state.json").unlink(missing_ok=True)
-    for entry in settings.SEARCH_DIR.iterdir():
-        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-
-
-def _files_in(folder: Path) -> dict[str, list[int]]:
-    with os.scandir(folder) as entries:
-        stats = {entry.name: entry.stat() for entry in entries if not entry.name.endswith(".lock")}
-    return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
-
-
-def _time_of(number: int) -> str:
-    return str(Event.objects.filter(number=number).values_list("created_at", flat=True).first())
-
-
-def _read_state() -> _State | None:
-    try:
-        return _State(**json.loads((settings.SEARCH_DIR / "state.json").read_bytes()))
-    except (OSError, TypeError, ValueError):
-        return None
-
-
-def _save_state(folder: Path, now: Position) -> _State:
-    state = _State(FORMAT, now.epoch, now.last_event, _time_of(now.last_event), folder.name, _files_in(folder))
-    draft = settings.SEARCH_DIR / "state.new"
-    draft.write_text(json.dumps(asdict(state)))
-    draft.replace(settings.SEARCH_DIR / "state.json")
-    return state

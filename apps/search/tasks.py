@@ -14,7 +14,7 @@ def follow_the_library() -> None:
     global _done_at
     now = position()
     if now != _done_at:
-        store.with_searcher(lambda searcher: None)
+        store.catch_up()
         comparing.forget_taken_back()
         is_done = comparing.compare_new_skills(_TURN_SECONDS)
         if settings.EMBEDDING_MODEL:

@@ -2,6 +2,7 @@
 
 import shutil
 from functools import cache
+from threading import Event
 from urllib.parse import urlencode
 from uuid import uuid4
 
@@ -20,7 +21,7 @@ from apps.search import store, tasks
 from apps.search.documents import SkillText, open_index, shelf_in_memory
 from apps.search.ranking import rank
 from apps.search.snippets import LENGTH, snippet_of
-from tests.cast import ok, proposed
+from tests.cast import at_once, ok, proposed, refusal
 from tests.small_library import REWORDED, SKILLS, stock
 
 
@@ -110,9 +111,9 @@ def index_files():
 
 def test_the_index_rebuilds_itself(team):
     def garble_unnoticed():
-        state = store._read_state()
+        state = store.read_state()
         (state.path / "meta.json").write_text("{")
-        store._save_state(state.path, store.position())
+        store.save_state(state.path, store.position())
         store._opened = None
 
     team.publish("notes", "Walrus.\n")
@@ -126,10 +127,26 @@ def test_the_index_rebuilds_itself(team):
     )
     assert names(team.reader, "walrus") == ["notes"]
     for harm in harms:
-        before = store._read_state().folder
+        before = store.read_state().folder
         harm()
         assert names(team.reader, "walrus") == ["notes"]
         assert [path.name != before for path in settings.SEARCH_DIR.glob("index-*")] == [True]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_long_rebuild_holds_up_no_request(team, monkeypatch):
+    team.publish("notes", "Walrus.\n")
+    may_finish, write = Event(), store._write
+    monkeypatch.setattr(store, "_write", lambda *what: may_finish.wait(60) and write(*what))
+    monkeypatch.setattr(store, "_MOST_IN_A_REQUEST", 0)
+    monkeypatch.setattr(store, "_WAIT_SECONDS", 0.01)
+    try:
+        replies = at_once([lambda: team.reader.get("/v1/search?q=walrus")] * 4)
+        assert set(map(refusal, replies)) == {(503, "INDEX_BUILDING")}
+    finally:
+        may_finish.set()
+    monkeypatch.setattr(store, "_WAIT_SECONDS", 60)
+    assert names(team.reader, "walrus") == ["notes"]
 
 
 def test_an_index_that_cannot_be_written_is_an_outage_and_not_an_empty_list(team, settings, tmp_path):

@@ -61,7 +61,7 @@ def rank_skills(actor: Actor, query: str, limit: int, selection: Selection | Non
     if not query.strip() or limit < 1 or not collection_ids:
         return Ranking([], frozenset())
     wanted = max(limit, CANDIDATES) if settings.EMBEDDING_MODEL else limit
-    ranked = with_searcher(lambda searcher: rank(Shelf(searcher, collection_ids), query, wanted))
+    ranked = with_searcher(lambda searcher: rank(Shelf(searcher, collection_ids), query, wanted), in_request=True)
     matches = ranked.matches
     if settings.EMBEDDING_MODEL and ranked.has_meaning:
         matches = fuse(matches, meaning.cosines_with(query, collection_ids), limit)

@@ -51,7 +51,7 @@ def similar_skills(actor: Actor, description: str, body: str, skill_id: UUID | N
         add_profiles(comparer, others, profiles)
         return [Similar(other, likeness(own, profiles[other.version.revision_id])) for other in others]
 
-    found = [similar for similar in with_searcher(compare) if similar.likeness.is_overlap]
+    found = [similar for similar in with_searcher(compare, in_request=True) if similar.likeness.is_overlap]
     return sorted(found, key=lambda similar: -similar.likeness.strength)[:_MOST_SIMILAR]
 
 
