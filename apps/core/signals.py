@@ -7,7 +7,8 @@ from django.dispatch import Signal
 events_committed = Signal()
 
 # `sha256`, and the `digests` of the revisions that held that file. It is sent inside the purge's transaction:
-# erase whatever was derived from them. What lives outside the database follows the `file.purged` event instead.
+# erase whatever was derived from them, and the `quotes` of it in what people wrote on the `skills` that had it.
+# What lives outside the database follows the `file.purged` event instead.
 purged = Signal()
 
 # `actor`, and `versions`: by skill id, the version that the actor was just handed. Receivers must not wait on a write.

@@ -5,7 +5,9 @@ class FeedbackConfig(AppConfig):
     name = "apps.feedback"
 
     def ready(self) -> None:
-        from apps.core.signals import delivered
+        from apps.core.signals import delivered, purged
         from apps.feedback.deliveries import note_delivery
+        from apps.feedback.retention import erase_quotes
 
         delivered.connect(note_delivery)
+        purged.connect(erase_quotes)

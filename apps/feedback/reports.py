@@ -11,9 +11,9 @@ from django.utils import timezone
 from apps.access.selectors import collections_for
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
+from apps.core.scrub import scrubbed
 from apps.core.selectors import Position, position
 from apps.feedback.deliveries import last_delivered
-from apps.feedback.scrub import scrubbed
 from apps.publishing.models import Release
 from apps.versioning.models import Skill
 

@@ -1,6 +1,8 @@
-"""Deleting raw reports once they are old. Totals, comments and people's own ratings stay."""
+"""What is not kept: old raw reports, and quotes of a purged file. Totals, comments and people's own ratings stay."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -8,9 +10,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.accounts.models import Token
-from apps.feedback.models import Delivery, Rating, Receipt, Task, Use
+from apps.core.quotes import Quotes
+from apps.feedback.models import Comment, Delivery, Rating, Receipt, Task, Use
 from apps.feedback.totals import count_all_uses
 from apps.feedback.upserts import insert_new
+from apps.versioning.models import Skill
 
 _BATCH = 5000
 
@@ -33,3 +37,8 @@ def _forget_deliveries_to_ended_tokens(cutoff: datetime) -> None:
     ended = Token.objects.filter(Q(revoked_at__lt=cutoff) | Q(expires_at__lt=cutoff)).values_list("pk", flat=True)
     for credential in {pk.hex for pk in ended} & set(Delivery.objects.values_list("credential", flat=True).distinct()):
         Delivery.objects.filter(credential=credential).delete()
+
+
+def erase_quotes(skills: Sequence[Skill], quotes: Quotes, **signal: Any) -> None:
+    quotes.erase_in(Comment.objects.filter(skill__in=skills), "body")
+    quotes.erase_in(Rating.objects.filter(skill__in=skills), "outcome")

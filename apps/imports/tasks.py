@@ -1,7 +1,6 @@
 from typing import Any
 
 from apps.core.jobs import Run, job_handler
-from apps.core.signals import purged
 from apps.imports import work
 from apps.imports.actions import forgetting, sources
 from apps.imports.actions.applying import run_import
@@ -9,8 +8,6 @@ from apps.imports.actions.inspecting import run_inspection
 from apps.imports.actions.refreshing import run_refresh
 from apps.imports.fetch.git_ssh import forget_stale_keys
 from skillnote.celery import every
-
-purged.connect(forgetting.forget_purged)
 
 
 @job_handler(work.INSPECT, at_once=2)

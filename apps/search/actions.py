@@ -8,8 +8,8 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.core.actor import SYSTEM, Actor
+from apps.core.scrub import scrub
 from apps.core.selectors import site_settings
-from apps.feedback.scrub import scrub
 from apps.search.models import Compared, Embedding, MissedQuery, Overlap
 from apps.search.ranking import MOST_CHARACTERS
 

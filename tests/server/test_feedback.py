@@ -14,12 +14,12 @@ from apps.accounts.credentials import hash_secret
 from apps.accounts.models import Token
 from apps.core.buffers import save_buffers
 from apps.core.models import Event, SiteSettings
+from apps.core.scrub import scrub
 from apps.feedback import actions, deliveries
 from apps.feedback.brief_cache import BriefFileCache
 from apps.feedback.models import Delivery, Rating, Use
 from apps.feedback.reports import RatingReport, UseReport
 from apps.feedback.retention import forget_old_reports
-from apps.feedback.scrub import scrub
 from apps.feedback.selectors.activity import recent_uses
 from apps.feedback.selectors.slices import Slice
 from tests.cast import at_once, ok, proposed, refusal

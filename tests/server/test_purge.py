@@ -5,8 +5,11 @@ from django.apps import apps
 
 from apps.authoring.actions import add_comment, purge_file
 from apps.core.errors import Refusal
+from apps.notifications.follower import follow_events
+from skillnote.settings.outbound import private_hosts
 from tests.cast import content_of, ok, proposed, refusal
 from tests.samples import skill_md
+from tests.server.lessons.calls import complain, write
 
 SECRET = "hunter2hunter2"
 
@@ -44,6 +47,35 @@ def test_purge_withdraws_every_revision_and_leaves_only_the_hash(team):
     assert not is_stored_anywhere(SECRET)
     ok(team.reviewer.approve(proposed(team.editor.edit("Mended.\n", files={"key.txt": None}))))
     assert team.reader.body_of() == "Mended.\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "quote"),
+    [(f"# Settings\nexport KEY='{SECRET}'\n", SECRET), ("# Settings\npassword: open sesame\n", "open sesame")],
+)
+def test_purge_erases_quotes_in_what_people_wrote(team, settings, text, quote):
+    said, files = f"Mind ({quote}), in Settings.", {"key.txt": {"content": text}}
+    settings.ALLOW_PRIVATE_HOSTS = private_hosts("127.0.0.1")
+    ok(team.owner.post("/v1/collections/team/webhooks", {"url": "http://127.0.0.1/never-sent"}), 201)
+    rejected = proposed(team.editor.create("other", files=files, note=said))
+    comment = team.reviewer.post(
+        f"/v1/changes/{rejected['id']}/comments", {"body": said}, **{"Idempotency-Key": "once"}
+    )
+    ok(comment, 201)
+    ok(team.editor.patch(f"/v1/changes/{rejected['id']}", {"files": {"key.txt": None}}))
+    ok(team.reviewer.post(f"/v1/changes/{rejected['id']}/reject", {"reason": said}))
+    ok(team.reviewer.approve(proposed(team.editor.create(files=files, note=said))))
+    complain(team.reader, said)
+    remark = ok(team.reader.post("/v1/skills/notes/comments", {"author": "reader", "body": said}), 201)
+    write(team.editor, said, cites=[remark["id"]])
+    for which in ({"version": 1}, {}):
+        ok(team.reviewer.post("/v1/skills/notes/withdraw", {"reason": said, **which}))
+    follow_events()
+
+    purge_file(actor=team.admin.actor, sha256=hashlib.sha256(text.encode()).hexdigest(), reason=said)
+    assert not is_stored_anywhere(quote)
+    (kept,) = ok(team.reviewer.get(f"/v1/changes/{rejected['id']}/comments"))
+    assert kept["body"] == "Mind ([redacted]), in Settings."
 
 
 def test_purge_of_a_skill_md_erases_its_description_and_history_stays_readable(team):

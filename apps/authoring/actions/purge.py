@@ -6,16 +6,18 @@ from django.db.models import Q
 
 from apps.authoring.actions.settle import end_change
 from apps.authoring.gate import Gate
-from apps.authoring.models import Change, Check, DraftFile, ReviewComment
+from apps.authoring.models import Change, Check, Draft, DraftFile, ReviewComment, Waiver
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, NotFound, checked_reason
 from apps.core.events import record, recorded
 from apps.core.idempotency import forget_replies_naming
+from apps.core.models import Event
+from apps.core.quotes import Quotes
 from apps.core.signals import purged
 from apps.publishing.actions import withdraw_revision
-from apps.publishing.models import Withdrawal
+from apps.publishing.models import Publication, Release, Version, Withdrawal
 from apps.publishing.selectors import lock_standing
-from apps.versioning.blobs import erase_blob
+from apps.versioning.blobs import erase_blob, read_small_blobs
 from apps.versioning.models import Blob, Revision, RevisionFile, Skill
 
 _NOTICE = "This file was purged by an admin."
@@ -42,7 +44,9 @@ def reach_of_file(actor: Actor, sha256: str) -> Reach:
         raise Conflict("That file has been purged already.", "FILE_PURGED")
     rows = RevisionFile.objects.filter(blob=blob)
     digests = rows.values("revision_id")
-    skills = Skill.objects.filter(pk__in=Change.objects.filter(revision__in=digests).values("skill_id")).order_by("pk")
+    # By the scan, which every revision that a change has held went through, also one that was edited away since.
+    scans = Check.objects.filter(digest__in=digests)
+    skills = Skill.objects.filter(pk__in=scans.values("change__skill")).order_by("pk")
     return Reach(
         sha256=blob.pk,
         paths=sorted(set(rows.values_list("path", flat=True))),
@@ -57,7 +61,10 @@ def reach_of_file(actor: Actor, sha256: str) -> Reach:
 def purge_file(*, actor: Actor, sha256: str, reason: str) -> Reach:
     """Withdraw every revision that holds the file, close their changes, and erase it and what came from it."""
     standings = [lock_standing(actor, skill.pk) for skill in reach_of_file(actor, sha256).skills]
-    reach, reason = reach_of_file(actor, sha256), checked_reason(reason)
+    reach = reach_of_file(actor, sha256)
+    quotes = Quotes(read_small_blobs([reach.sha256])[reach.sha256])
+    reason = quotes.erased(checked_reason(reason))
+    _erase_quotes(quotes, reach)
     holding = Revision.objects.filter(pk__in=RevisionFile.objects.filter(blob_id=reach.sha256).values("revision_id"))
     for standing in standings:
         served = Q(versions__skill=standing.skill) | Q(releases__skill=standing.skill)
@@ -79,7 +86,27 @@ def purge_file(*, actor: Actor, sha256: str, reason: str) -> Reach:
     Check.objects.filter(digest__in=holding.values("pk")).update(details={})
     ReviewComment.objects.filter(file_sha256=reach.sha256).update(body=_NOTICE)
     DraftFile.objects.filter(blob_id=reach.sha256).delete()
-    forget_replies_naming([reach.sha256, *reach.digests])
-    purged.send(None, sha256=reach.sha256, digests=reach.digests)
+    purged.send(None, sha256=reach.sha256, digests=reach.digests, skills=reach.skills, quotes=quotes)
+    forget_replies_naming([reach.sha256, *reach.digests, *quotes.found])
     record(actor, "file.purged", reach.sha256, reason=reason, digests=reach.digests)
     return reach
+
+
+def _erase_quotes(quotes: Quotes, reach: Reach) -> None:
+    skills = reach.skills
+    drafts = Q(skill__in=skills) | Q(pk__in=DraftFile.objects.filter(blob_id=reach.sha256).values("draft"))
+    quotes.erase_in(Draft.objects.filter(drafts), "note")
+    quotes.erase_in(Change.objects.filter(skill__in=skills), "note", "resolution")
+    quotes.erase_in(ReviewComment.objects.filter(change__skill__in=skills), "body")
+    quotes.erase_in(Waiver.objects.filter(file_sha256=reach.sha256), "reason")
+    quotes.erase_in(Version.objects.filter(skill__in=skills), "note")
+    quotes.erase_in(Release.objects.filter(skill__in=skills), "notes")
+    quotes.erase_in(Publication.objects.filter(skill__in=skills), "withdrawn_reason")
+    revisions = Change.objects.filter(skill__in=skills).values("revision")
+    quotes.erase_in(Withdrawal.objects.filter(revision__in=revisions), "reason")
+    for change in Change.objects.filter(skill__in=skills).exclude(release={}):
+        notes = quotes.erased(change.release["notes"])
+        Change.objects.filter(pk=change.pk).update(release={**change.release, "notes": notes})
+    # The one time that the log is edited: a reason may quote the secret, and owners read and export it.
+    events = Event.objects.filter(skill_id__in=[skill.pk for skill in skills], data__has_key="reason")
+    Event.objects.bulk_update([event for event in events if quotes.erase_reason(event.data)], ["data"], batch_size=200)

@@ -3,12 +3,14 @@ from typing import Any
 
 from django.db.models import Q
 
-from apps.evolution.models import Basis, Drafting, Lesson
+from apps.core.quotes import Quotes
+from apps.evolution.models import Basis, Citation, Drafting, Lesson
+from apps.versioning.models import Skill
 
 _NOTICE = "Erased, because it was drafted from a file that an admin purged."
 
 
-def erase_what_was_drafted(digests: Sequence[str], **signal: Any) -> None:
+def erase_what_was_drafted(digests: Sequence[str], skills: Sequence[Skill], quotes: Quotes, **signal: Any) -> None:
     """The model may have quoted the purged file in a lesson, and that lesson in a proposal."""
     lessons = Lesson.objects.filter(drafted_from__in=digests)
     derived = Drafting.objects.filter(
@@ -18,3 +20,8 @@ def erase_what_was_drafted(digests: Sequence[str], **signal: Any) -> None:
     Basis.objects.filter(lesson__in=lessons).update(text=_NOTICE)
     lessons.filter(state=Lesson.State.OPEN).update(state=Lesson.State.DISMISSED)
     lessons.update(text=_NOTICE)
+    quotes.erase_in(Lesson.objects.filter(skill__in=skills), "text", "reason")
+    quotes.erase_in(Basis.objects.filter(lesson__skill__in=skills), "text")
+    quotes.erase_in(Drafting.objects.filter(skill__in=skills), "message")
+    near = Q(lesson__skill__in=skills) | Q(lesson__collection__in=[skill.home_id for skill in skills])
+    quotes.erase_in(Citation.objects.filter(near), "text")

@@ -12,6 +12,7 @@ from apps.authoring.models import Change
 from apps.core.errors import Conflict
 from apps.core.events import recorded
 from apps.core.jobs import Run
+from apps.core.scrub import scrub
 from apps.evolution.drafting import building, prompts
 from apps.evolution.drafting.actions import conclude, lock_all
 from apps.evolution.drafting.asking import Answer, Unusable, ask
@@ -21,7 +22,6 @@ from apps.evolution.drafting.readiness import STALE, open_lessons, require_uncha
 from apps.evolution.models import Basis, Drafting, Lesson
 from apps.evolution.subjects import Subject
 from apps.evolution.wording import is_reworded
-from apps.feedback.scrub import scrub
 from apps.publishing.selectors import lock_standing
 from apps.publishing.standing import State
 from apps.versioning.models import Revision

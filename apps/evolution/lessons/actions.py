@@ -6,12 +6,12 @@ from django.utils import timezone
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, Invalid, checked_reason
 from apps.core.events import recorded
+from apps.core.scrub import scrubbed
 from apps.evolution.lessons import evidence
 from apps.evolution.lessons.selectors import get_lesson
 from apps.evolution.models import Citation, Lesson
 from apps.evolution.subjects import Subject, require_keeper
 from apps.evolution.wording import words_of
-from apps.feedback.scrub import scrubbed
 
 MOST_LESSON = 1000
 

@@ -7,11 +7,11 @@ from apps.access.models import Role
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Forbidden, Invalid, NotFound
 from apps.core.events import recorded
+from apps.core.scrub import scrubbed
 from apps.feedback.actions.ratings import checked_stars, published_subject, rate_skill, record_rating
 from apps.feedback.actions.uses import Recorded
 from apps.feedback.models import Comment, Task
 from apps.feedback.reports import RatingReport, Report, find_subject
-from apps.feedback.scrub import scrubbed
 from apps.feedback.selectors.comments import get_comment
 from apps.publishing.selectors import get_standing, require_on_home
 

@@ -17,12 +17,12 @@ from django.db import transaction
 
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
+from apps.core.scrub import scrub
 from apps.feedback.actions.comments import MOST_COMMENT
 from apps.feedback.actions.ratings import MOST_OUTCOME, checked_stars, count_ratings, new_rating
 from apps.feedback.actions.uses import store_uses, use_row
 from apps.feedback.models import NOBODY, Comment, Rating, Receipt
 from apps.feedback.reports import RatingReport, Report, Subject, UseReport, find_subject
-from apps.feedback.scrub import scrub
 from apps.feedback.totals import count_all_uses
 from apps.feedback.upserts import insert_new
 from apps.publishing.models import Version

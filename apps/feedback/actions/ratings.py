@@ -6,11 +6,11 @@ from django.db import transaction
 
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Forbidden, Invalid
+from apps.core.scrub import scrubbed
 from apps.core.selectors import site_settings
 from apps.feedback.actions.uses import Recorded
 from apps.feedback.models import DailyRating, Rating, Receipt
 from apps.feedback.reports import RatingReport, Subject, find_subject
-from apps.feedback.scrub import scrubbed
 from apps.feedback.signals import rated
 from apps.feedback.upserts import add_up, insert_new
 from apps.publishing.selectors import get_standing

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from apps.core.models import Event
+from apps.core.quotes import Quotes
 from apps.notifications.linked import linked_collections
 from apps.notifications.models import Delivery, Webhook
 from apps.notifications.webhooks.messages import TOPICS, message_of
+from apps.versioning.models import Skill
 
 # People read Slack, so its messages wait for a lull, and those of one kind go together.
 LULL = timedelta(seconds=5)
@@ -58,3 +62,11 @@ def _gather(webhook: Webhook, kind: str, messages: list[dict[str, Any]]) -> None
     delivery.count += len(messages)
     delivery.due_at = now + LULL
     delivery.save()
+
+
+def erase_quotes(skills: Sequence[Skill], quotes: Quotes, **signal: Any) -> None:
+    ids = {str(skill.pk) for skill in skills}
+    with_reasons = Delivery.objects.annotate(text=Cast("messages", TextField())).filter(text__contains='"reason"')
+    for pk, messages in list(with_reasons.values_list("pk", "messages")):
+        if sum(quotes.erase_reason(message["data"]) for message in messages if message["data"].get("skill_id") in ids):
+            Delivery.objects.filter(pk=pk).update(messages=messages)

@@ -12,8 +12,8 @@ from django.urls import reverse
 from apps.access.models import Role
 from apps.core.actor import Actor
 from apps.core.errors import Invalid, Refusal
+from apps.core.scrub import REDACTED
 from apps.feedback import actions
-from apps.feedback.scrub import REDACTED
 from apps.feedback.selectors import ratings, uses
 from apps.feedback.selectors.comments import comments
 from apps.feedback.selectors.slices import Slice

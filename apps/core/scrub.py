@@ -10,6 +10,7 @@ REDACTED = "[redacted]"
 
 _SECRET_NAME = r"(?:secret|passw(?:or)?d|passphrase|pwd|token(?!s|iz)|credential|(?:api|access|private)[ _-]?key)"
 _NAMES_A_SECRET = re.compile(_SECRET_NAME + "|authorization|cookie", re.I)
+_SETS_A_SECRET = re.compile(_SECRET_NAME + r"""[\w-]{0,20}["']? {0,3}[:=] {0,3}([^\n]{4,200})""", re.I)
 # In each, the group is the secret.
 _SHAPES = [
     re.compile(pattern, re.I | re.S)
@@ -28,14 +29,23 @@ _SHAPES = [
 ]
 
 
+def _spans(text: str) -> list[tuple[int, int]]:
+    return [*spans_of_known_formats(text), *(match.span(1) for shape in _SHAPES for match in shape.finditer(text))]
+
+
 def scrub(text: str) -> str:
-    spans = [*spans_of_known_formats(text), *(match.span(1) for shape in _SHAPES for match in shape.finditer(text))]
     pieces, kept_from = [], 0
-    for start, end in sorted(spans):
+    for start, end in sorted(_spans(text)):
         if start >= kept_from:
             pieces += [text[kept_from:start], REDACTED]
         kept_from = max(kept_from, end)
     return "".join([*pieces, text[kept_from:]])
+
+
+def values_of_secrets(text: str) -> set[str]:
+    """What `text` gives as a secret, even a plain word, which `scrub` would take for prose."""
+    found = {text[start:end] for start, end in _spans(text)} | set(_SETS_A_SECRET.findall(text))
+    return {value.strip("\"' \t\r") for value in found}
 
 
 def scrubbed(text: str, what: str, most: int, required: bool = False) -> str:
