@@ -8,6 +8,10 @@ from django.conf import settings
 
 from apps.access.policy import Policy
 from apps.authoring.models import Change, Check, Waiver
+from apps.versioning.models import Revision
+from apps.versioning.revisions import files_of
+from skillnote.evals.errors import SuiteError
+from skillnote.evals.suite import load_suite
 from skillnote.format.scan import Finding, Severity, scan
 from skillnote.format.skill import SkillContent
 
@@ -51,6 +55,14 @@ def store_result(change: Change, digest: str, name: str, result: Result) -> None
         unique_fields=["change", "digest", "name"],
         update_fields=["status", "details", "updated_at"],
     )
+
+
+def case_keys(revision: Revision | None) -> set[str]:
+    """Of its eval suite. One that cannot be run has none."""
+    try:
+        return {case.key for case in load_suite(files_of(revision))}
+    except SuiteError:
+        return set()
 
 
 def required_checks(change: Change, policy: Policy) -> list[str]:

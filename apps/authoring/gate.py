@@ -10,7 +10,7 @@ from apps.access.models import Collection, Role
 from apps.access.policy import Policy, strictest_policy
 from apps.access.selectors import has_role
 from apps.accounts.credentials import actor_for_user
-from apps.authoring.checks import EVAL, PENDING, WAIVED, Verdict, verdict_on
+from apps.authoring.checks import EVAL, PENDING, WAIVED, Verdict, case_keys, verdict_on
 from apps.authoring.models import Change, Check
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden
@@ -19,9 +19,7 @@ from apps.publishing.labels import STABLE, Label, would_lead
 from apps.publishing.placement import Placement
 from apps.publishing.standing import Standing, State, is_withdrawn
 from apps.versioning.models import Revision
-from apps.versioning.revisions import files_of
 from skillnote.evals.config import NO_MODEL
-from skillnote.evals.suite import case_keys
 
 NOT_OPTED_IN = "The owner of the skill's home collection has not allowed its content to be sent to a model."
 
@@ -74,7 +72,7 @@ class Gate:
         change, policy = self.change, self._strictest
         if policy.required_approvals or not policy.require_eval or change.kind != Change.Kind.CONTENT:
             return False
-        return not case_keys(files_of(change.base_revision)) <= case_keys(files_of(change.revision))
+        return not case_keys(change.base_revision) <= case_keys(change.revision)
 
     @property
     def label(self) -> Label | None:

@@ -78,14 +78,6 @@ def load_suite(files: Iterable[File]) -> list[Case]:
     return cases_in(read_document(by_path[SUITE_PATH]), by_path)
 
 
-def case_keys(files: Iterable[File]) -> set[str]:
-    """A suite that cannot be run has none."""
-    try:
-        return {case.key for case in load_suite(files)}
-    except SuiteError:
-        return set()
-
-
 def read_document(file: File) -> dict[str, Any]:
     if file.size > MOST_BYTES:
         raise _refusal(f"it is larger than {MOST_BYTES // 1024} KiB")

@@ -4,16 +4,15 @@ from typing import Any
 
 from django.db.models import Q
 
+from apps.authoring.checks import case_keys
 from apps.authoring.gate import Gate
 from apps.authoring.models import Change, Check
 from apps.evals.models import Run
 from apps.evals.results import result_of
 from apps.evals.selectors import measured
 from apps.evolution.models import Drafting
-from apps.versioning.revisions import files_of
 from skillnote.evals.runner import Arm, Report
 from skillnote.evals.scores import Outcome, compare
-from skillnote.evals.suite import case_keys
 
 
 def why_not_better(gate: Gate) -> str:
@@ -40,7 +39,7 @@ def loss_by_merging(change: Change, report: Report, **signal: Any) -> str:
     revision = drafting.drafted_from.filter(versions__skill=drafting.absorbed).first() if drafting else None
     if drafting is None or revision is None:
         return ""
-    keys = case_keys(files_of(revision))
+    keys = case_keys(revision)
     last = Run.objects.filter(candidate=revision, state=Run.State.DONE).order_by("created_at").last()
     earlier = result_of(last).report if last else None
     scored = {row.key: row.scores[Arm.CANDIDATE] for row in earlier.rows} if earlier else {}
