@@ -25,7 +25,7 @@ class Receiver(MockWeb):
         return [json.loads(body) for _, body in self.received]
 
     def is_signed_with(self, secret):
-        """The newest request, checked as docs/notifications.md says."""
+        """The newest request, checked as docs/api.md says."""
         headers, body = self.received[-1]
         signed = f"{headers['Webhook-Id']}.{headers['Webhook-Timestamp']}.".encode() + body
         digest = hmac.new(base64.b64decode(secret.removeprefix("whsec_")), signed, hashlib.sha256).digest()

@@ -32,18 +32,16 @@ def results(ran):
 
 def test_the_readmes_commands(sqlite_site, tmp_path):
     block = re.search(r"## From a folder to an agent\n.*?```sh\n(.*?)```", README.read_text(), re.S)[1]
-    skills = write_tree(
-        tmp_path / "skills", {f"{name}/SKILL.md": skill_md(name) for name in ("release-notes", "other")}
-    )
     path = f"{shlex.quote(os.path.dirname(sqlite_site.command))}:$PATH"
     script = block.replace("$PWD/.venv/bin:$PATH", path)
-    environment = {**sqlite_site.environment, "SKILLNOTE_URL": sqlite_site.url}
+    environment = {**sqlite_site.environment, "SKILLNOTE_URL": sqlite_site.url, "TMPDIR": str(tmp_path)}
     ran = subprocess.run(
         ["bash", "-e", "-c", script], env=environment, cwd=tmp_path, input="", capture_output=True, text=True
     )
     assert ran.returncode == 0, ran.stderr
-    assert "2 installed" in ran.stdout
-    assert read_tree(tmp_path / ".claude/skills") == {"other/SKILL.md": read_tree(skills)["other/SKILL.md"]}
+    assert re.findall(r"^(\w+) +\.claude/skills/small-commits", ran.stdout, re.M) == ["installed", "removed"]
+    (project,) = tmp_path.glob("*/.skillnote.json")
+    assert read_tree(project.parent / ".claude/skills") == {}
 
 
 def test_main_job(any_site, tmp_path):

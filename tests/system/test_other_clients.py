@@ -95,7 +95,7 @@ def test_skills_adds_and_updates(registry, machine, channel):
     registry.withdraw(gone)
     machine.run("skills", "update", "-p", "-y")
     assert read_tree(installed / plain) == folder(plain, "Two.\n", keeps_modes)
-    # What docs/channels.md warns of.
+    # What docs/security.md warns of.
     assert (installed / gone / "SKILL.md").exists()
     assert registry.token in (machine.project / "skills-lock.json").read_text()
 
@@ -134,7 +134,7 @@ def test_claude_code_installs_and_updates_past_a_restart(registry, machine):
     registry.withdraw("cc-gone")
     assert [path.name for path in updated().iterdir()] == ["cc-kept"]
     assert [name for name in claude_skills(machine) if ":cc-" in name] == ["agent-skills:cc-kept"]
-    assert (first / "skills/cc-gone/SKILL.md").exists()  # What docs/channels.md warns of.
+    assert (first / "skills/cc-gone/SKILL.md").exists()  # What docs/security.md warns of.
     registry.withdraw("cc-kept")
     assert not updated().exists()
 
@@ -158,7 +158,7 @@ def test_claude_code_installs_one_skill_from_the_json_marketplace(registry, mach
     registry.withdraw("single")
     machine.run("claude", "plugin", "marketplace", "update", "listed")
     assert "single:single" not in claude_skills(machine)
-    assert (installed / "SKILL.md").exists()  # What docs/channels.md warns of.
+    assert (installed / "SKILL.md").exists()  # What docs/security.md warns of.
 
 
 def test_codex_installs_and_upgrades_past_a_restart(registry, machine):
