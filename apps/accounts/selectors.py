@@ -11,6 +11,7 @@ from apps.accounts.credentials import hash_secret
 from apps.accounts.models import Group, Invitation, Token, User
 from apps.core.actor import SYSTEM, Actor, Scope
 from apps.core.errors import NotFound
+from apps.core.queries import first_of
 from apps.core.selectors import position, site_settings
 
 _WELCOME_SALT = "skillnote.first-admin"
@@ -53,18 +54,12 @@ def groups(actor: Actor) -> QuerySet[Group]:
 def get_user(actor: Actor, name: str) -> User:
     """For those who manage members: they name a user, but cannot list them."""
     actor.require(Scope.ADMIN)
-    user = User.objects.filter(username__iexact=name).first()
-    if user is None:
-        raise NotFound(f"There is no user named {name}.", "USER_NOT_FOUND")
-    return user
+    return first_of(User.objects.filter(username__iexact=name), f"There is no user named {name}.", "USER_NOT_FOUND")
 
 
 def get_group(actor: Actor, name: str) -> Group:
     actor.require(Scope.ADMIN)
-    group = Group.objects.filter(name__iexact=name).first()
-    if group is None:
-        raise NotFound(f"There is no group named {name}.", "GROUP_NOT_FOUND")
-    return group
+    return first_of(Group.objects.filter(name__iexact=name), f"There is no group named {name}.", "GROUP_NOT_FOUND")
 
 
 def tokens(actor: Actor) -> QuerySet[Token]:
@@ -78,10 +73,7 @@ def tokens(actor: Actor) -> QuerySet[Token]:
 
 
 def get_token(actor: Actor, token_id: UUID) -> Token:
-    token = tokens(actor).filter(pk=token_id).first()
-    if token is None:
-        raise NotFound("There is no such token.", "TOKEN_NOT_FOUND")
-    return token
+    return first_of(tokens(actor).filter(pk=token_id), "There is no such token.", "TOKEN_NOT_FOUND")
 
 
 def own_tokens(actor: Actor) -> QuerySet[Token]:
@@ -102,10 +94,10 @@ def invitations(actor: Actor) -> QuerySet[Invitation]:
 
 
 def get_invitation(code: str) -> Invitation:
-    invitation = usable_invitations().filter(secret_hash=hash_secret(code)).first()
-    if invitation is None:
-        raise NotFound("This invitation was used or revoked, or has expired. Ask an admin for another.")
-    return invitation
+    return first_of(
+        usable_invitations().filter(secret_hash=hash_secret(code)),
+        "This invitation was used or revoked, or has expired. Ask an admin for another.",
+    )
 
 
 def is_sign_up_open() -> bool:

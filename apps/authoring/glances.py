@@ -15,6 +15,7 @@ from apps.authoring.checks import EVAL, EVAL_WAIVER, SCAN, required_checks, stil
 from apps.authoring.models import Approval, Change, Check, Participant, ReviewComment, Waiver
 from apps.authoring.selectors import changes, gate_of, waiting_for
 from apps.core.actor import Actor
+from apps.core.queries import typed_words
 from apps.versioning.models import RevisionFile
 from skillnote.format.errors import located
 from skillnote.format.scan import Severity
@@ -44,7 +45,7 @@ def matching(found: QuerySet[Change], words: str, collection: Collection | None)
     """Each word must be the author, or part of the skill's name or of the note."""
     if collection:
         found = found.filter(Q(skill__home=collection) | Q(entering=collection))
-    for word in words[:200].split()[:10]:
+    for word in typed_words(words):
         found = found.filter(
             Q(skill__name__icontains=word) | Q(author__username__iexact=word) | Q(note__icontains=word)
         )

@@ -10,6 +10,7 @@ from apps.access.selectors import collections_for
 from apps.authoring.models import Change
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Invalid
+from apps.core.queries import typed_words
 from apps.publishing.models import Link
 from apps.publishing.selectors import deliverable
 from apps.publishing.standing import WITH_STANDING
@@ -57,7 +58,7 @@ def library(actor: Actor, collection: Collection | None = None, state: str = "",
 
 def containing(words: str) -> Q:
     """For `library`: every word is part of the name or the summary."""
-    return Q(*(Q(name__icontains=word) | Q(summary__icontains=word) for word in words[:200].split()[:10]))
+    return Q(*(Q(name__icontains=word) | Q(summary__icontains=word) for word in typed_words(words)))
 
 
 def library_counts(actor: Actor) -> Counter[int]:

@@ -12,7 +12,8 @@ from apps.authoring.edits import FileEdit
 from apps.authoring.gate import Gate
 from apps.authoring.models import Approval, Change, Draft, Participant, ReviewComment
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Forbidden, Invalid, NotFound
+from apps.core.errors import Forbidden, Invalid
+from apps.core.queries import first_of
 from apps.publishing.models import Release
 from apps.publishing.selectors import lock_standing
 from apps.publishing.standing import WITH_STANDING, Standing
@@ -91,10 +92,7 @@ def lock_change(actor: Actor, change_id: UUID, *any_of: Scope) -> Gate:
 
 
 def _found(among: QuerySet[Change], change_id: UUID) -> Change:
-    change = among.filter(pk=change_id).first()
-    if change is None:
-        raise NotFound("There is no such change that you can see.", "CHANGE_NOT_FOUND")
-    return change
+    return first_of(among.filter(pk=change_id), "There is no such change that you can see.", "CHANGE_NOT_FOUND")
 
 
 def shows_change_text(actor: Actor, gate: Gate) -> bool:
@@ -148,10 +146,7 @@ def drafts(actor: Actor) -> QuerySet[Draft]:
 
 
 def get_draft(actor: Actor, draft_id: UUID) -> Draft:
-    draft = drafts(actor).filter(pk=draft_id).first()
-    if draft is None:
-        raise NotFound("You have no such draft.", "DRAFT_NOT_FOUND")
-    return draft
+    return first_of(drafts(actor).filter(pk=draft_id), "You have no such draft.", "DRAFT_NOT_FOUND")
 
 
 def draft_files(actor: Actor, draft: Draft) -> dict[str, FileEdit | None]:

@@ -14,6 +14,7 @@ from apps.connector.plans import CURRENT, Holding, holdings, offers, wanted_plug
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Invalid, NotFound, Refusal
 from apps.core.kept import Kept
+from apps.core.queries import first_of
 from apps.publishing.models import Publication
 from apps.publishing.selectors import deliverable, get_deliverable, inspectable
 from apps.versioning.models import Skill
@@ -73,9 +74,11 @@ def choices(actor: Actor, browser: Browser) -> list[Choice]:
 def get_pairing(actor: Actor, code: str) -> Pairing:
     actor.require_no_token("approve a pairing")
     typed = "".join(character for character in code.upper() if character.isalnum())[:32]
-    pairing = Pairing.objects.filter(Q(user=None) | Q(user_id=actor.require_user()), code=typed).first()
-    if pairing is None:
-        raise NotFound("No browser is waiting with that code.", "PAIRING_NOT_FOUND")
+    pairing = first_of(
+        Pairing.objects.filter(Q(user=None) | Q(user_id=actor.require_user()), code=typed),
+        "No browser is waiting with that code.",
+        "PAIRING_NOT_FOUND",
+    )
     require_unexpired(pairing)
     return pairing
 
@@ -109,9 +112,11 @@ def own_browsers(actor: Actor) -> QuerySet[Browser]:
 
 
 def get_browser(actor: Actor, browser_id: UUID, any_owner: bool = False) -> Browser:
-    for browser in (browsers(actor) if any_owner else own_browsers(actor)).filter(pk=browser_id):
-        return browser
-    raise NotFound("You have no such browser.", "INTEGRATION_NOT_FOUND")
+    return first_of(
+        (browsers(actor) if any_owner else own_browsers(actor)).filter(pk=browser_id),
+        "You have no such browser.",
+        "INTEGRATION_NOT_FOUND",
+    )
 
 
 @dataclass(frozen=True)
@@ -212,6 +217,8 @@ def conflicts(actor: Actor) -> QuerySet[Counterpart]:
 
 
 def get_conflict(actor: Actor, conflict_id: UUID) -> Counterpart:
-    for conflict in conflicts(actor).filter(pk=conflict_id):
-        return conflict
-    raise NotFound("You have no such conflict. It may have been settled.", "CONFLICT_NOT_FOUND")
+    return first_of(
+        conflicts(actor).filter(pk=conflict_id),
+        "You have no such conflict. It may have been settled.",
+        "CONFLICT_NOT_FOUND",
+    )

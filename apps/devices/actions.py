@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -13,6 +12,7 @@ from django.utils import timezone
 
 from apps.core.actor import Actor, Scope
 from apps.core.events import record, recorded
+from apps.core.queries import batches
 from apps.devices.models import Device, Holding, Install, Project
 from apps.devices.selectors import get_device, known_skills
 from apps.publishing.models import Release, Version
@@ -145,8 +145,7 @@ def _flags(holding: Holding) -> tuple[bool, bool]:
 def _approved(actor: Actor, keys: list[_Key]) -> dict[_Key, int | None]:
     """The version numbers of the approved revisions of those skills, where the actor may know of them."""
     versions: dict[_Key, int | None] = {}
-    ids = iter({skill_id for skill_id, _ in keys})
-    while batch := list(islice(ids, _IDS_AT_ONCE)):
+    for batch in batches({skill_id for skill_id, _ in keys}, _IDS_AT_ONCE):
         skills = known_skills(actor).filter(pk__in=batch)
         versions |= dict.fromkeys(Release.objects.filter(skill__in=skills).values_list("skill_id", "revision_id"))
         numbered = Version.objects.filter(skill__in=skills).order_by("number")

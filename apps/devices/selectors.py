@@ -13,7 +13,7 @@ from django.utils import timezone
 from apps.access.models import Role
 from apps.access.selectors import collections_for
 from apps.core.actor import Actor, Scope
-from apps.core.errors import NotFound
+from apps.core.queries import first_of, typed_words
 from apps.devices.models import Device, Holding, Install
 from apps.feedback.selectors.uses import own_uses_by_agent
 from apps.publishing.models import Link
@@ -84,7 +84,7 @@ def devices_for(actor: Actor, words: str = "", holding: str = "") -> QuerySet[De
     devices = Device.objects.select_related("user").order_by("-last_seen_at", "pk")
     if not actor.administers_site:
         devices = devices.filter(user_id=actor.require_user())
-    for word in words[:200].split()[:10]:
+    for word in typed_words(words):
         devices = devices.filter(Q(name__icontains=word) | Q(user__username__icontains=word))
     if holding in FILTERS:
         devices = devices.filter(Exists(_holdings(actor).filter(FILTERS[holding], project__device=OuterRef("pk"))))
@@ -92,10 +92,9 @@ def devices_for(actor: Actor, words: str = "", holding: str = "") -> QuerySet[De
 
 
 def get_device(actor: Actor, device_id: UUID) -> Device:
-    device = devices_for(actor).filter(pk=device_id).first()
-    if device is None:
-        raise NotFound("There is no such device that you can see.", "DEVICE_NOT_FOUND")
-    return device
+    return first_of(
+        devices_for(actor).filter(pk=device_id), "There is no such device that you can see.", "DEVICE_NOT_FOUND"
+    )
 
 
 def overviews(actor: Actor, devices: Sequence[Device], only_flagged: bool = False) -> list[Overview]:

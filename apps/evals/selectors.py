@@ -13,7 +13,7 @@ from apps.authoring.checks import MODEL_ORIGIN
 from apps.authoring.gate import Gate
 from apps.authoring.models import Participant
 from apps.core.actor import Actor, Scope
-from apps.core.errors import NotFound
+from apps.core.queries import first_of
 from apps.evals.access import today
 from apps.evals.models import DailyUse, Run, Transcript
 from apps.evals.results import Result, result_of
@@ -48,10 +48,7 @@ def skill_runs(actor: Actor, standing: Standing) -> QuerySet[Run]:
 
 
 def get_run(actor: Actor, run_id: UUID) -> Run:
-    run = runs(actor).filter(pk=run_id).first()
-    if run is None:
-        raise NotFound("There is no such run that you can see.", "RUN_NOT_FOUND")
-    return run
+    return first_of(runs(actor).filter(pk=run_id), "There is no such run that you can see.", "RUN_NOT_FOUND")
 
 
 def transcripts(actor: Actor, run_id: UUID, case: str = "") -> QuerySet[Transcript]:

@@ -11,8 +11,9 @@ from apps.access.selectors import collections_for, has_role
 from apps.authoring.actions.settle import ALREADY_LATEST
 from apps.authoring.models import Change
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Conflict, Forbidden, NotFound
+from apps.core.errors import Conflict, Forbidden
 from apps.core.models import Job
+from apps.core.queries import first_of
 from apps.core.selectors import site_settings
 from apps.imports.fetch.credentials import Credential
 from apps.imports.models import Import, Preview, Result, Source, UpstreamSkill
@@ -70,9 +71,9 @@ def sources(actor: Actor) -> QuerySet[Source]:
 
 
 def get_source(actor: Actor, source_id: UUID, *any_of: Scope) -> Source:
-    source = _sources(actor).filter(pk=source_id).first()
-    if source is None:
-        raise NotFound("There is no such source that you can see.", "SOURCE_NOT_FOUND")
+    source = first_of(
+        _sources(actor).filter(pk=source_id), "There is no such source that you can see.", "SOURCE_NOT_FOUND"
+    )
     actor.require(*any_of or (Scope.READ, Scope.WRITE))
     return source
 
@@ -178,9 +179,9 @@ def imports(actor: Actor) -> QuerySet[Import]:
 
 
 def get_import(actor: Actor, import_id: UUID) -> Import:
-    for found in imports(actor).filter(pk=import_id):
-        return found
-    raise NotFound("You have no such import. One is kept for a day.", "IMPORT_NOT_FOUND")
+    return first_of(
+        imports(actor).filter(pk=import_id), "You have no such import. One is kept for a day.", "IMPORT_NOT_FOUND"
+    )
 
 
 def jobs_of(of: Import) -> QuerySet[Job]:
@@ -198,9 +199,7 @@ def listed_previews(of: Import) -> QuerySet[Preview]:
 
 
 def get_preview(of: Import, preview_id: int) -> Preview:
-    for preview in of.previews.filter(pk=preview_id):
-        return preview
-    raise NotFound("The inspection found no such skill.")
+    return first_of(of.previews.filter(pk=preview_id), "The inspection found no such skill.")
 
 
 def results(of: Import, outcome: str = "") -> QuerySet[Result]:

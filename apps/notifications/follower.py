@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from apps.core.events import events_after
 from apps.core.models import Event
+from apps.core.queries import batches
 from apps.notifications.audience import notices_for
 from apps.notifications.models import Cursor, Notice
 from apps.notifications.webhooks.outbox import queue_deliveries
@@ -51,8 +52,8 @@ def _retire_answered_requests(events: Sequence[Event]) -> None:
         for notice in _UNREAD_REQUESTS.filter(change__in=list(about))
         if any(_answers(event, notice) for event in about[str(notice.change_id)])
     ]
-    for start in range(0, len(answered), _BATCH):
-        Notice.objects.filter(pk__in=answered[start : start + _BATCH]).update(is_read=True)
+    for batch in batches(answered):
+        Notice.objects.filter(pk__in=batch).update(is_read=True)
 
 
 def _answers(event: Event, request: Notice) -> bool:

@@ -12,7 +12,7 @@ from apps.access.models import Collection, Role
 from apps.access.selectors import collections_for, get_collection, require_role
 from apps.authoring.selectors import changes
 from apps.core.actor import Actor, Scope
-from apps.core.errors import NotFound
+from apps.core.queries import first_of
 from apps.notifications.linked import UNNAMED
 from apps.notifications.models import Delivery, Mailbox, Notice, Webhook
 from apps.publishing.models import Link
@@ -57,10 +57,7 @@ def notices(actor: Actor) -> QuerySet[Notice]:
 
 
 def get_notice(actor: Actor, number: int) -> Notice:
-    notice = notices(actor).filter(pk=number).first()
-    if notice is None:
-        raise NotFound("You have no such notification.", "NOTIFICATION_NOT_FOUND")
-    return notice
+    return first_of(notices(actor).filter(pk=number), "You have no such notification.", "NOTIFICATION_NOT_FOUND")
 
 
 def notices_like(actor: Actor, number: int) -> QuerySet[Notice]:
@@ -118,10 +115,11 @@ def webhooks(actor: Actor, collection_name: str) -> QuerySet[Webhook]:
 
 
 def get_webhook(actor: Actor, collection_name: str, webhook_id: UUID) -> Webhook:
-    webhook = webhooks(actor, collection_name).filter(pk=webhook_id).first()
-    if webhook is None:
-        raise NotFound("The collection has no such webhook.", "WEBHOOK_NOT_FOUND")
-    return webhook
+    return first_of(
+        webhooks(actor, collection_name).filter(pk=webhook_id),
+        "The collection has no such webhook.",
+        "WEBHOOK_NOT_FOUND",
+    )
 
 
 def deliveries(actor: Actor, collection_name: str, webhook_id: UUID) -> QuerySet[Delivery]:

@@ -8,6 +8,7 @@ from apps.access.selectors import EVERYTHING_GRANTED, Selection, select_collecti
 from apps.core.actor import Actor
 from apps.core.errors import NotFound
 from apps.core.kept import Kept
+from apps.core.queries import first_of
 from apps.packaging import history
 from apps.packaging.history import History
 from apps.packaging.packings import packings_of
@@ -51,10 +52,9 @@ def get_feed(actor: Actor, name: str) -> Feed:
 
 
 def get_in_feed(feed: Feed, name: str) -> Publication:
-    publication = feed.served().filter(skill__name=name).first()
-    if publication is None:
-        raise NotFound(f"{feed.name} delivers no skill named {name}.", "SKILL_NOT_FOUND")
-    return publication
+    return first_of(
+        feed.served().filter(skill__name=name), f"{feed.name} delivers no skill named {name}.", "SKILL_NOT_FOUND"
+    )
 
 
 def listing(feed: Feed) -> list[Listed]:

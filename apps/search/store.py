@@ -25,6 +25,7 @@ from apps.core.buffers import buffered
 from apps.core.errors import Unavailable
 from apps.core.events import events_after
 from apps.core.models import Event
+from apps.core.queries import batches
 from apps.core.selectors import Position, position
 from apps.publishing.models import Link, Publication
 from apps.publishing.selectors import deliverable
@@ -207,9 +208,7 @@ def _documents(live: QuerySet[Publication]) -> Iterator[Document]:
     linked = defaultdict(list)
     for skill_id, pk in Link.objects.filter(skill_id__in=live.values("skill_id")).values_list("skill_id", "collection"):
         linked[skill_id].append(pk)
-    publications = list(live)
-    for start in range(0, len(publications), _BATCH):
-        batch = publications[start : start + _BATCH]
+    for batch in batches(live, _BATCH):
         for publication, text in zip(batch, texts_of(batch), strict=True):
             skill = publication.skill
             yield document(skill.pk, publication.version.revision_id, [skill.home_id, *linked[skill.pk]], text)

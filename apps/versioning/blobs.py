@@ -9,24 +9,20 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from apps.core.errors import Conflict
+from apps.core.queries import batches
 from apps.versioning.models import Blob, Chunk
 from skillnote.format.tree import CHUNK_BYTES, File
 
-_BATCH_ROWS = 500
 _BATCH_BYTES = 4 * CHUNK_BYTES
 # Long enough for any upload to reach the transaction that refers to its blobs.
 UNUSED_FOR = timedelta(days=1)
-
-
-def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (items[start : start + _BATCH_ROWS] for start in range(0, len(items), _BATCH_ROWS))
 
 
 def store_blobs(files: Iterable[File], touch: bool = False) -> None:
     """Write the content that is not stored yet. With `touch`, what is stored is also safe from the sweep."""
     by_hash = {file.sha256: file for file in files}
     # One order for every writer, so that two of them cannot wait for each other.
-    for hashes in _batches(sorted(by_hash)):
+    for hashes in batches(sorted(by_hash)):
         stored = Blob.objects.filter(pk__in=hashes)
         if touch:
             stored.update(touched_at=timezone.now())
@@ -71,7 +67,7 @@ def _even_chunks(file: File) -> Iterator[bytes]:
 
 def read_small_blobs(hashes: Iterable[str]) -> dict[str, bytes]:
     contents = dict.fromkeys(hashes, b"")
-    for batch in _batches(list(contents)):
+    for batch in batches(contents):
         for sha256, data in Chunk.objects.filter(sha256__in=batch).order_by("index").values_list("sha256", "data"):
             contents[sha256] += bytes(data)
     return contents
@@ -121,6 +117,6 @@ def sweep_blobs() -> None:
     for relation in Blob._meta.related_objects:
         users = relation.field.model._default_manager.filter(**{relation.field.name: OuterRef("pk")})
         unused = unused.filter(~Exists(users))
-    for hashes in _batches(list(unused.values_list("pk", flat=True))):
+    for hashes in batches(list(unused.values_list("pk", flat=True))):
         unused.filter(pk__in=hashes).delete()
     Chunk.objects.filter(~Exists(Blob.objects.filter(pk=OuterRef("sha256"))), touched_at__lt=long_ago).delete()

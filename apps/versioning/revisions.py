@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from django.db.models import QuerySet
 
-from apps.core.errors import NotFound
+from apps.core.queries import first_of
 from apps.versioning.blobs import read_small_blobs, store_blobs, stored_files
 from apps.versioning.models import Revision, RevisionFile
 from skillnote.format.document import extra_text, split_document
@@ -44,9 +44,11 @@ def files_of(revision: Revision | None) -> list[File]:
 
 
 def file_of(revision: Revision, path: str) -> File:
-    for file in _as_files(revision.files.filter(path=compose_unicode(path))):
-        return file
-    raise NotFound(f"{revision.name} has no file {path}.", "FILE_NOT_FOUND")
+    return first_of(
+        _as_files(revision.files.filter(path=compose_unicode(path))),
+        f"{revision.name} has no file {path}.",
+        "FILE_NOT_FOUND",
+    )
 
 
 def bodies_of(revisions: Iterable[Revision]) -> dict[str, str]:

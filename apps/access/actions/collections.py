@@ -10,8 +10,9 @@ from apps.access.actions.consent import lock_owned_collection, require_consent_i
 from apps.access.models import Collection, CollectionName, Grant, Role, Visibility
 from apps.access.policy import site_default, stated_policy
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Conflict, Forbidden, Invalid, NotFound, checked_text
+from apps.core.errors import Conflict, Forbidden, Invalid, checked_text
 from apps.core.events import record, recorded
+from apps.core.queries import first_of
 from apps.core.selectors import site_settings
 from apps.core.signals import collection_deleted
 
@@ -95,9 +96,10 @@ def mark_collection_deleted(actor: Actor, collection: Collection) -> None:
 @recorded()
 def free_collection_name(*, actor: Actor, name: str) -> None:
     actor.require_site_admin()
-    held = CollectionName.objects.select_related("collection").filter(name=name.lower()).first()
-    if held is None:
-        raise NotFound(f"The name {name} is not reserved.")
+    held = first_of(
+        CollectionName.objects.select_related("collection").filter(name=name.lower()),
+        f"The name {name} is not reserved.",
+    )
     if held.collection.name == held.name and not held.collection.deleted_at:
         raise Conflict(f"{name} is in use; rename or delete the collection first.", "NAME_IN_USE")
     record(actor, "collection.name_freed", held.name, collection_id=held.collection_id)

@@ -8,8 +8,9 @@ from apps.authoring.gate import Gate
 from apps.authoring.models import ReviewComment
 from apps.authoring.selectors import change_diff, lock_change
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Forbidden, Invalid, NotFound, checked_text
+from apps.core.errors import Forbidden, Invalid, checked_text
 from apps.core.events import recorded
+from apps.core.queries import first_of
 from apps.versioning.lines import split_lines, text_of
 
 _MOST_CHARS = 10_000
@@ -60,9 +61,9 @@ def request_changes(*, actor: Actor, change_id: UUID, digest: str, body: str) ->
 def delete_comment(*, actor: Actor, change_id: UUID, comment_id: UUID) -> None:
     """One's own, or for a site admin anyone's. A request for changes stays on record, without its text."""
     gate = lock_change(actor, change_id, Scope.WRITE, Scope.REVIEW)
-    comment = gate.change.comments.filter(pk=comment_id).first()
-    if comment is None:
-        raise NotFound("The change has no such comment.", "COMMENT_NOT_FOUND")
+    comment = first_of(
+        gate.change.comments.filter(pk=comment_id), "The change has no such comment.", "COMMENT_NOT_FOUND"
+    )
     if comment.author_id != actor.user_id and not actor.administers_site:
         raise Forbidden("Only its author, or a site admin, can delete a comment.")
     if comment.requests_changes:

@@ -8,10 +8,11 @@ from apps.authoring.actions.settle import end_change
 from apps.authoring.gate import Gate
 from apps.authoring.models import Change, Check, Draft, DraftFile, ReviewComment, Waiver
 from apps.core.actor import Actor
-from apps.core.errors import Conflict, NotFound, checked_reason
+from apps.core.errors import Conflict, checked_reason
 from apps.core.events import record, recorded
 from apps.core.idempotency import forget_replies_naming
 from apps.core.models import Event
+from apps.core.queries import first_of
 from apps.core.quotes import Quotes
 from apps.core.signals import purged
 from apps.publishing.actions import withdraw_revision
@@ -37,9 +38,9 @@ class Reach:
 
 def reach_of_file(actor: Actor, sha256: str) -> Reach:
     actor.require_site_admin()
-    blob = Blob.objects.filter(pk=sha256.strip().lower()[:64]).first()
-    if blob is None:
-        raise NotFound("No stored file has that SHA-256.", "FILE_NOT_FOUND")
+    blob = first_of(
+        Blob.objects.filter(pk=sha256.strip().lower()[:64]), "No stored file has that SHA-256.", "FILE_NOT_FOUND"
+    )
     if blob.purged_at:
         raise Conflict("That file has been purged already.", "FILE_PURGED")
     rows = RevisionFile.objects.filter(blob=blob)

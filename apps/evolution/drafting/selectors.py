@@ -8,7 +8,7 @@ from apps.access.selectors import collections_for
 from apps.authoring.checks import MODEL_ORIGIN
 from apps.authoring.models import Change
 from apps.core.actor import Actor, Scope
-from apps.core.errors import NotFound
+from apps.core.queries import first_of
 from apps.evals.access import opted_in
 from apps.evolution.models import Drafting
 from apps.evolution.subjects import Subject, kept_by
@@ -22,10 +22,9 @@ def proposals(actor: Actor, subject: Subject | None = None) -> QuerySet[Drafting
 
 
 def get_proposal(actor: Actor, proposal_id: UUID) -> Drafting:
-    proposal = proposals(actor).filter(pk=proposal_id).first()
-    if proposal is None:
-        raise NotFound("There is no such proposal that you can see.", "PROPOSAL_NOT_FOUND")
-    return proposal
+    return first_of(
+        proposals(actor).filter(pk=proposal_id), "There is no such proposal that you can see.", "PROPOSAL_NOT_FOUND"
+    )
 
 
 def proposal_behind(actor: Actor, change: Change) -> Drafting | None:

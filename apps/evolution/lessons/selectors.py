@@ -5,7 +5,8 @@ from uuid import UUID
 from django.db.models import Count, Prefetch, QuerySet
 
 from apps.core.actor import Actor
-from apps.core.errors import Invalid, NotFound
+from apps.core.errors import Invalid
+from apps.core.queries import first_of
 from apps.evolution.lessons import evidence
 from apps.evolution.models import Citation, Lesson
 from apps.evolution.subjects import Subject, kept_by, require_keeper
@@ -35,10 +36,9 @@ def _in_full(actor: Actor) -> QuerySet[Lesson]:
 
 
 def get_lesson(actor: Actor, lesson_id: UUID) -> Lesson:
-    lesson = _in_full(actor).filter(pk=lesson_id).first()
-    if lesson is None:
-        raise NotFound("There is no such lesson that you can see.", "LESSON_NOT_FOUND")
-    return lesson
+    return first_of(
+        _in_full(actor).filter(pk=lesson_id), "There is no such lesson that you can see.", "LESSON_NOT_FOUND"
+    )
 
 
 def citations(actor: Actor, lesson_id: UUID) -> QuerySet[Citation]:

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
-from itertools import islice
 from typing import TypeVar
 from uuid import UUID
 
@@ -17,6 +16,7 @@ from django.db import transaction
 
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
+from apps.core.queries import batches
 from apps.core.scrub import scrub
 from apps.feedback.actions.comments import MOST_COMMENT
 from apps.feedback.actions.ratings import MOST_OUTCOME, checked_stars, count_ratings, new_rating
@@ -44,7 +44,7 @@ class ImportedComment(Report):
 
 def import_uses(*, actor: Actor, reports: Iterable[UseReport]) -> int:
     added = 0
-    for batch in _batches(actor, reports, "use"):
+    for batch in _new_reports(actor, reports, "use"):
         added += store_uses([use_row(subject, version, NOBODY, report) for _, subject, version, report in batch])
         count_all_uses()
     return added
@@ -52,7 +52,7 @@ def import_uses(*, actor: Actor, reports: Iterable[UseReport]) -> int:
 
 def import_ratings(*, actor: Actor, reports: Iterable[RatingReport]) -> int:
     added = 0
-    for batch in _batches(actor, reports, "rating"):
+    for batch in _new_reports(actor, reports, "rating"):
         ratings = {
             key: new_rating(subject, version, NOBODY, replace(report, outcome=scrub(report.outcome)[:MOST_OUTCOME]))
             for key, subject, version, report in batch
@@ -66,7 +66,7 @@ def import_ratings(*, actor: Actor, reports: Iterable[RatingReport]) -> int:
 
 def import_comments(*, actor: Actor, comments: Iterable[ImportedComment]) -> int:
     added = 0
-    for batch in _batches(actor, comments, "comment"):
+    for batch in _new_reports(actor, comments, "comment"):
         built = {
             key: Comment(
                 skill_id=subject.id,
@@ -91,15 +91,14 @@ def _claim(keys: Iterable[UUID]) -> list[UUID]:
     return [key for key in sorted(keys) if insert_new(Receipt, ["key"], [[key]])]
 
 
-def _batches(
+def _new_reports(
     actor: Actor, reports: Iterable[AnyReport], kind: str
 ) -> Iterator[list[tuple[UUID, Subject, int, AnyReport]]]:
     """Each report that has no receipt yet, after its key, skill and version."""
     actor.require_site_admin()
     subject_of = cache(lambda skill: find_subject(actor, skill))
     versions_of = cache(lambda pk: list(Version.objects.filter(skill_id=pk).values_list("number", "created_at")))
-    remaining = iter(reports)
-    while batch := list(islice(remaining, _BATCH)):
+    for batch in batches(reports, _BATCH):
         found = []
         for report in batch:
             if not report.id:

@@ -7,7 +7,7 @@ from django.db.models import F, QuerySet
 
 from apps.access.selectors import collections_for
 from apps.core.actor import Actor, Scope
-from apps.core.errors import NotFound
+from apps.core.queries import first_of
 from apps.feedback.models import Comment
 from apps.feedback.selectors.slices import seen_by
 from apps.publishing.standing import Standing
@@ -29,10 +29,7 @@ def comments(actor: Actor, standing: Standing) -> QuerySet[Comment]:
 
 
 def get_comment(actor: Actor, standing: Standing, comment_id: UUID) -> Comment:
-    comment = comments(actor, standing).filter(pk=comment_id).first()
-    if comment is None:
-        raise NotFound("There is no such comment.", "COMMENT_NOT_FOUND")
-    return comment
+    return first_of(comments(actor, standing).filter(pk=comment_id), "There is no such comment.", "COMMENT_NOT_FOUND")
 
 
 def called_deprecated(actor: Actor, skill_ids: Iterable[UUID]) -> set[UUID]:

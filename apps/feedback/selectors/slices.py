@@ -16,7 +16,8 @@ from apps.access.models import Role
 from apps.access.selectors import collections_for, find_collection
 from apps.accounts.models import User
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Forbidden, Invalid, NotFound
+from apps.core.errors import Forbidden, Invalid
+from apps.core.queries import first_of
 from apps.feedback.models import AboutSkill, Rating, RunningUse, Use
 from apps.feedback.totals import DAY, first_day
 from apps.publishing.models import Link
@@ -125,7 +126,8 @@ def _person(actor: Actor, name: str) -> int:
         return actor.require_user()
     if not actor.administers_site:
         raise Forbidden("Figures about one person are shown only to them and to site admins.")
-    user_id = User.objects.filter(username__iexact=name).values_list("pk", flat=True).first()
-    if user_id is None:
-        raise NotFound(f"There is no user named {name}.", "USER_NOT_FOUND")
-    return user_id
+    return first_of(
+        User.objects.filter(username__iexact=name).values_list("pk", flat=True),
+        f"There is no user named {name}.",
+        "USER_NOT_FOUND",
+    )

@@ -5,7 +5,7 @@ from typing import Any
 
 from apps.authoring.candidate import Candidate
 from apps.authoring.models import Check
-from apps.core.errors import NotFound
+from apps.core.queries import first_of
 from apps.imports import selectors
 from apps.imports.content import Seen, look_at
 from apps.imports.fetch.session import Session
@@ -44,9 +44,7 @@ def run_inspection(work: Work) -> Any:
 
 def import_of(work: Work) -> Import:
     found = Import.objects.select_related("source__collection", "source__owner").filter(pk=work.payload["import_id"])
-    for each in found:
-        return each
-    raise NotFound("The import was forgotten before it could run. Start it again.", "IMPORT_NOT_FOUND")
+    return first_of(found, "The import was forgotten before it could run. Start it again.", "IMPORT_NOT_FOUND")
 
 
 def open_import(work: Work, of: Import) -> Session:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from django.db.models import F
 
 from apps.authoring.models import Change
+from apps.core.queries import batches
 from apps.imports.content import Seen
 from apps.imports.models import Source, UpstreamSkill
 
@@ -48,9 +49,8 @@ def match(source: Source, seen: Sequence[Seen], new_state: str) -> Matched:
     for entry in gone:
         entry.state, entry.note = State.REMOVED, ""
 
-    unwanted = [entry.pk for entry in gone if not entry.skill_id]
-    for start in range(0, len(unwanted), 500):
-        source.skills.filter(pk__in=unwanted[start : start + 500]).delete()
+    for unwanted in batches(entry.pk for entry in gone if not entry.skill_id):
+        source.skills.filter(pk__in=unwanted).delete()
     for entry in entries:
         if _described(entry) != before[entry.pk] and (entry.skill_id or entry.pk in paired):
             entry.save(update_fields=_DESCRIBED)

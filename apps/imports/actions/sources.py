@@ -10,10 +10,11 @@ from django.utils import timezone
 from apps.authoring.actions import archive_skill, close_change
 from apps.authoring.models import Change
 from apps.core.actor import SYSTEM, Actor, Scope
-from apps.core.errors import Invalid, NotFound, Refusal
+from apps.core.errors import Invalid, Refusal
 from apps.core.events import record, recorded
 from apps.core.jobs import UNFINISHED
 from apps.core.models import Job
+from apps.core.queries import first_of
 from apps.imports import selectors
 from apps.imports.actions.following import UNFOLLOWED
 from apps.imports.fetch.credentials import Credential
@@ -117,9 +118,7 @@ def _remove(actor: Actor, entry: UpstreamSkill) -> None:
 def dismiss_skill(*, actor: Actor, source_id: UUID, entry_id: int) -> None:
     """Turn down an offer, or stop following a skill. The skill itself stays as it is."""
     source = _lock(actor, source_id)
-    entry = source.skills.filter(pk=entry_id).first()
-    if entry is None:
-        raise NotFound("The source has no such skill.")
+    entry = first_of(source.skills.filter(pk=entry_id), "The source has no such skill.")
     if entry.state == UpstreamSkill.State.REMOVED:
         entry.delete()
     else:

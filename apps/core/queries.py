@@ -1,0 +1,32 @@
+"""What many selectors do with a query."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
+
+from django.db.models import Model, QuerySet
+
+from apps.core.errors import NotFound
+
+Item = TypeVar("Item")
+Row = TypeVar("Row", bound=Model)
+
+
+def first_of(rows: QuerySet[Row, Any], message: str, code: str = "") -> Row:
+    """Raises NotFound if there is none."""
+    row: Row | None = rows.first()
+    if row is None:
+        raise NotFound(message, code)
+    return row
+
+
+def batches(items: Iterable[Item], size: int = 500) -> Iterator[list[Item]]:
+    """By default, as many as one query should name."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def typed_words(text: str) -> list[str]:
+    """Of a filter box. Each becomes a condition, so there are only so many."""
+    return text[:200].split()[:10]
