@@ -61,7 +61,7 @@ def model_from_environment(environment: Mapping[str, str]) -> ModelConfig | None
     if not (key or text("MODEL_URL")):
         raise NoModel(f"{provider} needs SKILLNOTE_MODEL_KEY, or SKILLNOTE_MODEL_URL for a server of your own")
     if not find_spec(provider):
-        raise NoModel("SKILLNOTE_MODEL_PROVIDER needs the extra: install skillnote[models]")
+        raise NoModel("SKILLNOTE_MODEL_PROVIDER needs the extra: in SkillNote's source, pip install '.[models]'")
     numbers = {}
     for attribute, (setting, least, most) in _NUMBERS.items():
         if value := text(setting):

@@ -28,7 +28,9 @@ def _embedding_model() -> str:
     if model == "off" or not (model or has_extra):
         return ""
     if not has_extra:
-        raise ImproperlyConfigured("SKILLNOTE_EMBEDDINGS needs the extra: install skillnote[embeddings]")
+        raise ImproperlyConfigured(
+            "SKILLNOTE_EMBEDDINGS needs the extra: in SkillNote's source, pip install '.[embeddings]'"
+        )
     return model or "Xenova/all-MiniLM-L6-v2"
 
 
