@@ -11,7 +11,8 @@ _SHORTEST_SECRET = 6  # Anything shorter would also be found in ordinary words.
 # A path may also turn up inside `?next=`, where its slashes are escaped.
 _SLASH = "(?:/|%2F|%252F)"
 _BEFORE_SECRET = "|".join(("t", "welcome", "join", f"reset{_SLASH}key", f"email{_SLASH}confirm"))
-# Each is a few characters, one of which every match holds; the pattern, which is slower; and what replaces a match.
+_LONG_QUOTATION = "|".join(rf"{mark}(?:[^{mark}\\]|\\.){{80,}}+(?:{mark}|\\?$)" for mark in "'\"")
+# One or two characters, of which every match holds one; the pattern, which is slower; and what replaces a match.
 _RULES = [
     (cues, re.compile(pattern, re.IGNORECASE), replacement)
     for cues, pattern, replacement in (
@@ -20,7 +21,7 @@ _RULES = [
         ("/%", rf"(?=[/%])({_SLASH}(?:{_BEFORE_SECRET}){_SLASH})[^/\s]+", rf"\1{_HIDDEN}"),
         ("=%", r"((?:[?&_ ]|%3F|%26)(?:code|token|password|secret|key)(?:=|%3D))[^&\s]+", rf"\1{_HIDDEN}"),
         ("_", r"skn_\w+", _HIDDEN),
-        ("'\"", r"""(?<!\w)b?(?:'(?:[^'\\]|\\.){80,}+(?:'|$)|"(?:[^"\\]|\\.){80,}+(?:"|$))""", _HIDDEN),
+        ("'\"", rf"(?<!\w)b?(?:{_LONG_QUOTATION})", _HIDDEN),
     )
 ]
 

@@ -1,6 +1,9 @@
-"""Which rate limit a request counts against."""
+"""Which rate limit a request counts against, and what a refused one is told."""
 
-from apps.core.rates import Limit
+from django.http import HttpRequest, HttpResponseBase
+
+from apps.api.middleware import Handler
+from apps.core.rates import WINDOW_SECONDS, Limit
 
 # They start a fetch, a scan or a model, or pack a whole library.
 COSTLY_ROUTES = {
@@ -24,3 +27,15 @@ def limit_of(method: str, route: str) -> Limit:
     if ("GET" if method == "HEAD" else method, route) in COSTLY_ROUTES:
         return Limit.COSTLY
     return Limit.READS if method in ("GET", "HEAD", "OPTIONS") or route in READING_POSTS else Limit.WRITES
+
+
+def say_when_to_retry(get_response: Handler) -> Handler:
+    """Django's middleware, for the limits on sign-in and OAuth, which allauth keeps and which do not say."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        response = get_response(request)
+        if response.status_code == 429:
+            response.setdefault("Retry-After", str(WINDOW_SECONDS))
+        return response
+
+    return middleware

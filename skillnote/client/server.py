@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import http.client
 import json
+import random
 import socket
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from ssl import SSLError
+from time import sleep
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from skillnote.client.console import CommandError
+from skillnote.client.console import CommandError, warn
 from skillnote.client.logins import address_of, choose_login
 from skillnote.client.project import server_named_here
 
@@ -25,6 +28,8 @@ _WRITE_SECONDS = 900
 _STREAM_SECONDS = 50  # The server writes a line every 15.
 _CHUNK_BYTES = 2**20
 _MOST_JSON_BYTES = 256 * 2**20
+_MOST_PAUSES = 10  # For one request.
+_LONGEST_PAUSE_SECONDS = 120
 
 
 class Refused(CommandError):
@@ -35,13 +40,28 @@ class Refused(CommandError):
         self.details, self.status = details, status
 
 
+class _Chunks:
+    """A file as a request's body, from its start each time that it is sent."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        return iter(lambda: self._file.read(_CHUNK_BYTES), b"")
+
+
 class Server:
     def __init__(self, url: str, token: str = "", seconds: float | None = None) -> None:
-        """`url` comes from `logins.checked_url`. `seconds` replaces the usual time allowed for an answer."""
+        """`url` comes from `logins.checked_url`. `seconds` replaces the usual time allowed for an answer.
+
+        Without `seconds`, a request that meets a rate limit waits as long as the server asks, and is sent again.
+        """
         if not (token.isascii() and token.isprintable()):
             raise CommandError("that is not a token: it holds characters that no token has", "NO_TOKEN")
         parts = urlsplit(url)
         self._url, self._seconds = url, seconds
+        self._is_patient, self._has_paused = seconds is None, False
         self.origin = f"{parts.scheme}://{parts.netloc}"  # Safe to print: the path may hold a token.
         self.address = address_of(url)
         self._headers = {"User-Agent": "skillnote", **({"Authorization": f"Bearer {token}"} if token else {})}
@@ -98,8 +118,7 @@ class Server:
 
     def upload(self, path: str, body: IO[bytes], content_type: str) -> Any:
         headers = {"Content-Type": content_type, "Content-Length": str(body.seek(0, 2))}
-        body.seek(0)
-        with self._open("POST", path, iter(lambda: body.read(_CHUNK_BYTES), b""), headers) as response:
+        with self._open("POST", path, _Chunks(body), headers) as response:
             return self._json(response)
 
     def download(self, path: str, target: IO[bytes], most_bytes: int) -> None:
@@ -146,16 +165,36 @@ class Server:
     def _open(
         self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None, seconds: float = 0
     ) -> Iterator[Any]:
-        request = urllib.request.Request(self._url + path, body, {**self._headers, **(headers or {})}, method=method)
+        headers = {**self._headers, **(headers or {})}
         seconds = seconds or self._seconds or (_READ_SECONDS if method == "GET" else _WRITE_SECONDS)
         try:
-            with self._opener.open(request, timeout=seconds) as response:
-                if response.status >= 300 and not (response.status == 304 and request.has_header("If-none-match")):
-                    raise self._failure(response)
-                yield response
+            for pauses in count():
+                request = urllib.request.Request(self._url + path, body, headers, method=method)
+                with self._opener.open(request, timeout=seconds) as response:
+                    if response.status < 300 or (response.status == 304 and "If-None-Match" in headers):
+                        yield response
+                        return
+                    failure = self._failure(response)
+                if response.status != 429 or not self._paused(failure, response.headers["Retry-After"] or "", pauses):
+                    raise failure
         except (urllib.error.URLError, http.client.HTTPException, ConnectionError, socket.timeout, SSLError) as error:
             cause = getattr(error, "reason", None) or error
             raise CommandError(f"the server at {self.origin} is unavailable: {cause}", "UNAVAILABLE") from error
+
+    def _paused(self, failure: CommandError, asked: str, pauses: int) -> bool:
+        """Wait out a 429, if that can help. Once it has not, the requests that follow fail at once."""
+        if pauses >= _MOST_PAUSES:
+            self._is_patient = False
+        can_help = (
+            asked.isdecimal() and float(asked) <= _LONGEST_PAUSE_SECONDS and failure.code != "TOO_MANY_BAD_TOKENS"
+        )
+        if not (self._is_patient and can_help):
+            return False
+        if not self._has_paused:
+            self._has_paused = True
+            warn(f"the server asks for a pause of {asked} s; waiting")
+        sleep(float(asked) + random.random())  # Or the machines that share a token would all come back at once.
+        return True
 
     def _json(self, response: IO[bytes]) -> Any:
         content = bytearray()

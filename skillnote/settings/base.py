@@ -72,6 +72,7 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "apps.api.monitoring.requests.note_route",
+    "apps.api.limits.say_when_to_retry",
     "apps.api.middleware.token_in_path",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",

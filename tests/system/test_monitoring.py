@@ -1,0 +1,178 @@
+"""Logs, metrics, readiness and rate limits, with two web processes."""
+
+import json
+import os
+import signal
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx2
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from bench.harness import PASSWORD, running_site
+from tests.system.waiting import PATIENCE, eventually
+from tests.webhook_receiver import PATH, Receiver
+
+SCRAPER = "the-scrapers-own-token"
+TEXT = "The plans are in the blue folder"
+AGE_THE_HEARTBEAT = "from django.core.cache import cache; cache.set('worker-heartbeat', 1.0)"
+REFUSE_REVISIONS = """
+from django.db import connection
+connection.cursor().execute({
+    "postgresql": "ALTER TABLE versioning_revision ADD CHECK (false) NOT VALID",
+    "sqlite": "CREATE TRIGGER broken BEFORE INSERT ON versioning_revision BEGIN SELECT RAISE(ABORT, 'no'); END",
+}[connection.vendor])
+"""
+
+
+@pytest.fixture(params=["files", "postgresql-and-redis"])
+def stores(request):
+    if request.param == "files":
+        return {}
+    redis = os.environ.get("SKILLNOTE_TEST_REDIS_URL") or pytest.skip("SKILLNOTE_TEST_REDIS_URL is not set")
+    return {"SKILLNOTE_DATABASE_URL": request.getfixturevalue("new_database"), "SKILLNOTE_REDIS_URL": redis}
+
+
+def test_an_operator_sees_what_happens_and_no_secret(tmp_path, command, stores):
+    with Receiver().running() as receiver:
+        settings = {
+            **stores,
+            "SKILLNOTE_METRICS_TOKEN": SCRAPER,
+            "SKILLNOTE_LOG_LEVEL": "debug",
+            "SKILLNOTE_RATE_LIMITS": "costly=5,bad_tokens=5,writes=20",
+            "SKILLNOTE_ALLOW_PRIVATE_HOSTS": f"127.0.0.1:{receiver.port}",
+        }
+        with running_site(tmp_path / "site", command, settings, ["--workers", "2"]) as site:
+            token = site.add_user("admin", "read,write,review,admin", "--admin")
+            eventually(lambda: httpx2.get(f"{site.url}/ready").status_code == 200)
+            eventually(lambda: scrape(site)["skillnote_web_processes",] == 2)
+            limits_hold_across_processes(site, token)
+            metrics_add_up_and_outlive_a_process(site, token)
+            secrets = use_every_secret(site, token, receiver)
+            readiness_follows_the_worker(site)
+    for secret in (*secrets, token, SCRAPER, PASSWORD, TEXT, PATH):
+        assert secret not in site.log
+    assert all(line.keys() >= {"time", "level", "logger", "message"} for line in lines(site))
+
+
+def limits_hold_across_processes(site, token):
+    with one_client_for_each_process(site) as clients:
+
+        def in_turns(path, secret):
+            headers = [{"Authorization": f"Bearer {secret}", "X-Request-ID": f"turn-{n}"} for n in range(8)]
+            return [clients[n % 2].get(path, headers=each) for n, each in enumerate(headers)]
+
+        exports = in_turns("/v1/export", token)
+        guesses = in_turns("/v1/me", "skn_guess")
+        assert {reply.status_code for reply in in_turns("/v1/me", token)} == {200}
+    assert len({line["pid"] for line in lines(site, request_id="turn-0") + lines(site, request_id="turn-1")}) == 2
+    assert [reply.status_code == 429 for reply in exports] == [False] * 5 + [True] * 3
+    assert 0 < int(exports[-1].headers["Retry-After"]) <= 60
+    # Another test's site may have used this address's count in the same Redis.
+    assert [reply.status_code for reply in guesses][5:] == [429] * 3
+    for path in ("/mcp", "/v1/events", "/v1/sync", "/git/team.git/info/refs"):
+        assert site.call("skn_guess", "GET", path)[0] == 429
+
+
+def metrics_add_up_and_outlive_a_process(site, token):
+    asked = ("skillnote_http_requests_total", "GET", "/v1/me", "200")
+    with httpx2.stream("GET", f"{site.url}/v1/events", headers={"Authorization": f"Bearer {token}"}):
+        eventually(lambda: scrape(site)["skillnote_open_streams", "/v1/events"] == 1)
+    eventually(lambda: scrape(site)["skillnote_open_streams", "/v1/events"] == 0)
+    eventually(lambda: scrape(site).get(asked) == 8)
+    os.kill(children(site, "skillnote.cli.web")[0], signal.SIGKILL)
+    eventually(lambda: "starting it again" in site.log)
+    site.call(token, "GET", "/v1/me")
+    eventually(lambda: scrape(site)[asked] == 9)
+    assert scrape(site)["skillnote_rate_limited_total", "costly"] == 3
+
+
+def use_every_secret(site, token, receiver):
+    skill = {"name": "blue-plans", "slug": "blue-plans", "description": TEXT, "content_md": TEXT}
+    headers = {"Authorization": f"Bearer {token}"}
+    with httpx2.Client(base_url=site.url, headers=headers, timeout=PATIENCE) as api:
+        api.post("/v1/collections", json={"name": "hidden-team"})
+        webhook = api.post("/v1/collections/hidden-team/webhooks", json={"url": receiver.address}).json()
+        api.post(f"/v1/collections/hidden-team/webhooks/{webhook['id']}/ping", json={})
+        assert api.post("/v1/skills", json={**skill, "collections": ["hidden-team"]}).status_code == 202
+        link = api.post("/v1/invitations", json={}).json()["link"]
+        api.get("/v1/skills/blue-plans", params={"q": TEXT})
+        api.get('/v1/skills/x%0A{"level": "forged"}')
+        api.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"arguments": TEXT}})
+        found = scrape(site)
+        assert found["skillnote_waiting_changes", "open"] == 1
+        assert found["skillnote_last_event",] == len(api.get("/v1/audit").json())
+        assert not any(name in str(found) for name in ("blue-plans", "hidden-team", "forged", "admin"))
+
+        inspected = {"input": f"{receiver.url}/absent.zip"}
+        api.post("/v1/import/inspect", json=inspected, headers={"X-Request-ID": "job", **second_token(site)})
+        (ended,) = eventually(lambda: [line for line in lines(site, request_id="job") if "job_id" in line])
+        assert ended["pid"] in children(site, "worker")
+
+        site.manage("shell", "-c", REFUSE_REVISIONS)
+        other = {**skill, "name": "other", "slug": "other", "collections": ["hidden-team"]}
+        assert api.post("/v1/skills", json=other, headers={"X-Request-ID": "broken"}).status_code >= 400
+        failure, access = lines(site, request_id="broken")
+        assert "IntegrityError" in failure["exception"]
+        assert (access["route"], access["user"], access["client"]) == ("/v1/skills", "admin", "127.0.0.1")
+
+    with httpx2.Client(base_url=site.url, timeout=PATIENCE) as browser:
+        for path in (urlsplit(link).path, f"/t/{token}/v1/me", "/accounts/password/reset/key/1-reset-code/"):
+            assert lines(site, request_id=browser.get(path).headers["X-Request-ID"])
+        form = {"login": "admin", "password": PASSWORD, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
+        assert browser.post("/accounts/login/", data=form).status_code == 302
+        (page,) = lines(site, request_id=browser.get("/skills/").headers["X-Request-ID"])
+        assert page["user"] == "admin"
+        eventually(lambda: receiver.received)
+        return [link.split("/")[-2], "reset-code", webhook["secret"], *browser.cookies.values()]
+
+
+def readiness_follows_the_worker(site):
+    with stopped(children(site, "worker")[0]):
+        eventually(lambda: scrape(site)["skillnote_worker_heartbeat_age_seconds",] > 6)
+        site.manage("shell", "-c", AGE_THE_HEARTBEAT)
+        parts = {"status": "degraded", "database": "ok", "queue": "ok", "worker": "unavailable"}
+        eventually(lambda: site.call("", "GET", "/ready") == (503, parts))
+    eventually(lambda: site.call("", "GET", "/ready")[0] == 200)
+
+
+def second_token(site):
+    return {"Authorization": f"Bearer {site.manage('create_token', 'admin', '--scopes', 'read,write')}"}
+
+
+def scrape(site):
+    reply = httpx2.get(f"{site.url}/metrics", headers={"Authorization": f"Bearer {SCRAPER}"}, timeout=PATIENCE)
+    families = text_string_to_metric_families(reply.text)
+    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+
+
+def lines(site, **wanted):
+    """All that follows the announcement, which is on standard output."""
+    logged = site.log.partition("/welcome/")[2].rpartition("\n")[0].splitlines()[2:]
+    return [line for line in map(json.loads, logged) if line.items() >= wanted.items()]
+
+
+def children(site, word):
+    return [pid for pid in site.children() if word in Path(f"/proc/{pid}/cmdline").read_text().split("\0")]
+
+
+@contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@contextmanager
+def one_client_for_each_process(site):
+    """Each keeps a connection that it made while the other process could not accept it."""
+    with ExitStack() as stack:
+        clients = [stack.enter_context(httpx2.Client(base_url=site.url, timeout=PATIENCE)) for _ in range(2)]
+        for client, other in zip(clients, children(site, "skillnote.cli.web"), strict=True):
+            with stopped(other):
+                client.get("/health")
+        yield clients
