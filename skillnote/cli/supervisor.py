@@ -1,6 +1,7 @@
 """Keep a set of processes running, and leave none behind."""
 
 import ctypes
+import logging
 import signal
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+logger = logging.getLogger(__name__)
 
 _STOP_SECONDS = 10
 _MOST_QUICK_EXITS = 3
@@ -32,6 +35,7 @@ class Child:
             env=environment,
             cwd=folder,
             stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,  # Logs go to stderr. Only Celery writes here, to say goodbye.
             pass_fds=self.descriptors,
             start_new_session=True,
             preexec_fn=_end_with_parent if sys.platform == "linux" else None,
@@ -64,9 +68,9 @@ def supervise(children: list[Child], environment: Mapping[str, str], folder: Pat
 def _restart(child: Child, environment: Mapping[str, str], folder: Path) -> bool:
     child.quick_exits = child.quick_exits + 1 if time.monotonic() - child.started_at < _QUICK_SECONDS else 0
     if child.quick_exits >= _MOST_QUICK_EXITS:
-        print(f"skillnote: the {child.name} keeps exiting; stopping", file=sys.stderr)
+        logger.error("The %s keeps exiting; stopping", child.name)
         return False
-    print(f"skillnote: the {child.name} exited; starting it again", file=sys.stderr)
+    logger.error("The %s exited; starting it again", child.name)
     child.start(environment, folder)
     return True
 
