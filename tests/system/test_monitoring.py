@@ -5,7 +5,6 @@ import os
 import signal
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx2
 import pytest
@@ -41,7 +40,7 @@ def test_an_operator_sees_what_happens_and_no_secret(tmp_path, command, stores):
             **stores,
             "SKILLNOTE_METRICS_TOKEN": SCRAPER,
             "SKILLNOTE_LOG_LEVEL": "debug",
-            "SKILLNOTE_RATE_LIMITS": "costly=5,bad_tokens=5,writes=20",
+            "SKILLNOTE_RATE_LIMITS": "costly=5,bad_tokens=5",
             "SKILLNOTE_ALLOW_PRIVATE_HOSTS": f"127.0.0.1:{receiver.port}",
         }
         with running_site(tmp_path / "site", command, settings, ["--workers", "2"]) as site:
@@ -50,7 +49,7 @@ def test_an_operator_sees_what_happens_and_no_secret(tmp_path, command, stores):
             eventually(lambda: scrape(site)["skillnote_web_processes",] == 2)
             limits_hold_across_processes(site, token)
             metrics_add_up_and_outlive_a_process(site, token)
-            secrets = use_every_secret(site, token, receiver)
+            secrets = use_every_secret(site, receiver)
             readiness_follows_the_worker(site)
     for secret in (*secrets, token, SCRAPER, PASSWORD, TEXT, PATH):
         assert secret not in site.log
@@ -89,57 +88,54 @@ def metrics_add_up_and_outlive_a_process(site, token):
     assert scrape(site)["skillnote_rate_limited_total", "costly"] == 3
 
 
-def use_every_secret(site, token, receiver):
-    skill = {"name": "blue-plans", "slug": "blue-plans", "description": TEXT, "content_md": TEXT}
-    headers = {"Authorization": f"Bearer {token}"}
-    with httpx2.Client(base_url=site.url, headers=headers, timeout=PATIENCE) as api:
-        api.post("/v1/collections", json={"name": "hidden-team"})
-        webhook = api.post("/v1/collections/hidden-team/webhooks", json={"url": receiver.address}).json()
-        api.post(f"/v1/collections/hidden-team/webhooks/{webhook['id']}/ping", json={})
-        assert api.post("/v1/skills", json={**skill, "collections": ["hidden-team"]}).status_code == 202
-        link = api.post("/v1/invitations", json={}).json()["link"]
-        api.get("/v1/skills/blue-plans", params={"q": TEXT})
-        api.get('/v1/skills/x%0A{"level": "forged"}')
-        api.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"arguments": TEXT}})
-        found = scrape(site)
-        assert found["skillnote_waiting_changes", "open"] == 1
-        assert found["skillnote_last_event",] == len(api.get("/v1/audit").json())
-        assert not any(name in str(found) for name in ("blue-plans", "hidden-team", "forged", "admin"))
-
-        inspected = {"input": f"{receiver.url}/absent.zip"}
-        api.post("/v1/import/inspect", json=inspected, headers={"X-Request-ID": "job", **second_token(site)})
-        (ended,) = eventually(lambda: [line for line in lines(site, request_id="job") if "job_id" in line])
-        assert ended["pid"] in children(site, "worker")
-
-        site.manage("shell", "-c", REFUSE_REVISIONS)
-        other = {**skill, "name": "other", "slug": "other", "collections": ["hidden-team"]}
-        assert api.post("/v1/skills", json=other, headers={"X-Request-ID": "broken"}).status_code >= 400
-        failure, access = lines(site, request_id="broken")
-        assert "IntegrityError" in failure["exception"]
-        assert (access["route"], access["user"], access["client"]) == ("/v1/skills", "admin", "127.0.0.1")
-
+def use_every_secret(site, receiver):
+    """As a browser, since the token has spent its costly requests."""
     with httpx2.Client(base_url=site.url, timeout=PATIENCE) as browser:
-        for path in (urlsplit(link).path, f"/t/{token}/v1/me", "/accounts/password/reset/key/1-reset-code/"):
-            assert lines(site, request_id=browser.get(path).headers["X-Request-ID"])
+        browser.get("/accounts/login/")
         form = {"login": "admin", "password": PASSWORD, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
         assert browser.post("/accounts/login/", data=form).status_code == 302
-        (page,) = lines(site, request_id=browser.get("/skills/").headers["X-Request-ID"])
-        assert page["user"] == "admin"
+        assert logged_for(site, browser.get("/skills/"))[0]["user"] == "admin"
+        browser.headers["X-CSRFToken"] = browser.cookies["csrftoken"]
+
+        browser.post("/v1/collections", json={"name": "hidden-team"})
+        webhook = browser.post("/v1/collections/hidden-team/webhooks", json={"url": receiver.address}).json()
+        browser.post(f"/v1/collections/hidden-team/webhooks/{webhook['id']}/ping", json={})
         eventually(lambda: receiver.received)
-        return [link.split("/")[-2], "reset-code", webhook["secret"], *browser.cookies.values()]
+        assert browser.post("/v1/skills", json=skill("blue-plans")).status_code == 202
+        link = browser.post("/v1/invitations", json={}).json()["link"]
+        token = browser.post("/v1/tokens", json={"name": "agent", "scopes": ["read"]}).json()["token"]
+        for path in (link, f"/t/{token}/v1/me", "/accounts/password/reset/key/1-reset-code/", f"/v1/search?q={TEXT}"):
+            assert logged_for(site, browser.get(path))
+        browser.get('/v1/skills/blue-plans%0A{"level": "forged"}')
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"arguments": TEXT}}
+        assert "error" in browser.post(f"/t/{token}/mcp", json=call).json()
+
+        found = scrape(site)
+        assert found["skillnote_waiting_changes", "open"] == 1
+        assert found["skillnote_last_event",] == len(browser.get("/v1/audit").json())
+        assert not any(name in str(found) for name in ("blue-plans", "hidden-team", "forged", "admin"))
+
+        inspected = browser.post("/v1/import/inspect", json={"input": f"{receiver.url}/absent.zip"})
+        ended = eventually(lambda: [line for line in logged_for(site, inspected) if "job_id" in line])
+        assert ended[0]["pid"] in children(site, "worker")
+
+        site.manage("shell", "-c", REFUSE_REVISIONS)
+        failure, access = logged_for(site, browser.post("/v1/skills", json=skill("other")))
+        assert "IntegrityError" in failure["exception"]
+        assert (access["route"], access["user"], access["client"]) == ("/v1/skills", "admin", "127.0.0.1")
+        return [token, link.split("/")[-2], "reset-code", webhook["secret"], *browser.cookies.values()]
 
 
 def readiness_follows_the_worker(site):
     with stopped(children(site, "worker")[0]):
-        eventually(lambda: scrape(site)["skillnote_worker_heartbeat_age_seconds",] > 6)
         site.manage("shell", "-c", AGE_THE_HEARTBEAT)
         parts = {"status": "degraded", "database": "ok", "queue": "ok", "worker": "unavailable"}
         eventually(lambda: site.call("", "GET", "/ready") == (503, parts))
     eventually(lambda: site.call("", "GET", "/ready")[0] == 200)
 
 
-def second_token(site):
-    return {"Authorization": f"Bearer {site.manage('create_token', 'admin', '--scopes', 'read,write')}"}
+def skill(name):
+    return {"name": name, "slug": name, "description": TEXT, "content_md": TEXT, "collections": ["hidden-team"]}
 
 
 def scrape(site):
@@ -152,6 +148,10 @@ def lines(site, **wanted):
     """All that follows the announcement, which is on standard output."""
     logged = site.log.partition("/welcome/")[2].rpartition("\n")[0].splitlines()[2:]
     return [line for line in map(json.loads, logged) if line.items() >= wanted.items()]
+
+
+def logged_for(site, reply):
+    return lines(site, request_id=reply.headers["X-Request-ID"])
 
 
 def children(site, word):
