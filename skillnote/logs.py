@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 from skillnote.redaction import Redactor
@@ -36,6 +37,12 @@ def logging_about(**fields: Any) -> Iterator[None]:
 def configure(config: dict[str, Any]) -> None:
     logging.config.dictConfig(config)
     logging.captureWarnings(True)
+    logging.raiseExceptions = False  # Or a line that could not be written would be printed, secrets and all.
+
+
+@lru_cache(maxsize=1)
+def _second(moment: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment))
 
 
 class JsonLines(logging.Formatter):
@@ -50,7 +57,7 @@ class JsonLines(logging.Formatter):
 
     def entry(self, record: logging.LogRecord) -> dict[str, Any]:
         entry = {
-            "time": f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(record.created))}.{int(record.msecs):03}Z",
+            "time": f"{_second(int(record.created))}.{int(record.msecs):03}Z",
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": self._redactor.line(record.getMessage()),

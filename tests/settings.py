@@ -16,6 +16,7 @@ from skillnote.settings import *  # noqa: E402, F403
 from skillnote.settings import DATABASES  # noqa: E402
 
 WHITENOISE_AUTOREFRESH = True  # Or every test client would list all the static files.
+RATE_LIMITS = {}  # Or a sweep would be answered 429, and try nothing.
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     # On a file, not in memory, so that threads meet the locks that they meet in production.

@@ -75,13 +75,14 @@ class FileCounters:
         with self._lock:
             try:
                 if self._connection is None:
-                    self._connection = sqlite3.connect(self._path, _WAIT_SECONDS, check_same_thread=False)
-                    self._connection.executescript(_SCHEMA)
+                    opened = sqlite3.connect(self._path, _WAIT_SECONDS, check_same_thread=False)
+                    opened.executescript(_SCHEMA)
+                    self._connection = opened
                 with self._connection:
                     yield self._connection
-            except sqlite3.Error as error:
-                self._connection = None
+            except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                    self._connection = None
                     self._path.unlink(missing_ok=True)
                 raise
 

@@ -109,4 +109,6 @@ def test_metrics_outlast_a_full_disk_and_leave_out_what_they_cannot_read(setting
 
     metrics.count_request("GET", "/example", 200, 0.2)
     counters.in_file._connection.execute("PRAGMA query_only=ON")
-    assert (scrape()[counted], scrape()[counted]) == (2, 2)
+    assert scrape()[counted] == 2
+    counters.in_file._connection.execute("PRAGMA query_only=OFF")
+    assert scrape()[counted] == counters.in_file.read()['["requests", "GET", "/example", 200]'] == 2

@@ -5,6 +5,7 @@ import os
 import signal
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 import httpx2
 import pytest
@@ -40,7 +41,8 @@ def test_an_operator_sees_what_happens_and_no_secret(tmp_path, command, stores):
             **stores,
             "SKILLNOTE_METRICS_TOKEN": SCRAPER,
             "SKILLNOTE_LOG_LEVEL": "debug",
-            "SKILLNOTE_RATE_LIMITS": "costly=5,bad_tokens=5",
+            "SKILLNOTE_RATE_LIMITS": "reads=40,costly=5,bad_tokens=5",
+            "SKILLNOTE_TRUSTED_PROXIES": "127.0.0.1",
             "SKILLNOTE_ALLOW_PRIVATE_HOSTS": f"127.0.0.1:{receiver.port}",
         }
         with running_site(tmp_path / "site", command, settings, ["--workers", "2"]) as site:
@@ -57,22 +59,31 @@ def test_an_operator_sees_what_happens_and_no_secret(tmp_path, command, stores):
 
 
 def limits_hold_across_processes(site, token):
+    address = f"2001:db8:{uuid4().hex[:4]}::1"  # Its own, since other tests' sites count in the same Redis.
     with one_client_for_each_process(site) as clients:
 
-        def in_turns(path, secret):
-            headers = [{"Authorization": f"Bearer {secret}", "X-Request-ID": f"turn-{n}"} for n in range(8)]
-            return [clients[n % 2].get(path, headers=each) for n, each in enumerate(headers)]
+        def in_turns(times, method, path, secret=""):
+            headers = {"Authorization": f"Bearer {secret}", "X-Forwarded-For": address}
+            return [clients[turn % 2].request(method, path, headers=headers) for turn in range(times)]
 
-        exports = in_turns("/v1/export", token)
-        guesses = in_turns("/v1/me", "skn_guess")
-        assert {reply.status_code for reply in in_turns("/v1/me", token)} == {200}
-    assert len({line["pid"] for line in lines(site, request_id="turn-0") + lines(site, request_id="turn-1")}) == 2
-    assert [reply.status_code == 429 for reply in exports] == [False] * 5 + [True] * 3
-    assert 0 < int(exports[-1].headers["Retry-After"]) <= 60
-    # Another test's site may have used this address's count in the same Redis.
-    assert [reply.status_code for reply in guesses][5:] == [429] * 3
-    for path in ("/mcp", "/v1/events", "/v1/sync", "/git/team.git/info/refs"):
-        assert site.call("skn_guess", "GET", path)[0] == 429
+        def statuses(*request):
+            return [reply.status_code for reply in in_turns(*request)]
+
+        exports = in_turns(8, "GET", "/v1/export", token)
+        assert len({logged_for(site, reply)[0]["pid"] for reply in exports}) == 2
+        assert [reply.status_code for reply in exports] == [200] * 5 + [429] * 3
+        assert 0 < int(exports[-1].headers["Retry-After"]) <= 60
+        assert statuses(8, "GET", "/v1/me", "skn_guess") == [401] * 5 + [429] * 3
+        for path in ("/mcp", "/v1/events", "/v1/sync", "/git/team.git/info/refs"):
+            assert statuses(1, "GET", path, "skn_guess") == [429]
+        assert statuses(8, "GET", "/v1/me", token) == [200] * 8
+        assert statuses(32, "POST", "/oauth/register").index(429) == 30
+
+        poller = site.manage("create_token", "admin", "--scopes", "read")
+        polls = statuses(60, "GET", "/v1/sync", poller)
+        assert (polls[:40], polls[-2:]) == ([200] * 40, [429] * 2)
+        for method, path in (("GET", "/v1/events"), ("POST", "/mcp"), ("GET", "/marketplace/team.json")):
+            assert statuses(2, method, path, poller) == [429] * 2
 
 
 def metrics_add_up_and_outlive_a_process(site, token):
