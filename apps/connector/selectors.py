@@ -6,6 +6,7 @@ from django.db.models import Count, F, Q, QuerySet
 from django.utils import timezone
 
 from apps.access.models import Collection, Role
+from apps.access.rights import collection_ids
 from apps.access.selectors import Selection, collections_for, readable_collections
 from apps.connector.bundles import Plugin, plugins_of, reasons_to_leave_out
 from apps.connector.credentials import VIA
@@ -22,10 +23,6 @@ from apps.versioning.models import Skill
 
 def published_ids(actor: Actor) -> set[int]:
     return set(Published.objects.filter(collection__in=collections_for(actor)).values_list("pk", flat=True))
-
-
-def _ids_where(actor: Actor, at_least: Role) -> set[int]:
-    return set(collections_for(actor, at_least).values_list("pk", flat=True))
 
 
 def by_publication(collections: QuerySet[Collection], is_published: bool) -> QuerySet[Collection]:
@@ -46,7 +43,7 @@ class Listed:
 
 def collections_and_plugins(actor: Actor) -> list[Listed]:
     """The collections that are published, and those that `actor` could publish."""
-    published, owned = published_ids(actor), _ids_where(actor, Role.OWNER)
+    published, owned = published_ids(actor), collection_ids(actor, Role.OWNER)
     shown = [each for each in readable_collections(actor) if each.pk in published or each.pk in owned]
     selection = Selection({each.pk: each.name for each in shown if each.pk in published})
     plugins = {plugin.collection: plugin for plugin in plugins_of(actor, selection)}
@@ -64,7 +61,7 @@ class Choice:
 
 def choices(actor: Actor, browser: Browser) -> list[Choice]:
     published, on = published_ids(actor), {offer.collection.pk for offer in offers(browser) if offer.is_on}
-    owned, edited = _ids_where(actor, Role.OWNER), _ids_where(actor, Role.EDITOR)
+    owned, edited = collection_ids(actor, Role.OWNER), collection_ids(actor, Role.EDITOR)
     return [
         Choice(each, each.pk in published, each.pk in on, each.pk in owned, each.pk in edited)
         for each in readable_collections(actor)
@@ -194,7 +191,7 @@ class Uploadable:
 
 def with_reasons(actor: Actor, publications: Sequence[Publication]) -> list[Uploadable]:
     reasons = reasons_to_leave_out([(each.pk, each.version.revision) for each in publications])
-    reviewed = _ids_where(actor, Role.REVIEWER)
+    reviewed = collection_ids(actor, Role.REVIEWER)
     return [Uploadable(each.skill, reasons[each.pk], each.skill.home_id in reviewed) for each in publications]
 
 

@@ -1,14 +1,12 @@
 """What needs attention, among the live skills whose home an actor may edit."""
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.conf import settings
-from django.db.models import QuerySet, Sum
-from django.db.models.functions import Length
+from django.db.models import QuerySet
 
 from apps.access.models import Role
+from apps.access.rights import editable_collections
 from apps.access.selectors import collections_for
 from apps.core.actor import Actor
 from apps.devices.selectors import installed_skills
@@ -18,6 +16,7 @@ from apps.feedback.selectors.slices import Slice, days_back
 from apps.feedback.selectors.uses import Counts, counts_where_failed, uses_of
 from apps.publishing.models import Publication
 from apps.publishing.selectors import Budget, deliverable
+from apps.publishing.summaries import summaries
 
 _FAILURE_DAYS = 30
 _FEWEST_FAILURES = 3
@@ -42,14 +41,6 @@ class Unused:
 
 def _in_care(actor: Actor) -> QuerySet[Publication]:
     return deliverable(actor).filter(skill__home__in=collections_for(actor, Role.EDITOR))
-
-
-def looks_after_any(actor: Actor) -> bool:
-    return collections_for(actor, Role.EDITOR).exists()
-
-
-def reviewed_collection_ids(actor: Actor) -> set[int]:
-    return set(collections_for(actor, Role.REVIEWER).values_list("pk", flat=True))
 
 
 def regressions(actor: Actor) -> list[Regression]:
@@ -87,10 +78,5 @@ def installed_but_unused(actor: Actor) -> list[Unused]:
 
 def over_budget(actor: Actor) -> list[tuple[str, Budget]]:
     """By the collection's name, the furthest over first."""
-    names = dict(collections_for(actor, Role.EDITOR).values_list("pk", "name"))
-    used: Counter[int] = Counter()
-    for column in ("skill__home_id", "skill__links__collection_id"):
-        by_collection = deliverable(actor).order_by().values_list(column)
-        used.update(dict(by_collection.annotate(length=Sum(Length("version__revision__description")))))
-    budgets = ((pk, Budget(length, settings.DESCRIPTION_BUDGET)) for pk, length in used.most_common())
-    return [(names[pk], budget) for pk, budget in budgets if pk in names and budget.warning]
+    over = [each for each in summaries(actor, list(editable_collections(actor))) if each.budget.warning]
+    return [(each.collection.name, each.budget) for each in sorted(over, key=lambda each: -each.budget.used)]

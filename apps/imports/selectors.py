@@ -6,7 +6,8 @@ from uuid import UUID
 
 from django.db.models import Count, F, Q, QuerySet
 
-from apps.access.models import Collection, Role
+from apps.access.models import Role
+from apps.access.rights import editable_collections, may_create_collections
 from apps.access.selectors import collections_for, has_role
 from apps.authoring.actions.settle import ALREADY_LATEST
 from apps.authoring.models import Change
@@ -14,7 +15,6 @@ from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden
 from apps.core.models import Job
 from apps.core.queries import first_of
-from apps.core.selectors import site_settings
 from apps.imports.fetch.credentials import Credential
 from apps.imports.models import Import, Preview, Result, Source, UpstreamSkill
 from apps.imports.work import importer
@@ -32,16 +32,8 @@ def _behind(prefix: str = "") -> Q:
     return Q(**{f"{prefix}state": State.CHANGED}) & (undecided | is_older)
 
 
-def import_targets(actor: Actor) -> QuerySet[Collection]:
-    return collections_for(actor, Role.EDITOR).order_by("name")
-
-
-def may_create_collections(actor: Actor) -> bool:
-    return actor.collection_ids is None and (actor.is_admin or site_settings(actor).users_create_collections)
-
-
 def may_import(actor: Actor) -> bool:
-    return actor.has(Scope.WRITE) and (may_create_collections(actor) or import_targets(actor).exists())
+    return actor.has(Scope.WRITE) and (may_create_collections(actor) or editable_collections(actor).exists())
 
 
 def require_importer(actor: Actor) -> None:
@@ -219,7 +211,7 @@ def existing_source(actor: Actor, of: Import) -> Source | None:
 def clashes(actor: Actor, of: Import) -> dict[str, str]:
     """By path: `imported` from this source already, or its name is held by a skill that is `editable`, or `taken`."""
     held = SkillName.objects.filter(name__in=of.previews.exclude(digest="").values("name"))
-    editable = set(held.filter(skill__home__in=import_targets(actor)).values_list("name", flat=True))
+    editable = set(held.filter(skill__home__in=editable_collections(actor)).values_list("name", flat=True))
     names = {name: "editable" if name in editable else "taken" for name in held.values_list("name", flat=True)}
     found = {path: names[name] for path, name in of.previews.values_list("path", "name") if name in names}
     if source := existing_source(actor, of):

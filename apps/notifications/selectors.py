@@ -8,8 +8,9 @@ from uuid import UUID
 from django.db.models import Case, Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Value, When, Window
 from django.db.models.functions import RowNumber, TruncDate
 
-from apps.access.models import Collection, Role
-from apps.access.selectors import collections_for, get_collection, require_role
+from apps.access.models import Role
+from apps.access.rights import owned_collection
+from apps.access.selectors import collections_for
 from apps.authoring.selectors import changes
 from apps.core.actor import Actor, Scope
 from apps.core.queries import first_of
@@ -94,13 +95,6 @@ def unread_count(actor: Actor) -> int:
 def mailed_kinds(actor: Actor) -> list[str]:
     mailbox = Mailbox.objects.filter(user_id=actor.require_user()).first()
     return [kind for kind in Kind.values if not mailbox or kind not in mailbox.muted_kinds]
-
-
-def owned_collection(actor: Actor, name: str) -> Collection:
-    collection = get_collection(actor, name)
-    actor.require(Scope.ADMIN)
-    require_role(actor, collection, Role.OWNER)
-    return collection
 
 
 def webhooks(actor: Actor, collection_name: str) -> QuerySet[Webhook]:

@@ -9,11 +9,11 @@ from django.utils import timezone
 from apps.access.actions.consent import lock_owned_collection, require_consent_if_shared
 from apps.access.models import Collection, CollectionName, Grant, Role, Visibility
 from apps.access.policy import site_default, stated_policy
+from apps.access.rights import may_create_collections
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden, Invalid, checked_text
 from apps.core.events import record, recorded
 from apps.core.queries import first_of
-from apps.core.selectors import site_settings
 from apps.core.signals import collection_deleted
 
 _NAME = re.compile(r"[a-z0-9_-]{1,128}")
@@ -43,7 +43,7 @@ def create_collection(*, actor: Actor, name: str, chosen: CollectionSettings | N
     actor.require(Scope.WRITE, Scope.ADMIN)
     if actor.collection_ids is not None:
         raise Forbidden("A token that is limited to collections cannot create one.")
-    if not actor.is_admin and not site_settings(actor).users_create_collections:
+    if not may_create_collections(actor):
         raise Forbidden("On this site only admins create collections.")
     name = _checked_name(name)
     collection = Collection(name=name, required_approvals=settings.DEFAULT_APPROVALS)

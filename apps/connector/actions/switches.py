@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from apps.access.models import Collection, Role
+from apps.access.rights import owned_collection
 from apps.access.selectors import get_collection, require_role
 from apps.connector.actions.queue import enqueue, follow_plan, lock_browser, lock_own_browser
 from apps.connector.models import Browser, OptOut, Published, Switch
@@ -15,9 +16,7 @@ from apps.versioning.models import Skill
 
 
 def set_published(*, actor: Actor, collection_name: str, is_published: bool) -> Collection:
-    collection = get_collection(actor, collection_name)
-    actor.require(Scope.WRITE, Scope.ADMIN)
-    require_role(actor, collection, Role.OWNER)
+    collection = owned_collection(actor, collection_name, Scope.WRITE, Scope.ADMIN)
     with recorded():
         if is_published:
             has_changed = Published.objects.get_or_create(collection=collection)[1]

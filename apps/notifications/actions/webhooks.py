@@ -8,6 +8,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from apps.access.actions.consent import lock_owned_collection
+from apps.access.rights import owned_collection
 from apps.core import outbound
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Invalid, NotFound, checked_text
@@ -15,7 +16,7 @@ from apps.core.events import record, recorded
 from apps.core.sealed import seal
 from apps.core.selectors import position
 from apps.notifications.models import Delivery, Webhook
-from apps.notifications.selectors import get_webhook, owned_collection
+from apps.notifications.selectors import get_webhook
 from apps.notifications.webhooks.messages import PING, TOPICS, new_secret, ping_message
 
 MOST_PER_COLLECTION = 20

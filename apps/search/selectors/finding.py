@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from django.conf import settings
 
+from apps.access import rights
 from apps.access.models import Role
-from apps.access.selectors import Selection, collections_for, delivering_collections
+from apps.access.selectors import Selection, delivering_collections
 from apps.core.actor import Actor, Scope
 from apps.core.selectors import site_settings
 from apps.publishing.models import Publication
@@ -92,7 +93,7 @@ def missed_queries(actor: Actor) -> list[Miss]:
     """The commonest first, and without who asked. For site admins, and the owners of a collection that was searched."""
     if not actor.has(Scope.REVIEW) or not site_settings(actor).keep_missed_queries:
         return []
-    owned = set(collections_for(actor, Role.OWNER).values_list("pk", flat=True))
+    owned = rights.collection_ids(actor, Role.OWNER)
     times = defaultdict(list)
     for text, ids, at in MissedQuery.objects.order_by("-at").values_list("text", "collection_ids", "at")[:_MISSES_READ]:
         if not owned.isdisjoint(ids):

@@ -5,6 +5,8 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from apps.access.models import Role
+from apps.access.rights import collection_ids, editable_collections
 from apps.access.selectors import get_collection
 from apps.core.actor import Actor
 from apps.core.errors import Unavailable
@@ -49,8 +51,8 @@ def attention(request: HttpRequest, actor: Actor) -> HttpResponse:
     context = {
         **sections,
         "is_all_well": not any(found.values()),
-        "looks_after_any": selectors.looks_after_any(actor),
-        "reviewed": selectors.reviewed_collection_ids(actor),
+        "looks_after_any": editable_collections(actor).exists(),
+        "reviewed": collection_ids(actor, Role.REVIEWER),
         "still_to_compare": still_to_compare,
     }
     return render(request, "web/insight/attention.html", context)

@@ -9,14 +9,14 @@ from apps.access import actions
 from apps.access.actions.consent import needs_consent
 from apps.access.models import Collection, Role, Visibility
 from apps.access.policy import policy_of, site_default
-from apps.access.selectors import get_collection, readable_collections, require_role
+from apps.access.rights import may_create_collections, owned_collection
+from apps.access.selectors import get_collection, readable_collections
 from apps.authoring.actions import delete_collection
 from apps.authoring.library import containing, library
 from apps.authoring.models import Change
 from apps.authoring.selectors import changes
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, Forbidden, Invalid, Refusal
-from apps.core.selectors import site_settings
 from apps.evals.selectors import model_in_use
 from apps.publishing.standing import Standing
 from apps.publishing.summaries import summaries
@@ -51,26 +51,16 @@ class RenameForm(forms.Form):
     name = forms.CharField()
 
 
-def owned_collection(actor: Actor, name: str) -> Collection:
-    collection = get_collection(actor, name)
-    require_role(actor, collection, Role.OWNER)
-    return collection
-
-
-def _may_create(actor: Actor) -> bool:
-    return actor.is_admin or site_settings(actor).users_create_collections
-
-
 @page("GET")
 def collections(request: HttpRequest, actor: Actor) -> HttpResponse:
     shown = page_of(request, readable_collections(actor, request.GET.get("q", "")))
-    context = {"page": shown, "rows": summaries(actor, list(shown)), "may_create": _may_create(actor)}
+    context = {"page": shown, "rows": summaries(actor, list(shown)), "may_create": may_create_collections(actor)}
     return render_page(request, "web/collections/all.html", context, fragment="web/collections/rows.html")
 
 
 @page("GET", "POST")
 def new_collection(request: HttpRequest, actor: Actor) -> HttpResponse:
-    if not _may_create(actor):
+    if not may_create_collections(actor):
         raise Forbidden("On this site only admins create collections.")
     context: dict[str, Any] = {"values": request.POST or {"visibility": Visibility.PRIVATE}, "policy": site_default()}
     if request.method != "POST":

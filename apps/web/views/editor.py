@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from apps.access.models import Role
-from apps.access.selectors import collections_for
+from apps.access.rights import editable_names
 from apps.authoring.models import Change, Draft
 from apps.authoring.selectors import changes, draft_files, drafts
 from apps.authoring.starters import templates
@@ -87,10 +87,6 @@ def edit_change(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResp
     if change.kind not in (Change.Kind.CONTENT, Change.Kind.RELEASE):
         raise Conflict(f"This change is about the skill's {change.kind}, and has no content to edit.")
     return _editor(request, actor, ground, draft, title=f"Edit the change to {change.skill.name}", change=change)
-
-
-def editable_names(actor: Actor) -> list[str]:
-    return list(collections_for(actor, Role.EDITOR).order_by("name").values_list("name", flat=True))
 
 
 def editor_address(draft: Draft, path: str = "") -> str:

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRefresh
 
+from apps.access.rights import editable_collections, may_create_collections
 from apps.api.downloads import archive_response
 from apps.core.actions import cancel_job
 from apps.core.actor import Actor
@@ -110,8 +111,8 @@ def _choose(request: HttpRequest, actor: Actor, shown: Import, error: Refusal | 
         "refused": [each for each in found if not each.digest],
         "existing": existing,
         "has_clashes": bool(set(clashes.values()) - {"imported"}),
-        "targets": selectors.import_targets(actor),
-        "may_create": selectors.may_create_collections(actor),
+        "targets": editable_collections(actor),
+        "may_create": may_create_collections(actor),
         "collection": form.get(
             "collection", existing.collection.name if existing else shown.address.suggested_collection
         ),

@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.urls import reverse
 
+from apps.access.rights import editable_names
 from apps.access.selectors import get_collection, readable_collections
 from apps.authoring import actions
 from apps.authoring import starters as shipped
@@ -26,7 +27,6 @@ from apps.versioning.models import Skill
 from apps.web.forms import cleaned
 from apps.web.pages import go_to_outcome, page, page_of, render_page, upload_page, wants_fragment
 from apps.web.skill_search import Snippet, find, summary_of
-from apps.web.views.editor import editable_names
 from skillnote.format.find import Found, find_in_file
 from skillnote.format.paths import repair_name
 

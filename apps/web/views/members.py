@@ -6,13 +6,13 @@ from django.shortcuts import redirect
 from apps.access import actions
 from apps.access.actions.consent import needs_consent
 from apps.access.models import Collection, Role
+from apps.access.rights import owned_collection
 from apps.access.selectors import has_role, members
 from apps.accounts.selectors import groups, users
 from apps.core.actor import Actor
 from apps.core.errors import Refusal
 from apps.web.forms import cleaned
 from apps.web.pages import page, page_of, render_page
-from apps.web.views.collections import owned_collection
 
 _ROLES = {
     Role.READER.label: "Receives what is live",

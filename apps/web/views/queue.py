@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from apps.access.rights import editable_names
 from apps.access.selectors import get_collection
 from apps.authoring.actions import approve_change
 from apps.authoring.glances import glances, matching, own_changes
@@ -19,7 +20,6 @@ from apps.core.actor import Actor
 from apps.core.errors import Invalid, Refusal
 from apps.web.forms import cleaned
 from apps.web.pages import page, page_of, render_page
-from apps.web.views.editor import editable_names
 
 MOST_AT_ONCE = 2000
 # One request approves for this long and hands back the rest, so that none can time out however many there are.

@@ -7,6 +7,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from apps.access.rights import owned_collection
 from apps.core.actor import Actor
 from apps.core.errors import Refusal
 from apps.notifications import actions, selectors
@@ -26,7 +27,7 @@ class WebhookForm(forms.Form):
 
 @page("GET", "POST")
 def webhooks(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    context: dict[str, Any] = {"collection": selectors.owned_collection(actor, name), **_CHOICES}
+    context: dict[str, Any] = {"collection": owned_collection(actor, name), **_CHOICES}
     context["form"], refused = WebhookForm(initial={"format": "json", "events": list(TOPICS)}), None
     if request.method == "POST":
         form = WebhookForm(request.POST)
