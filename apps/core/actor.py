@@ -31,12 +31,16 @@ class Actor:
         return not self.scopes.isdisjoint(any_of)
 
     def require(self, *any_of: Scope) -> None:
+        self.require_no_hold(*any_of)
+        if not self.has(*any_of):
+            raise Forbidden(f"This needs a token with the {' or '.join(any_of)} scope.", "SCOPE_REQUIRED")
+
+    def require_no_hold(self, *any_of: Scope) -> None:
+        """During a hold, only an admin's token passes, and only for its `review` or `admin` scope among `any_of`."""
         if self.is_on_hold and not (self.is_admin and {Scope.REVIEW, Scope.ADMIN} & self.scopes & set(any_of)):
             raise Unavailable(
                 "This site was restored from a backup, and an admin has yet to resume delivery.", "ON_HOLD"
             )
-        if not self.has(*any_of):
-            raise Forbidden(f"This needs a token with the {' or '.join(any_of)} scope.", "SCOPE_REQUIRED")
 
     @property
     def administers_site(self) -> bool:
