@@ -1,20 +1,16 @@
 """The 30-day summary as events grow tenfold, and search as skills do, over HTTP as a reader who is no admin."""
 
-import json
-import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from os import environ
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from bench.harness import Site, running_site
+from bench.large_site import READER, Plan, build
 from bench.topical_text import Language
 
 _SKILLS, _EVENTS = 10_000, 1_000_000
@@ -27,10 +23,10 @@ def run(scale: float) -> list[str]:
     skills, events = max(int(_SKILLS * scale), 100), max(int(_EVENTS * scale), 100)
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         small, quiet, busy = (Path(scratch, name) for name in ("small", "quiet", "busy"))
-        tokens = {small: _fill(small, skills // 10, 0), quiet: _fill(quiet, skills, events // 10)}
-        shutil.copytree(quiet, busy)
-        tokens[busy] = _fill(busy, 0, events - events // 10)
-        readers = {folder: (stack.enter_context(running_site(folder)), token) for folder, token in tokens.items()}
+        plans = {small: Plan(skills // 10, 0), quiet: Plan(skills, events // 10), busy: Plan(skills, events)}
+        for folder, plan in plans.items():
+            build(folder, plan)
+        readers = {folder: (stack.enter_context(running_site(folder)), READER) for folder in plans}
         counted = [_get(*readers[folder], _SUMMARY)["total_calls"] for folder in (quiet, busy)]
         if counted != [events // 10, events]:
             raise RuntimeError(f"the summaries count {counted} uses")
@@ -59,17 +55,6 @@ def run(scale: float) -> list[str]:
     for name, most, (tenth, whole) in rows:
         print(f"{name:<40}{tenth:>12.1f}{whole:>10.1f}{whole / tenth:>8.2f}{most:>6}")
     return [f"{name} grew more than {most} times" for name, most, (tenth, whole) in rows if whole > most * tenth]
-
-
-def _fill(folder: Path, skills: int, events: int) -> str:
-    """Give the reader's token. It takes a process of its own, since Django's settings name one database."""
-    environment = {name: value for name, value in environ.items() if not name.startswith(("SKILLNOTE_", "DJANGO_"))}
-    environment |= {"SKILLNOTE_DATA_DIR": str(folder / "data"), "DJANGO_SETTINGS_MODULE": "skillnote.settings"}
-    code = f"import django; django.setup(); from bench.insight_data import fill; fill({skills}, {events})"
-    ran = subprocess.run(
-        [sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, check=True
-    )
-    return str(json.loads(ran.stdout.splitlines()[-1]))
 
 
 def _get(site: Site, token: str, path: str) -> Any:

@@ -17,7 +17,10 @@ _wsgi: Any = get_wsgi_application()
 from apps.api.bare.callers import route_of
 from apps.api.bare.events import serve_events
 from apps.api.bare.follower import follower
+from apps.api.bare.shortcuts import take_shortcut
 from apps.api.bare.threads import REQUEST_THREADS
+from apps.api.monitoring.requests import observed
+from apps.api.monitoring.routes import MONITORING_ROUTES
 from apps.core.buffers import save_buffers
 from apps.mcp.endpoint import serve_mcp
 
@@ -26,13 +29,19 @@ _DRAIN_SECONDS = 10
 
 _django: Any = WSGIMiddleware(_wsgi)
 _django.executor = REQUEST_THREADS
-_BARE_ROUTES: dict[str, ASGIApp] = {"/v1/events": serve_events, "/mcp": serve_mcp, "/mcp/": serve_mcp}
+_BARE_ROUTES: dict[str, ASGIApp] = {
+    "/v1/events": serve_events,
+    "/mcp": serve_mcp,
+    "/mcp/": serve_mcp,
+    **MONITORING_ROUTES,
+}
 
 
+@observed
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
-    else:
+    elif not await take_shortcut(scope, receive, send):
         await _answer_after_reading(_BARE_ROUTES.get(route_of(scope), _django), scope, receive, send)
 
 

@@ -9,9 +9,9 @@ from django.db.models.expressions import RawSQL
 
 from apps.access.models import Collection, CollectionName, Grant, Role, Visibility
 from apps.core.actor import Actor, Scope
-from apps.core.errors import Conflict, Forbidden, NotFound, Unavailable
+from apps.core.errors import Conflict, Forbidden, NotFound
 from apps.core.models import Event
-from apps.core.selectors import site_settings
+from apps.core.prepared import prepared
 
 EVERYTHING_GRANTED = "*"
 
@@ -102,9 +102,14 @@ def readable_collections(actor: Actor, containing: str = "") -> QuerySet[Collect
     return collections_for(actor).filter(name__contains=containing.strip().lower()[:200]).order_by("name")
 
 
+@prepared
+def _named(actor: Actor) -> QuerySet[Collection, tuple[int, str]]:
+    return collections_for(actor).values_list("pk", "name")
+
+
 def collection_names(actor: Actor) -> dict[int, str]:
     """The names that may be shown to `actor`, by id."""
-    return dict(collections_for(actor).values_list("pk", "name"))
+    return dict(_named(actor))
 
 
 @dataclass(frozen=True)
@@ -135,14 +140,6 @@ def select_collections(actor: Actor, names: Sequence[str] = ()) -> Selection:
         else:
             missing.setdefault(asked, asked)
     return Selection(chosen, tuple(sorted(missing.values())))
-
-
-def select_for_listing(actor: Actor, names: Sequence[str] = ()) -> Selection:
-    """For a reply that has no place to say what is unavailable, where an empty list would pass for an answer."""
-    selection = select_collections(actor, names)
-    if actor.token_id and not selection.names_by_id and not site_settings(actor).deliver_to_agents:
-        raise Unavailable("An admin has switched off delivery to agents.", "DELIVERY_OFF")
-    return selection
 
 
 def members(actor: Actor, name: str) -> QuerySet[Grant]:

@@ -3,23 +3,29 @@
 import hashlib
 import secrets
 import string
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import BooleanField
-from django.db.models.expressions import RawSQL
+from django.db import DEFAULT_DB_ALIAS
+from django.db.models import QuerySet, Subquery
 from django.utils import timezone
 
 from apps.accounts.models import Token, User
-from apps.core.actor import Actor, Scope
+from apps.core.actor import Actor, Position, Scope
 from apps.core.buffers import buffered
-from apps.core.errors import Unauthenticated
+from apps.core.errors import Unauthenticated, UnknownToken
+from apps.core.models import Ledger
+from apps.core.prepared import prepared
 
 _PREFIX = "skn_"
 _ALPHABET = string.ascii_letters + string.digits
 
 # Kept in memory and written now and then, so that a read never waits for the database's write lock.
-_last_used: dict[UUID, datetime] = {}
+_used: set[UUID] = set()
+_LAST_USE_WITHIN = timedelta(minutes=15)  # Any finer, and each poll of each agent would be a write.
+_BATCH = 1000
 
 
 def new_secret() -> str:
@@ -36,34 +42,76 @@ def actor_for_user(user: User) -> Actor:
     return Actor(user.pk, user.username, "browser", is_admin=user.is_admin, is_service=user.is_service)
 
 
-def authenticate_token(secret: str) -> tuple[User, Actor]:
-    """Asks the database every time, so that a revocation holds on the next request to any worker."""
+class Checked(NamedTuple):
+    """A token's row, with its user's and the site's, at one moment."""
+
+    secret_hash: str
+    id: UUID
+    scopes: list[str]
+    collection_ids: list[int] | None
+    revoked_at: datetime | None
+    expires_at: datetime | None
+    secret_expires_at: datetime | None
+    last_used_at: datetime | None
+    user_id: int
+    username: str
+    is_active: bool
+    is_admin: bool
+    is_service: bool
+    epoch: str
+    last_event: int
+    is_on_hold: bool
+
+
+@prepared
+def _token_rows(hashes: list[str]) -> QuerySet[Token, tuple[Any, ...]]:
+    of_user = (f"user__{name}" for name in ("username", "is_active", "is_admin", "is_service"))
+    of_site = (Subquery(Ledger.objects.filter(pk=1).values(name)) for name in ("epoch", "last_event", "is_on_hold"))
+    return Token.objects.filter(secret_hash__in=hashes).values_list(*Checked._fields[:9], *of_user, *of_site)
+
+
+def check_tokens(hashes: list[str]) -> dict[str, Checked]:
+    """Every request asks the database, so that a revocation holds on the next one to any worker."""
+    return {row[0]: Checked(*row) for row in _token_rows(hashes)}
+
+
+def actor_for_token(token: Checked | None) -> Actor:
     now = timezone.now()
-    on_hold = RawSQL("SELECT is_on_hold FROM core_ledger", (), BooleanField())  # In the same query.
-    found = Token.objects.select_related("user").annotate(is_on_hold=on_hold)
-    token = found.filter(secret_hash=hash_secret(secret)).first()
     if token is None:
-        raise Unauthenticated("The token is not known here.", "INVALID_TOKEN")
-    if token.revoked_at or not token.user.is_active:
+        raise UnknownToken("The token is not known here.")
+    if token.revoked_at or not token.is_active:
         raise Unauthenticated("The token was revoked.", "INVALID_TOKEN")
-    if any(end and end <= now for end in (token.expires_at, token.secret_expires_at)):
+    if (token.expires_at and token.expires_at <= now) or (token.secret_expires_at and token.secret_expires_at <= now):
         raise Unauthenticated("The token has expired.", "INVALID_TOKEN")
-    _last_used[token.pk] = now
-    user = token.user
-    return user, Actor(
-        user.pk,
-        user.username,
+    if token.last_used_at is None or now - token.last_used_at > _LAST_USE_WITHIN:
+        _used.add(token.id)
+    return Actor(
+        token.user_id,
+        token.username,
         "token",
-        is_admin=user.is_admin,
-        is_service=user.is_service,
-        token_id=token.pk,
-        scopes=frozenset(Scope(scope) for scope in token.scopes),
+        is_admin=token.is_admin,
+        is_service=token.is_service,
+        token_id=token.id,
+        scopes=_scopes(*token.scopes),
         collection_ids=None if token.collection_ids is None else frozenset(token.collection_ids),
         is_on_hold=token.is_on_hold,
+        as_of=Position(token.epoch, token.last_event),
     )
+
+
+@cache
+def _scopes(*names: str) -> frozenset[Scope]:
+    return frozenset(map(Scope, names))
+
+
+def authenticate_token(secret: str) -> tuple[User, Actor]:
+    hashed = hash_secret(secret)
+    actor = actor_for_token(check_tokens([hashed]).get(hashed))
+    return User.from_db(DEFAULT_DB_ALIAS, ["id", "username"], [actor.user_id, actor.name]), actor
 
 
 @buffered
 def save_last_used_times() -> None:
-    tokens = [Token(pk=pk, last_used_at=_last_used.pop(pk)) for pk in sorted(_last_used.copy())]
-    Token.objects.bulk_update(tokens, ["last_used_at"], batch_size=200)
+    used, now = sorted(_used.pop() for _ in range(len(_used))), timezone.now()
+    for start in range(0, len(used), _BATCH):
+        Token.objects.filter(pk__in=used[start : start + _BATCH]).update(last_used_at=now)

@@ -1,4 +1,5 @@
 import base64
+from dataclasses import replace
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication, SessionAuthentication
@@ -10,6 +11,7 @@ from apps.api.middleware import PATH_TOKEN
 from apps.connector.credentials import TOKEN_PREFIX, authenticate_extension
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Forbidden, Unauthenticated
+from apps.core.rates import limiting_bad_tokens
 
 _PATH_SCOPES = {Scope.READ, Scope.FEEDBACK}
 # All that a browser extension may call, apart from its own routes.
@@ -25,6 +27,12 @@ class TokenAuthentication(BaseAuthentication):
     """A token as Bearer, as the password of Basic, or in the path."""
 
     def authenticate(self, request: Request) -> tuple[User, Actor] | None:
+        with limiting_bad_tokens(request.META.get("REMOTE_ADDR", "")):
+            found = self._authenticate(request)
+        # A request that writes must see what it wrote, so it may not go by where the log stood at its start.
+        return found if found is None or request.method == "GET" else (found[0], replace(found[1], as_of=None))
+
+    def _authenticate(self, request: Request) -> tuple[User, Actor] | None:
         if in_path := request.META.get(PATH_TOKEN):
             user, actor = authenticate_token(in_path)
             if not actor.scopes <= _PATH_SCOPES:
@@ -53,7 +61,8 @@ class ExtensionAuthentication(BaseAuthentication):
         scheme, _, secret = request.headers.get("Authorization", "").strip().partition(" ")
         if scheme.lower() != "bearer" or not secret.strip():
             raise Unauthenticated("Send the extension's token, as `Authorization: Bearer`.", "MISSING_BEARER_TOKEN")
-        browser, actor = authenticate_extension(secret.strip())
+        with limiting_bad_tokens(request.META.get("REMOTE_ADDR", "")):
+            browser, actor = authenticate_extension(secret.strip())
         return browser.user, actor
 
 

@@ -1,10 +1,10 @@
 """What every API view shares: its actor, its body, paging, idempotency and its entry in the OpenAPI document."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypedDict, TypeVar
 
 from django.conf import settings
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpResponseBase
 from drf_spectacular.plumbing import resolve_type_hint
 from drf_spectacular.types import OpenApiTypes
@@ -17,12 +17,12 @@ from rest_framework.views import APIView
 from apps.api import replay
 from apps.api.limits import limit_of
 from apps.api.parsing import Body
-from apps.api.query import Parameter, whole, whole_parameter
+from apps.api.query import Parameter, listed, whole, whole_parameter
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
 from apps.core.rates import admit
 
-Row = TypeVar("Row", bound=Model)
+Row = TypeVar("Row", covariant=True)
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 PAGING = {
@@ -30,6 +30,14 @@ PAGING = {
     "offset": whole_parameter("Skip this many."),
 }
 FILE, ZIP = "application/octet-stream", "application/zip"
+
+
+class Rows(Protocol[Row]):
+    """A list, or something that is read when it is sliced."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> Iterable[Row]: ...
 
 
 class Problem(TypedDict):
@@ -81,20 +89,16 @@ class Endpoint(APIView):
         return dict(fields.validated_data)
 
     def listed(self, name: str) -> list[str]:
-        """A query parameter that is a comma list, or is repeated."""
-        values = ",".join(self.request.query_params.getlist(name)).split(",")
-        return [value.strip() for value in values if value.strip()]
+        return list(listed(self.request.query_params, name))
 
     def absolute(self, path: str) -> str:
         return f"{settings.PUBLIC_URL}{path}" if settings.PUBLIC_URL else self.request.build_absolute_uri(path)
 
-    def page(
-        self, rows: QuerySet[Row] | list[Row], present: Callable[[list[Row]], Sequence[Any]], limit: int = 0
-    ) -> Response:
+    def page(self, rows: Rows[Row], present: Callable[[list[Row]], Sequence[Any]], limit: int = 0) -> Response:
         """`limit` is for a request that gives none."""
         limit, offset = whole(self.request, "limit", limit), whole(self.request, "offset", 0)
         shown = list(rows[offset : offset + limit] if limit else rows[offset:])
-        total = len(rows) if isinstance(rows, list) else rows.count() if limit or offset else len(shown)
+        total = len(shown) if not (limit or offset) else rows.count() if isinstance(rows, QuerySet) else len(rows)
         starts = {"first": 0}
         if limit and offset:
             starts["prev"] = max(offset - limit, 0)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
+from django.http import QueryDict
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework.request import Request
 
@@ -60,3 +61,9 @@ def day(request: Request, name: str) -> date | None:
         return date.fromisoformat(text) if text else None
     except ValueError:
         raise Invalid(f"{name} must be a date, such as 2026-01-31.") from None
+
+
+def listed(query: QueryDict, name: str) -> tuple[str, ...]:
+    """A parameter that is a comma list, or is repeated."""
+    values = ",".join(query.getlist(name)).split(",")
+    return tuple(value.strip() for value in values if value.strip())

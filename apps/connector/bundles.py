@@ -15,9 +15,10 @@ from django.conf import settings
 from apps.access.selectors import Selection
 from apps.connector.models import OptOut
 from apps.core.actor import Actor
-from apps.core.kept import Kept
 from apps.packaging.layout import OWNER, description_of
+from apps.publishing.kept import Kept, catch_up
 from apps.publishing.models import Link, Publication
+from apps.publishing.reach import ANY_EVENT
 from apps.publishing.selectors import deliverable
 from apps.versioning.blobs import read_small_blobs, stored_files
 from apps.versioning.models import Revision, RevisionFile
@@ -97,7 +98,10 @@ _kept: Kept[frozenset[tuple[int, str]], tuple[Plugin, ...]] = Kept(64)
 
 def plugins_of(actor: Actor, selection: Selection) -> tuple[Plugin, ...]:
     """One for each collection, even an empty one. `selection` must hold only what `actor` may receive."""
-    return _kept.get(frozenset(selection.names_by_id.items()), lambda: _build(actor, selection))
+    catch_up(actor)
+    return _kept.get(
+        frozenset(selection.names_by_id.items()), lambda: _build(actor, selection), lambda kept: [ANY_EVENT]
+    )
 
 
 def _build(actor: Actor, selection: Selection) -> tuple[Plugin, ...]:

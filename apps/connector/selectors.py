@@ -12,11 +12,13 @@ from apps.connector.bundles import Plugin, plugins_of, reasons_to_leave_out
 from apps.connector.credentials import VIA
 from apps.connector.models import Activity, Browser, Counterpart, Operation, OptOut, Pairing, Published
 from apps.connector.plans import CURRENT, Holding, holdings, offers, wanted_plugins
-from apps.core.actor import Actor, Scope
+from apps.core.actor import SYSTEM, Actor, Scope
 from apps.core.errors import Invalid, NotFound, Refusal
-from apps.core.kept import Kept
+from apps.core.prepared import prepared
 from apps.core.queries import first_of
+from apps.publishing.kept import Kept, catch_up
 from apps.publishing.models import Publication
+from apps.publishing.reach import ANY_EVENT
 from apps.publishing.selectors import deliverable, get_deliverable, inspectable
 from apps.versioning.models import Skill
 
@@ -31,7 +33,12 @@ def by_publication(collections: QuerySet[Collection], is_published: bool) -> Que
 
 def is_opted_in(actor: Actor, skill: Skill) -> bool:
     """The actor must be able to see the skill."""
-    return not OptOut.objects.filter(skill=skill).exists()
+    return not _opt_outs(skill.pk)
+
+
+@prepared
+def _opt_outs(skill_id: UUID) -> QuerySet[OptOut]:
+    return OptOut.objects.filter(skill_id=skill_id)
 
 
 @dataclass(frozen=True)
@@ -139,7 +146,8 @@ _plans: Kept[None, dict[UUID, list[Plugin]]] = Kept(1)
 
 
 def overviews(found: Iterable[Browser]) -> list[Overview]:
-    plans, listed = _plans.get(None, dict), list(found)
+    catch_up(SYSTEM)
+    plans, listed = _plans.get(None, dict, lambda kept: [ANY_EVENT]), list(found)
     plans.update({browser.pk: wanted_plugins(browser) for browser in listed if browser.pk not in plans})
     return [Overview(browser, holdings(browser, plans[browser.pk])) for browser in listed]
 

@@ -1,5 +1,6 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 from uuid import UUID
 
 from apps.core.errors import Forbidden, Unavailable
@@ -11,6 +12,13 @@ class Scope(StrEnum):
     WRITE = "write"
     REVIEW = "review"
     ADMIN = "admin"
+
+
+class Position(NamedTuple):
+    """Where the site's history stands."""
+
+    epoch: str
+    last_event: int
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,8 @@ class Actor:
     scopes: frozenset[Scope] = frozenset(Scope)
     collection_ids: frozenset[int] | None = None
     is_on_hold: bool = False  # A token, while the site waits for an admin after a restore.
+    # When the token was checked, for a request that is over at once and need not see writes of its own.
+    as_of: Position | None = field(default=None, compare=False)
 
     def has(self, *any_of: Scope) -> bool:
         return not self.scopes.isdisjoint(any_of)

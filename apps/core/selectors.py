@@ -1,23 +1,31 @@
-from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from apps.core.actor import Actor
+from apps.core.actor import Position as Position
 from apps.core.errors import NotFound
 from apps.core.models import Job, Ledger, SiteSettings
+from apps.core.prepared import prepared
 
 
-class Position(NamedTuple):
-    epoch: str
-    last_event: int
+@prepared
+def _positions() -> QuerySet[Ledger, tuple[str, int]]:
+    return Ledger.objects.values_list("epoch", "last_event")
 
 
 def position() -> Position:
-    """Where the site's history stands. Read it before the data that will be kept under it."""
-    return Position(*Ledger.objects.values_list("epoch", "last_event").get())
+    """Read it before the data that will be kept under it."""
+    return Position(*_positions()[0])
+
+
+@prepared
+def _site_settings() -> QuerySet[SiteSettings]:
+    return SiteSettings.objects.all()
 
 
 def site_settings(actor: Actor) -> SiteSettings:
-    return SiteSettings.objects.get()
+    return _site_settings()[0]
 
 
 def site_is_on_hold(actor: Actor) -> bool:

@@ -13,11 +13,13 @@ from uuid import UUID
 
 from django.core.cache import caches
 from django.db import DatabaseError, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from redis import RedisError
 
 from apps.core.actor import Actor
 from apps.core.buffers import buffered
+from apps.core.prepared import prepared
 from apps.feedback.models import Delivery
 from apps.feedback.upserts import keep_latest
 
@@ -60,27 +62,26 @@ def note_delivery(actor: Actor, versions: Mapping[UUID, int | None], **signal: A
         logger.warning("Other workers will learn of a delivery a few seconds late: %s", error)
 
 
+@prepared
+def _saved(user_id: int, skill_id: UUID) -> QuerySet[Delivery, tuple[str, datetime, int]]:
+    return Delivery.objects.filter(user_id=user_id, skill_id=skill_id).values_list("credential", "at", "version")
+
+
 def last_delivered(actor: Actor, skill_id: UUID) -> int | None:
     """To this credential, or else to any of its user's: a machine may sync with one token and report with another."""
-    own = _credential(actor)
-    saved = list(
-        Delivery.objects.filter(user_id=actor.require_user(), skill_id=skill_id).values_list(
-            "credential", "at", "version"
-        )
-    )
-    for credential in (own, _ANY):
+    credentials = (_credential(actor), _ANY)
+    keys = {each: (_key(actor, each), _key(actor, each, skill_id)) for each in credentials}
+    try:
+        cached = caches["deliveries"].get_many([key for pair in keys.values() for key in pair])
+    except (OSError, RedisError):
+        cached = {}
+    saved = _saved(actor.require_user(), skill_id)
+    for credential in credentials:
         known = [(at, number) for to, at, number in saved if credential in (to, _ANY)]
-        if known := known + _cached(actor, credential, skill_id):
+        entries = (cached[key] for key in keys[credential] if key in cached)
+        if known := known + [(at, numbers[skill_id.int]) for at, numbers in entries if skill_id.int in numbers]:
             return max(known)[1]
     return None
-
-
-def _cached(actor: Actor, credential: str, skill_id: UUID) -> list[tuple[datetime, int]]:
-    try:
-        entries = caches["deliveries"].get_many([_key(actor, credential), _key(actor, credential, skill_id)])
-    except (OSError, RedisError):
-        return []
-    return [(at, numbers[skill_id.int]) for at, numbers in entries.values() if skill_id.int in numbers]
 
 
 @buffered

@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
+from typing import Any
 from uuid import UUID, uuid5
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from apps.access.selectors import collections_for
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
+from apps.core.prepared import prepared
 from apps.core.scrub import scrubbed
-from apps.core.selectors import Position, position
 from apps.feedback.deliveries import last_delivered
 from apps.publishing.models import Release
+from apps.publishing.recalled import recall_collection_names
 from apps.versioning.models import Skill
 
 # The original's clients install a skill under one of these, and report the folder's name.
@@ -83,10 +84,9 @@ def find_subject(actor: Actor, skill: str | UUID) -> Subject | None:
 
     One that has been taken back since is found, because the use may date from before, and its owners need to know.
     """
-    now = position()
     for spelling in _spellings(skill):
-        subject = _subject(now, spelling)
-        if subject and not subject.collection_ids.isdisjoint(_readable(now, actor)):
+        subject = _subject(spelling)
+        if subject and not subject.collection_ids.isdisjoint(recall_collection_names(actor)):
             return subject
     return None
 
@@ -98,15 +98,21 @@ def _spellings(skill: str | UUID) -> Iterable[str | UUID]:
     return dict.fromkeys([name, *map(name.removeprefix, _FOLDER_PREFIXES)]) if name.isprintable() else []
 
 
-@lru_cache(maxsize=1024)
-def _readable(now: Position, actor: Actor) -> frozenset[int]:
-    return frozenset(collections_for(actor).values_list("pk", flat=True))
+_COLUMNS = ("pk", "name", "publication__version__number", "home_id", "links__collection_id")
 
 
-@lru_cache(maxsize=16384)
-def _subject(now: Position, skill: str | UUID) -> Subject | None:
-    skills = Skill.objects.filter(pk=skill) if isinstance(skill, UUID) else Skill.objects.filter(names__name=skill)
-    rows = list(skills.values_list("pk", "name", "publication__version__number", "home_id", "links__collection_id"))
+@prepared
+def _rows_by_id(pk: UUID) -> QuerySet[Skill, tuple[Any, ...]]:
+    return Skill.objects.filter(pk=pk).values_list(*_COLUMNS)
+
+
+@prepared
+def _rows_by_name(name: str) -> QuerySet[Skill, tuple[Any, ...]]:
+    return Skill.objects.filter(names__name=name).values_list(*_COLUMNS)
+
+
+def _subject(skill: str | UUID) -> Subject | None:
+    rows = _rows_by_id(skill) if isinstance(skill, UUID) else _rows_by_name(skill)
     if not rows:
         return None
     pk, name, latest, home_id, _ = rows[0]

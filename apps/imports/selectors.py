@@ -14,10 +14,12 @@ from apps.authoring.models import Change
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden
 from apps.core.models import Job
+from apps.core.prepared import prepared
 from apps.core.queries import first_of
 from apps.imports.fetch.credentials import Credential
 from apps.imports.models import Import, Preview, Result, Source, UpstreamSkill
 from apps.imports.work import importer
+from apps.publishing.selectors import FEW, Placed
 from apps.versioning.models import Skill, SkillName
 
 State = UpstreamSkill.State
@@ -134,15 +136,23 @@ def behind_upstream(actor: Actor) -> QuerySet[UpstreamSkill]:
     return live.filter(_behind() | Q(state=State.REMOVED)).select_related("skill", "source").order_by("skill__name")
 
 
-def _origin_entries(skills: Sequence[Skill]) -> Iterable[UpstreamSkill]:
+def _with_origins() -> QuerySet[UpstreamSkill]:
     taken_in = Q(change__state=Change.State.APPROVED) | Q(change__resolution=ALREADY_LATEST)
-    entries = UpstreamSkill.objects.filter(taken_in | ~Q(base_sha=""))
-    entries = entries.filter(skill__in=skills) if len(skills) <= 500 else entries.exclude(skill=None)
+    entries = UpstreamSkill.objects.filter(taken_in | ~Q(base_sha="")).exclude(skill=None)
     related = entries.select_related("source", "skill__publication__version", "change")
     return related.defer("description", "ended", "change__messages", "source__credential")
 
 
-def origins(actor: Actor, skills: Sequence[Skill]) -> dict[UUID, dict[str, Any]]:
+@prepared
+def _with_origins_among(skill_ids: list[UUID]) -> QuerySet[UpstreamSkill]:
+    return _with_origins().filter(skill_id__in=skill_ids)
+
+
+def _origin_entries(skills: Sequence[Placed]) -> Iterable[UpstreamSkill]:
+    return _with_origins_among([skill.pk for skill in skills]) if len(skills) <= FEW else _with_origins()
+
+
+def origins(actor: Actor, skills: Sequence[Placed]) -> dict[UUID, dict[str, Any]]:
     """Where each imported one of `skills` came from, in the original's words. The actor must be able to see them."""
     wanted = {skill.pk for skill in skills}
     return {entry.skill_id: _origin(entry) for entry in _origin_entries(skills) if entry.skill_id in wanted}

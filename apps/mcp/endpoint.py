@@ -9,8 +9,8 @@ from starlette.types import Receive, Scope, Send
 
 from apps.api.addresses import site_address
 from apps.api.bare.callers import authenticate, checked_request, failure_response
-from apps.api.bare.threads import in_thread
 from apps.core.errors import Forbidden, Unauthenticated
+from apps.core.rates import Limit, admit
 from apps.mcp import transport
 from apps.oauth.terms import SCOPES
 
@@ -19,7 +19,8 @@ async def serve_mcp(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         request = checked_request(scope)
         _check_origin(request)
-        caller = await in_thread(lambda: authenticate(request))
+        caller = await authenticate(scope, request)
+        admit(caller.actor, Limit.READS)
     except Unauthenticated as refusal:
         return await failure_response(refusal, {"WWW-Authenticate": _challenge(request, refusal)})(scope, receive, send)
     except Exception as error:  # noqa: BLE001

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import DatabaseError
 from django.db.models import QuerySet
 
-from apps.access.selectors import Selection, select_collections
+from apps.access.selectors import Selection
 from apps.api.addresses import site_address
 from apps.api.bare.callers import Caller
 from apps.core.actor import Scope
@@ -20,6 +20,7 @@ from apps.feedback.actions import record_use
 from apps.feedback.reports import UseReport
 from apps.publishing.models import Publication
 from apps.publishing.pins import announce_delivery
+from apps.publishing.recalled import recall_selection
 from apps.publishing.selectors import deliverable, get_deliverable
 
 logger = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ class Visit:
 
     @cached_property
     def selection(self) -> Selection:
-        return select_collections(self.actor, self.caller.listed("collections"))
+        return recall_selection(self.actor, self.caller.listed("collections"))
 
     @cached_property
     def switches(self) -> SiteSettings:

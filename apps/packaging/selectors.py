@@ -7,12 +7,13 @@ from django.db.models import Q, QuerySet
 from apps.access.selectors import EVERYTHING_GRANTED, Selection, select_collections
 from apps.core.actor import Actor
 from apps.core.errors import NotFound
-from apps.core.kept import Kept
 from apps.core.queries import first_of
 from apps.packaging import history
 from apps.packaging.history import History
 from apps.packaging.packings import packings_of
+from apps.publishing.kept import Kept, catch_up
 from apps.publishing.models import Publication
+from apps.publishing.reach import ANY_EVENT
 from apps.publishing.selectors import deliverable
 from skillnote.format.targets import Target
 
@@ -64,7 +65,8 @@ def listing(feed: Feed) -> list[Listed]:
         packings = packings_of(digest for *_, digest in rows)
         return [Listed(name, text, number, digest, packings[digest].zip_sha256) for name, text, number, digest in rows]
 
-    return _listings.get(feed.collection_id, build)
+    catch_up(feed.actor)
+    return _listings.get(feed.collection_id, build, lambda listed: [feed.collection_id])
 
 
 def too_large_for(feed: Feed, target: Target) -> list[str]:
@@ -74,8 +76,11 @@ def too_large_for(feed: Feed, target: Target) -> list[str]:
 
 
 def git_history(feed: Feed) -> History:
+    catch_up(feed.actor)
     return _histories.get(
-        feed.collection_id, lambda: history.current_history(feed.collection_id, feed.name, feed.served())
+        feed.collection_id,
+        lambda: history.current_history(feed.collection_id, feed.name, feed.served()),
+        lambda kept: [ANY_EVENT],
     )
 
 

@@ -3,18 +3,23 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from operator import itemgetter
+from threading import Lock
 from typing import NamedTuple, TypedDict
 from uuid import UUID
 
 from apps.access.models import Collection
 from apps.access.selectors import Selection, delivering_collections, select_collections
 from apps.core.actor import Actor, Scope
-from apps.core.kept import Kept
 from apps.core.selectors import position
-from apps.publishing.models import Link, Release, Version
+from apps.publishing.kept import Kept, catch_up, is_caught_up
+from apps.publishing.models import Release, Version
 from apps.publishing.pins import Pin, parse_pins, shelves
+from apps.publishing.reach import ANY_COLLECTION, Tag, selection_tags
+from apps.publishing.recalled import rights_of
 from apps.publishing.selectors import deliverable
 
 
@@ -46,10 +51,6 @@ class Manifest:
     etag: str
 
 
-# Keyed by collections, not callers: a collection has one manifest for all its readers.
-_kept: Kept[Hashable, Manifest] = Kept(64)
-
-
 class _Row(NamedTuple):
     name: str
     version: int | None
@@ -61,28 +62,109 @@ class _Row(NamedTuple):
     pin: str | None = None
 
 
+class _Order(NamedTuple):
+    """All that a manifest depends on, of what was asked and who asked. Callers with the same order share it."""
+
+    collection_ids: frozenset[int]
+    unavailable: tuple[str, ...]
+    pins: tuple[Pin, ...]
+    readable: frozenset[int]  # With pins, which reach into any collection that the caller can read.
+
+    def tags(self, kept: object = None) -> Iterator[Tag]:
+        yield from self.collection_ids
+        if self.pins:
+            yield from (ANY_COLLECTION, *(pin.skill.lower() for pin in self.pins))
+
+    def weight(self) -> int:
+        return (
+            1000 + 150 * (len(self.collection_ids) + len(self.readable)) + 4 * len(repr((self.unavailable, self.pins)))
+        )
+
+
+_orders: Kept[Hashable, tuple[Selection, _Order]] = Kept(
+    40_000_000, lambda key, kept: kept[1].weight() + len(repr(key))
+)
+_etags: Kept[_Order, str] = Kept(40_000_000, lambda order, etag: order.weight())
+_manifests: Kept[_Order, Manifest] = Kept(30_000_000, lambda order, kept: order.weight() + len(kept.body))
+# By collection, so that an approval costs the queries once, however many selections hold its collection.
+_entries_by_collection: Kept[int, list[ManifestEntry]] = Kept(50_000, lambda key, entries: 1 + len(entries))
+_building = Lock()  # Agents that hear of a change all ask at once.
+
+
 def manifest(actor: Actor, collections: Sequence[str], pins: Sequence[str] = ()) -> Manifest:
     """With pins and no collections, no collection is selected."""
     actor.require(Scope.READ)
-    parsed = parse_pins(pins)
-    selection = select_collections(actor, collections) if collections or not parsed else Selection({})
-    # A pin reaches into any collection that the caller can read.
-    reach = frozenset(delivering_collections(actor).values_list("pk", flat=True)) if parsed else None
+    catch_up(actor)
+    selection, order = _order_of(actor, tuple(collections), tuple(pins))
 
     def build() -> Manifest:
-        body = json.dumps(_build(actor, selection, parsed, position().epoch), separators=(",", ":")).encode()
+        body = json.dumps(_build(actor, selection, order.pins), separators=(",", ":")).encode()
         return Manifest(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')
 
-    return _kept.get((frozenset(selection.names_by_id), selection.unavailable, parsed, reach), build)
+    # Nested, so that the tag is kept no fresher than the body that it came from.
+    _etags.get(order, lambda: _manifests.get(order, build, order.tags).etag, order.tags)
+    return _manifests.get(order, build, order.tags)
 
 
-def _build(actor: Actor, selection: Selection, pins: Sequence[Pin], epoch: str) -> ManifestBody:
-    rows = _live_rows(actor, selection)
-    unserved = _apply_pins(actor, rows, pins) if pins else []
-    concerned = {pk for row in rows.values() for pk in (row.home_id, *row.collection_ids)}
+def kept_etag(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> str | None:
+    """That of `manifest`, if it is known with no query."""
+    actor.require(Scope.READ)
+    asked = _orders.peek((rights_of(actor), collections, pins)) if is_caught_up(actor) else None
+    return _etags.peek(asked[1]) if asked else None
+
+
+def _order_of(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> tuple[Selection, _Order]:
+    def build() -> tuple[Selection, _Order]:
+        parsed = parse_pins(pins)
+        selection = select_collections(actor, collections) if collections or not parsed else Selection({})
+        readable = delivering_collections(actor).values_list("pk", flat=True) if parsed else ()
+        return selection, _Order(frozenset(selection.names_by_id), selection.unavailable, parsed, frozenset(readable))
+
+    def tags(kept: tuple[Selection, _Order]) -> Iterable[Tag]:
+        return (*selection_tags(actor, collections, kept[0]), *([ANY_COLLECTION] if pins else []))
+
+    return _orders.get((rights_of(actor), collections, pins), build, tags)
+
+
+def _build(actor: Actor, selection: Selection, pins: Sequence[Pin]) -> ManifestBody:
+    entries: dict[str, ManifestEntry] = {}
+    for entry in _entries_of_each(actor, selection):
+        entries[entry["id"]] = _joined(entries[entry["id"]], entry) if entry["id"] in entries else entry
+    unserved = _apply_pins(actor, entries, pins) if pins else []
+    skills = sorted(entries.values(), key=itemgetter("name", "id"))
+    return {"epoch": position().epoch, "skills": skills, "unavailable": [*selection.unavailable, *unserved]}
+
+
+def _entries_of_each(actor: Actor, selection: Selection) -> Iterator[ManifestEntry]:
+    """A skill comes once for each collection that holds it."""
+
+    def build(ids: Sequence[int]) -> dict[int, list[ManifestEntry]]:
+        rows = _live_rows(actor, Selection({pk: selection.names_by_id[pk] for pk in ids}))
+        found: dict[int, list[ManifestEntry]] = {pk: [] for pk in ids}
+        for (_, row), entry in zip(rows, _entries(rows), strict=True):
+            found[min(row.collection_ids)].append(entry)
+        return found
+
+    with _building:
+        parts = _entries_by_collection.get_many(selection.names_by_id, build, lambda pk, entries: [pk])
+        # Parts from before and after a move could both lack the skill. One query for all of them cannot.
+        catch_up(replace(actor, as_of=None))
+        if any(_entries_by_collection.peek(pk) is not part for pk, part in parts.items()) and len(parts) > 1:
+            parts = build(list(parts))
+    return chain.from_iterable(parts.values())
+
+
+def _joined(first: ManifestEntry, second: ManifestEntry) -> ManifestEntry:
+    limits = filter(None, (first["max_offline_seconds"], second["max_offline_seconds"]))
+    collections = sorted(first["collections"] + second["collections"])
+    return {**first, "collections": collections, "max_offline_seconds": min(limits, default=None)}
+
+
+def _entries(rows: Sequence[tuple[UUID, _Row]]) -> list[ManifestEntry]:
+    concerned = {pk for _, row in rows for pk in (row.home_id, *row.collection_ids)}
     collections = Collection.objects.only("name", "max_offline_hours").in_bulk(concerned)
-    numbers, digests = _withdrawn({row.home_id for row in rows.values()})
-    skills = [
+    numbers, digests = _withdrawn({row.home_id for _, row in rows})
+    return [
         ManifestEntry(
             id=str(pk),
             name=row.name,
@@ -97,42 +179,43 @@ def _build(actor: Actor, selection: Selection, pins: Sequence[Pin], epoch: str) 
             withdrawn_versions=numbers[pk],
             withdrawn_digests=sorted(digests[pk]),
         )
-        for pk, row in sorted(rows.items(), key=lambda item: item[1].name)
+        for pk, row in rows
     ]
-    return {"epoch": epoch, "skills": skills, "unavailable": [*selection.unavailable, *unserved]}
 
 
-def _live_rows(actor: Actor, selection: Selection) -> dict[UUID, _Row]:
+def _live_rows(actor: Actor, selection: Selection) -> list[tuple[UUID, _Row]]:
     selected = selection.names_by_id.keys()
     columns = ("skill__name", "version__number", "version__revision_id", "version__revision__size", "skill__home_id")
+    found = deliverable(actor, selection).order_by().values_list("skill_id", *columns, "skill__links__collection_id")
     rows = {
-        pk: _Row(name, number, digest, size, home_id, {home_id} & selected)
-        for pk, name, number, digest, size, home_id in deliverable(actor, selection).values_list("skill_id", *columns)
+        (pk, holder): _Row(name, number, digest, size, home_id, {holder})
+        for pk, name, number, digest, size, home_id, linked_into in found
+        for holder in (home_id, linked_into)
+        if holder in selected
     }
-    for pk, collection_id in Link.objects.filter(collection__in=selected).values_list("skill_id", "collection_id"):
-        if pk in rows:
-            rows[pk].collection_ids.add(collection_id)
-    return rows
+    return [(pk, row) for (pk, _), row in rows.items()]
 
 
-def _apply_pins(actor: Actor, rows: dict[UUID, _Row], pins: Sequence[Pin]) -> list[str]:
-    """Put what is pinned in `rows`, and give the pins that cannot be served. Nothing stands in for those."""
+def _apply_pins(actor: Actor, entries: dict[str, ManifestEntry], pins: Sequence[Pin]) -> list[str]:
+    """Put what is pinned in `entries`, and give the pins that cannot be served. Nothing stands in for those."""
     found = shelves(actor, (pin.skill for pin in pins))
-    unserved, settled = [], set()
+    rows: dict[UUID, _Row | None] = {}
+    unserved = []
     for pin in pins:
         shelf = found.get(pin.skill)
         served = shelf.serve(pin.wanted) if shelf else None
-        if shelf and shelf.standing.skill.pk not in settled:
+        if shelf and shelf.standing.skill.pk not in rows:
             skill = shelf.standing.skill
-            settled.add(skill.pk)
-            rows.pop(skill.pk, None)
+            rows[skill.pk] = None
+            entries.pop(str(skill.pk), None)
             if served:
                 revision, release = served.revision, served.release.name if served.release else None
                 # The folder takes the name in its own frontmatter, which a later rename has not changed.
                 content = (revision.name, served.version, revision.digest, revision.size)
                 rows[skill.pk] = _Row(*content, skill.home_id, shelf.collection_ids, release, str(pin))
-        if served is None or getattr(rows.get(served.skill.pk), "digest", None) != served.revision.digest:
+        if served is None or getattr(rows[served.skill.pk], "digest", None) != served.revision.digest:
             unserved.append(str(pin))
+    entries.update((entry["id"], entry) for entry in _entries([(pk, row) for pk, row in rows.items() if row]))
     return sorted(unserved)
 
 

@@ -12,10 +12,11 @@ from apps.access.models import Collection, Role
 from apps.access.selectors import collections_for, delivering_collections, role_on
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Forbidden, Invalid, NotFound
+from apps.core.prepared import prepared
 from apps.core.signals import delivered
 from apps.publishing.labels import choose
 from apps.publishing.models import Link, Release, Version
-from apps.publishing.selectors import get_deliverable, get_standing
+from apps.publishing.selectors import FEW, Placed, get_deliverable, get_standing
 from apps.publishing.standing import WITH_STANDING, Standing, State
 from apps.versioning.models import Revision, Skill, SkillName
 
@@ -141,12 +142,19 @@ def releases_of(actor: Actor, name: str) -> tuple[Standing, list[Release]]:
     return standing, shelf.releases if shelf else []
 
 
-def newest_releases(actor: Actor, skills: Sequence[Skill]) -> dict[UUID, Release]:
+@prepared
+def _released(skill_ids: list[UUID]) -> QuerySet[Release, tuple[UUID]]:
+    return Release.objects.filter(skill_id__in=skill_ids).values_list("skill_id")
+
+
+def newest_releases(actor: Actor, skills: Sequence[Placed]) -> dict[UUID, Release]:
     """For rows of `deliverable`."""
-    releases = _releases().filter(skill__in=skills) if len(skills) <= 100 else _releases()
-    released = set(releases.values_list("skill_id", flat=True))
+    is_few = len(skills) <= FEW
+    rows = _released([skill.pk for skill in skills]) if is_few else Release.objects.values_list("skill_id")
+    released = {pk for (pk,) in rows}
     if not (among := [skill for skill in skills if skill.pk in released]):
         return {}
+    releases = _releases().filter(skill_id__in=released) if is_few else _releases()
     return {
         release.skill_id: release for release in reversed(_admitted(releases, _holding(collections_for(actor), among)))
     }
@@ -160,9 +168,11 @@ def _admitted(releases: Iterable[Release], holding: dict[UUID, set[int]]) -> lis
     return [each for each in releases if not holding.get(each.skill_id, set()).isdisjoint(each.admitted_to)]
 
 
-def _holding(collections: QuerySet[Collection], skills: Sequence[Skill]) -> dict[UUID, set[int]]:
+def _holding(collections: QuerySet[Collection], skills: Sequence[Placed]) -> dict[UUID, set[int]]:
     """For each skill that is in any of `collections`, which of them."""
-    links = list(Link.objects.filter(skill__in=skills).values_list("skill_id", "collection_id"))
+    links = list(
+        Link.objects.filter(skill_id__in=[skill.pk for skill in skills]).values_list("skill_id", "collection_id")
+    )
     places = [*((skill.pk, skill.home_id) for skill in skills), *links]
     granted = set(collections.filter(pk__in={pk for _, pk in places}).values_list("pk", flat=True))
     holding = defaultdict(set)

@@ -1,6 +1,7 @@
 """Whom a run of events may concern, so that a follower of the log looks again at those callers and no others."""
 
 from collections.abc import Collection as Some
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from uuid import UUID
 
@@ -11,96 +12,128 @@ from apps.core.actor import Actor
 from apps.core.events import events_after
 from apps.core.models import Event
 from apps.core.selectors import Position
-from apps.publishing.models import Link
-from apps.versioning.models import Skill, SkillName
+from apps.publishing.models import Link, Release, Version
+from apps.versioning.models import Skill
 
 _MOST_EVENTS = 5000
 _BEFORE_APPROVAL = ("change", "draft", "finding")
+_UNBOUNDED = ("file.purged", "site.moved_in")
+
+
+# What something derived depends on. A collection's id stands for its content, and a skill's id or name for that skill.
+Tag = Hashable
+ANY_EVENT: Tag = ("any event",)
+ANY_COLLECTION: Tag = ("any collection",)
+_EVERYONES_RIGHTS: Tag = ("everyone's rights",)
+_DEFAULTS: Tag = ("defaults",)
+
+
+def credential_tags(actor: Actor) -> Iterator[Tag]:
+    yield from (("account", actor.name), ("token", str(actor.token_id)))
+
+
+def rights_tags(actor: Actor) -> Iterator[Tag]:
+    """With ANY_COLLECTION, these cover all that `actor` can read."""
+    yield from (_EVERYONES_RIGHTS, ("member", actor.name))
+
+
+def selection_tags(actor: Actor, asked: Some[str], selection: Selection) -> Iterator[Tag]:
+    yield from rights_tags(actor)
+    yield from (("collection", pk) for pk in selection.names_by_id)
+    yield from (("collection named", name.lower()) for name in selection.unavailable)
+    if not asked or EVERYTHING_GRANTED in asked:
+        yield _DEFAULTS
 
 
 @dataclass
 class Reach:
     everything: bool = False
     switches: bool = False
-    # Credentials that may have ended.
-    token_ids: set[str] = field(default_factory=set)
-    account_names: set[str] = field(default_factory=set)
-    # Callers who may now receive other collections.
-    all_rights: bool = False
-    defaults: bool = False
-    member_names: set[str] = field(default_factory=set)
-    altered_ids: set[int] = field(default_factory=set)
-    altered_names: set[str] = field(default_factory=set)
+    # Credentials that may have ended, and callers who may now receive other collections.
+    access: set[Tag] = field(default_factory=set)
     # Content: the collections that hold it, and its skills by id and by every name.
     collection_ids: set[int] = field(default_factory=set)
     skills: set[str] = field(default_factory=set)
 
-    def concerns_credential(self, actor: Actor) -> bool:
-        return self.everything or actor.name in self.account_names or str(actor.token_id) in self.token_ids
+    @property
+    def tags(self) -> set[Tag]:
+        return {ANY_EVENT, *self.access, *self.collection_ids, *self.skills}
 
-    def concerns_selection(self, actor: Actor, asked: Some[str], selection: Selection) -> bool:
-        return (
-            self.all_rights
-            or actor.name in self.member_names
-            or (self.defaults and (not asked or EVERYTHING_GRANTED in asked))
-            or not self.altered_ids.isdisjoint(selection.names_by_id)
-            or any(name.lower() in self.altered_names for name in selection.unavailable)
-        )
+    def concerns_access(self, tags: Iterable[Tag]) -> bool:
+        return self.everything or (bool(self.access) and not self.access.isdisjoint(tags))
 
     def concerns_skills(self, skills: Some[str]) -> bool:
         """A skill that is asked for by name may come from any collection that the caller can read."""
-        return bool(skills) and (bool(self.altered_ids) or not self.skills.isdisjoint(skills))
+        return bool(skills) and (ANY_COLLECTION in self.access or not self.skills.isdisjoint(skills))
 
 
 def reach_between(earlier: Position, later: Position) -> Reach:
     if earlier.epoch != later.epoch or not 0 <= later.last_event - earlier.last_event <= _MOST_EVENTS:
         return Reach(everything=True)
-    reach = Reach()
-    skill_ids: set[UUID] = set()
-    groups: set[str] = set()
+    reach, named = Reach(), _Named()
     for event in events_after(earlier.last_event).filter(number__lte=later.last_event):
         if not event.skill_id:
-            _add_access(reach, event, groups)
+            _add_access(reach, event, named)
         elif event.kind.partition(".")[0] not in _BEFORE_APPROVAL:
-            skill_ids.add(event.skill_id)
+            named.skill_ids.add(event.skill_id)
             # The log alone knows the collection that a skill has just left, and a name that it has just lost.
             reach.collection_ids.add(event.collection_id or 0)
             reach.skills.update((event.subject, *event.data.get("names", ())))
-        reach.everything |= event.kind == "file.purged"
-    if groups:
-        members = Membership.objects.filter(group__name__in=groups)
-        reach.member_names.update(members.values_list("user__username", flat=True))
-    if reach.altered_ids:
-        names = CollectionName.objects.filter(collection_id__in=reach.altered_ids)
-        reach.altered_names.update(names.values_list("name", flat=True))
-        reach.defaults = Collection.objects.filter(pk__in=reach.altered_ids, is_default=True).exists()
-        # A skill carries its home's offline limit into the collections that link it.
-        links = Link.objects.filter(skill__home__in=reach.altered_ids)
-        reach.collection_ids.update(links.values_list("collection_id", flat=True))
-    if skill_ids:
-        reach.collection_ids.update(Skill.objects.filter(pk__in=skill_ids).values_list("home_id", flat=True))
-        reach.collection_ids.update(Link.objects.filter(skill_id__in=skill_ids).values_list("collection_id", flat=True))
-        reach.skills.update(SkillName.objects.filter(skill_id__in=skill_ids).values_list("name", flat=True))
-        reach.skills.update(map(str, skill_ids))
+            if event.kind.startswith("revision."):
+                named.digests.add(event.data["digest"])
+        reach.everything |= event.kind in _UNBOUNDED
+    _add_named(reach, named)
     return reach
 
 
-def _add_access(reach: Reach, event: Event, groups: set[str]) -> None:
+@dataclass
+class _Named:
+    """What events name, and must be looked up."""
+
+    groups: set[str] = field(default_factory=set)
+    collection_ids: set[int] = field(default_factory=set)
+    skill_ids: set[UUID] = field(default_factory=set)
+    digests: set[str] = field(default_factory=set)
+
+
+def _add_access(reach: Reach, event: Event, named: _Named) -> None:
     match event.kind.partition("."), event.data:
         case ("token", _, _), {"token": token_id}:
-            reach.token_ids.add(token_id)
+            reach.access.add(("token", token_id))
         case ("token" | "user", _, _), _:
-            reach.account_names.add(event.subject)
+            reach.access.add(("account", event.subject))
         case ("grant" | "group", _, _), {"user": name}:
-            reach.member_names.add(name)
+            reach.access.add(("member", name))
         case ("grant", _, _), {"group": name}:
-            groups.add(name)
+            named.groups.add(name)
         case ("group", _, "deleted"), _:
-            reach.all_rights = True  # Who was in it is no longer known.
+            reach.access.add(_EVERYONES_RIGHTS)  # Who was in it is no longer known.
         case ("collection", _, _), _ if event.collection_id:
-            reach.altered_ids.add(event.collection_id)
+            named.collection_ids.add(event.collection_id)
             reach.collection_ids.add(event.collection_id)
-            reach.member_names.add(event.actor_name)  # Whoever creates a collection owns it.
+            # Whoever creates a collection owns it.
+            reach.access.update((ANY_COLLECTION, ("collection", event.collection_id), ("member", event.actor_name)))
         case ("site", _, _), {"changed": changed}:
             reach.switches = True
-            reach.all_rights |= "deliver_to_agents" in changed
+            if "deliver_to_agents" in changed:
+                reach.access.add(_EVERYONES_RIGHTS)
+
+
+def _add_named(reach: Reach, named: _Named) -> None:
+    if named.groups:
+        members = Membership.objects.filter(group__name__in=named.groups)
+        reach.access.update(("member", name) for name in members.values_list("user__username", flat=True))
+    if altered := named.collection_ids:
+        names = CollectionName.objects.filter(collection_id__in=altered)
+        reach.access.update(("collection named", name) for name in names.values_list("name", flat=True))
+        if Collection.objects.filter(pk__in=altered, is_default=True).exists():
+            reach.access.add(_DEFAULTS)
+        # A skill carries its home's offline limit into the collections that link it.
+        reach.collection_ids.update(Link.objects.filter(skill__home__in=altered).values_list("collection", flat=True))
+    for approved in (Version, Release) if named.digests else ():
+        # A revision is withdrawn wherever it occurs, and a skill that took over a freed name may have the same one.
+        named.skill_ids.update(approved.objects.filter(revision__in=named.digests).values_list("skill_id", flat=True))
+    skills = Skill.objects.filter(pk__in=named.skill_ids)
+    for pk, name, *holders in skills.values_list("pk", "names__name", "home_id", "links__collection_id"):
+        reach.collection_ids.update(filter(None, holders))
+        reach.skills.update(filter(None, (str(pk), name)))

@@ -1,8 +1,9 @@
 """What an actor may receive (`deliverable`) and what they may look into (`inspectable`)."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 from uuid import UUID
 
 from django.conf import settings
@@ -12,7 +13,6 @@ from django.db.models.functions import Length
 from apps.access.models import Collection, Role
 from apps.access.selectors import (
     Selection,
-    collection_names,
     collections_for,
     delivering_collections,
     require_role,
@@ -20,10 +20,13 @@ from apps.access.selectors import (
 )
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, NotFound
+from apps.core.prepared import prepared
 from apps.publishing.models import Link, Publication, Version, Withdrawal
+from apps.publishing.recalled import recall_collection_names
 from apps.publishing.standing import WITH_STANDING, Standing, State
 from apps.versioning.models import Skill, SkillName
 
+FEW = 128  # For more skills than this, reading a whole table of extras is cheaper than naming each.
 _NOT_SERVED = {
     State.WITHDRAWN: "is withdrawn",
     State.ARCHIVED: "is archived",
@@ -46,18 +49,26 @@ def deliverable(actor: Actor, selection: Selection | None = None) -> QuerySet[Pu
 
     A `selection` narrows it, and must come from `select_collections` for the same actor.
     """
+    return deliverable_in(actor, delivering_collections(actor) if selection is None else list(selection.names_by_id))
+
+
+def deliverable_in(actor: Actor, collections: QuerySet[Collection] | Sequence[int]) -> QuerySet[Publication]:
+    """For a prepared query, which is given a selection as its ids."""
     actor.require(Scope.READ)
-    collections = delivering_collections(actor) if selection is None else list(selection.names_by_id)
     return _served_in(collections).select_related("skill", "version__revision").order_by("skill__name")
+
+
+@prepared
+def _deliverable_named(actor: Actor, name: str) -> QuerySet[Publication]:
+    return deliverable(actor).filter(skill__names__name=name).order_by()
 
 
 def get_deliverable(actor: Actor, name: str) -> Publication:
     """By the skill's name or an old one."""
-    publication = deliverable(actor).filter(skill__names__name=name.lower()).first()
-    if publication is None:
-        why = _NOT_SERVED.get(get_standing(actor, name).state, "is not being served")
-        raise NotFound(f"The skill {name} {why}.", "SKILL_NOT_FOUND")
-    return publication
+    for publication in _deliverable_named(actor, name.lower()):
+        return publication
+    why = _NOT_SERVED.get(get_standing(actor, name).state, "is not being served")
+    raise NotFound(f"The skill {name} {why}.", "SKILL_NOT_FOUND")
 
 
 def inspectable(actor: Actor) -> QuerySet[Skill]:
@@ -143,16 +154,36 @@ def shows_version_text(actor: Actor, standing: Standing, version: Version) -> bo
     return standing.shows_text(actor, version.revision) and actor.has(Scope.READ, Scope.REVIEW)
 
 
-def collections_shown(actor: Actor, skills: Sequence[Skill]) -> dict[UUID, list[str]]:
+class Placed(Protocol):
+    """A skill, or a row that stands for one."""
+
+    @property
+    def pk(self) -> UUID: ...
+
+    @property
+    def home_id(self) -> int: ...
+
+
+@prepared
+def _links_of(skill_ids: list[UUID]) -> QuerySet[Link, tuple[UUID, int]]:
+    return Link.objects.filter(skill_id__in=skill_ids).values_list("skill_id", "collection_id")
+
+
+def links_of(skills: Sequence[Placed]) -> Iterable[tuple[UUID, int]]:
+    """Each skill's id with a collection's, whoever may see those. For many skills, it gives the links of others too."""
+    if len(skills) > FEW:
+        return Link.objects.values_list("skill_id", "collection_id")
+    return _links_of([skill.pk for skill in skills])
+
+
+def collections_shown(actor: Actor, skills: Sequence[Placed]) -> dict[UUID, list[str]]:
     """For each skill, its home and then its links, less those that `actor` may not know of."""
-    names = collection_names(actor)
-    links = Link.objects.filter(collection__in=collections_for(actor))
-    if len(skills) <= 100:
-        links = links.filter(skill__in=skills)
-    linked = defaultdict(list)
-    for skill_id, name in links.order_by("collection__name").values_list("skill_id", "collection__name"):
-        linked[skill_id].append(name)
-    return {skill.pk: ([names[skill.home_id]] if skill.home_id in names else []) + linked[skill.pk] for skill in skills}
+    names = recall_collection_names(actor)
+    shown = {skill.pk: [names[skill.home_id]] if skill.home_id in names else [] for skill in skills}
+    for name, skill_id in sorted((names[pk], skill_id) for skill_id, pk in links_of(skills) if pk in names):
+        if skill_id in shown:
+            shown[skill_id].append(name)
+    return shown
 
 
 def skill_counts(actor: Actor) -> Counter[int]:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import cache, partial
+from operator import itemgetter
 
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from apps.core.errors import Conflict
+from apps.core.prepared import prepared
 from apps.core.queries import batches
 from apps.versioning.models import Blob, Chunk
 from skillnote.format.tree import CHUNK_BYTES, File
@@ -65,10 +67,15 @@ def _even_chunks(file: File) -> Iterator[bytes]:
         yield bytes(pending)
 
 
+@prepared
+def _chunks(hashes: list[str]) -> QuerySet[Chunk, tuple[str, int, bytes]]:
+    return Chunk.objects.filter(sha256__in=hashes).values_list("sha256", "index", "data")
+
+
 def read_small_blobs(hashes: Iterable[str]) -> dict[str, bytes]:
     contents = dict.fromkeys(hashes, b"")
     for batch in batches(contents):
-        for sha256, data in Chunk.objects.filter(sha256__in=batch).order_by("index").values_list("sha256", "data"):
+        for sha256, _, data in sorted(_chunks(list(batch)), key=itemgetter(1)):
             contents[sha256] += bytes(data)
     return contents
 

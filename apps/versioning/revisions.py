@@ -1,9 +1,11 @@
 """Revisions in and out of the database. Callers get theirs from a selector, which has checked the rights."""
 
 from collections.abc import Iterable
+from typing import Protocol
 
 from django.db.models import QuerySet
 
+from apps.core.prepared import prepared
 from apps.core.queries import first_of
 from apps.versioning.blobs import read_small_blobs, store_blobs, stored_files
 from apps.versioning.models import Revision, RevisionFile
@@ -39,24 +41,34 @@ def store_revision(content: SkillContent) -> Revision:
     return revision
 
 
+def _file_rows(digest: str) -> QuerySet[RevisionFile, tuple[str, bool, str, int]]:
+    return RevisionFile.objects.filter(revision_id=digest).values_list("path", "executable", "blob_id", "blob__size")
+
+
+_all_file_rows = prepared(_file_rows)
+
+
 def files_of(revision: Revision | None) -> list[File]:
-    return _as_files(revision.files.all()) if revision else []
+    return in_order(stored_files(_all_file_rows(revision.pk))) if revision else []
 
 
 def file_of(revision: Revision, path: str) -> File:
-    return first_of(
-        _as_files(revision.files.filter(path=compose_unicode(path))),
-        f"{revision.name} has no file {path}.",
-        "FILE_NOT_FOUND",
-    )
+    found = stored_files(list(_file_rows(revision.pk).filter(path=compose_unicode(path))))
+    return first_of(found, f"{revision.name} has no file {path}.", "FILE_NOT_FOUND")
 
 
-def bodies_of(revisions: Iterable[Revision]) -> dict[str, str]:
+class HasText(Protocol):
+    """A revision, or a row that stands for one."""
+
+    @property
+    def digest(self) -> str: ...
+
+    @property
+    def skill_md_id(self) -> str: ...
+
+
+def bodies_of(revisions: Iterable[HasText]) -> dict[str, str]:
     """The text after the frontmatter, by digest."""
     hashes = {revision.digest: revision.skill_md_id for revision in revisions}
     contents = read_small_blobs(hashes.values())
     return {digest: split_document(contents[sha256].decode()).body for digest, sha256 in hashes.items()}
-
-
-def _as_files(rows: QuerySet[RevisionFile]) -> list[File]:
-    return in_order(stored_files(list(rows.values_list("path", "executable", "blob_id", "blob__size"))))

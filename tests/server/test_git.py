@@ -4,6 +4,7 @@ import gzip
 import io
 
 import pytest
+from apps.core.kept import Kept
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from dulwich.object_store import MemoryObjectStore, iter_tree_contents
@@ -11,7 +12,6 @@ from dulwich.objects import Blob, Commit
 from dulwich.protocol import Protocol, pkt_line
 
 from apps.authoring.actions import purge_file
-from apps.core.kept import Kept
 from apps.packaging import history, selectors
 from apps.packaging.models import Packing
 from tests.cast import Caller, Person, at_once, content_of, ok, proposed, refusal

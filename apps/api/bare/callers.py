@@ -3,22 +3,30 @@
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, cast
 
+from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest
+from django.http.request import split_domain_port, validate_host
 from starlette.responses import Response
 from starlette.types import Scope
 
 from apps.api.authentication import TokenAuthentication
+from apps.api.bare.threads import in_thread
+from apps.api.bare.tokens import actor_for_secret
 from apps.api.errors import as_refusal, error_response
 from apps.api.middleware import PATH_TOKEN
+from apps.api.query import listed
+from apps.connector.credentials import TOKEN_PREFIX
 from apps.core.actor import Actor
 from apps.core.errors import Refusal, Unauthenticated
 
 _TOKEN_PREFIX = re.compile(r"/t/([^/]+)(?=/)")
+_OF_AN_EXTENSION = f"Bearer {TOKEN_PREFIX}".encode()
 
 
 def route_of(scope: Scope) -> str:
@@ -45,16 +53,45 @@ class Caller:
     actor: Actor
 
     def listed(self, name: str) -> tuple[str, ...]:
-        """A query parameter that is a comma list, or is repeated."""
-        values = ",".join(self.request.GET.getlist(name)).split(",")
-        return tuple(value.strip() for value in values if value.strip())
+        return listed(self.request.GET, name)
 
 
-def authenticate(request: HttpRequest) -> Caller:
+def plain_secret(scope: Scope, headers: Mapping[bytes, bytes]) -> str:
+    """The token of a request that is as agents nearly always send it. Any other is left to Django's checks."""
+    credential = headers.get(b"authorization", b"")
+    is_plain = (
+        credential.startswith(b"Bearer skn_")
+        and not credential.startswith(_OF_AN_EXTENSION)
+        and len(headers) == len(scope["headers"])
+        and not scope["path"].startswith("/t/")
+        and b"%00" not in scope["query_string"]
+        and _is_our_host(headers.get(b"host", b""))
+    )
+    return credential[7:].decode("latin-1").strip() if is_plain else ""
+
+
+@lru_cache(maxsize=64)
+def _is_our_host(host: bytes) -> bool:
+    domain = split_domain_port(host.decode("latin-1"))[0]
+    return bool(domain) and validate_host(domain, settings.ALLOWED_HOSTS)
+
+
+def address_of(scope: Scope) -> str:
+    return str(scope["client"][0]) if scope.get("client") else ""
+
+
+async def authenticate(scope: Scope, request: HttpRequest) -> Caller:
+    if secret := plain_secret(scope, dict(scope["headers"])):
+        return Caller(request, await actor_for_secret(secret, address_of(scope)))
+    return await in_thread(lambda: authenticate_stream(request))
+
+
+def authenticate_stream(request: HttpRequest) -> Caller:
+    """A stream lasts, so its actor does not go by where the log stood when its token was checked."""
     found = TokenAuthentication().authenticate(cast(Any, request))
     if found is None:
         raise Unauthenticated("Send a token, as `Authorization: Bearer TOKEN`.")
-    return Caller(request, found[1])
+    return Caller(request, replace(found[1], as_of=None))
 
 
 def failure_response(error: Exception, headers: Mapping[str, str] | None = None) -> Response:

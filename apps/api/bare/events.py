@@ -9,11 +9,11 @@ from apps.access.selectors import Selection
 from apps.api.bare.callers import Caller, authenticate, checked_request, failure_response
 from apps.api.bare.follower import follower
 from apps.api.bare.streams import stream
-from apps.api.bare.threads import in_thread
 from apps.api.bare.watches import Marks, Topic
 from apps.core.actor import Actor
 from apps.core.errors import Refusal
 from apps.core.models import SiteSettings
+from apps.core.rates import Limit, admit
 from apps.publishing.manifest import manifest
 from apps.publishing.pins import parse_pins
 
@@ -26,7 +26,8 @@ async def serve_events(scope: Scope, receive: Receive, send: Send) -> None:
             request = checked_request(scope)
             if request.method != "GET":
                 raise Refusal("This route takes only GET.", "METHOD_NOT_ALLOWED", status=405)
-            caller = await in_thread(lambda: authenticate(request))
+            caller = await authenticate(scope, request)
+            admit(caller.actor, Limit.READS)
             changes = await stack.enter_async_context(follower.watching(caller, _topic(caller)))
         except Exception as error:  # noqa: BLE001
             return await failure_response(error)(scope, receive, send)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from contextvars import Context
 from functools import partial
 
 from django.utils import timezone
@@ -69,7 +70,7 @@ class Follower:
         if self._is_stopping:
             changes.tell(None)
         if self._polling is None or self._polling.done():
-            self._polling = asyncio.create_task(self._poll())
+            self._polling = asyncio.create_task(self._poll(), context=Context())
         try:
             await in_thread(partial(self._watches.add, changes.watch), self._thread)
             yield changes

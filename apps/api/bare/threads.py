@@ -1,6 +1,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from django.db import close_old_connections
@@ -22,4 +23,4 @@ async def in_thread(work: Callable[[], Result], threads: Executor = REQUEST_THRE
         finally:
             close_old_connections()
 
-    return await asyncio.get_running_loop().run_in_executor(threads, run)
+    return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, run)

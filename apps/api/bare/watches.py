@@ -7,12 +7,12 @@ from typing import Any
 
 from apps.access.selectors import Selection, select_collections
 from apps.accounts.selectors import get_token
-from apps.api.bare.callers import Caller, authenticate
+from apps.api.bare.callers import Caller, authenticate_stream
 from apps.core.actor import SYSTEM, Actor
 from apps.core.errors import Refusal
 from apps.core.models import SiteSettings
 from apps.core.selectors import Position, position, site_settings
-from apps.publishing.reach import Reach, reach_between
+from apps.publishing.reach import Reach, credential_tags, reach_between, selection_tags
 
 Marks = Mapping[str, Hashable]
 
@@ -87,10 +87,11 @@ class Watches:
 
     def _update(self, watch: Watch, reach: Reach, selections: dict[Hashable, Selection]) -> None:
         topic = watch.topic
-        if rechecks := reach.concerns_credential(watch.caller.actor):
+        if rechecks := reach.concerns_access(credential_tags(watch.caller.actor)):
             self._check_credential(watch)
         actor = watch.caller.actor
-        if reselects := rechecks or reach.concerns_selection(actor, topic.collections or (), watch.selection):
+        depends_on = selection_tags(actor, topic.collections or (), watch.selection)
+        if reselects := rechecks or reach.concerns_access(depends_on):
             asker = (actor.user_id, actor.collection_ids, topic.collections)
             if asker not in selections:
                 selections[asker] = topic.select(actor)
@@ -106,7 +107,7 @@ class Watches:
             watch.tell(changed)
 
     def _check_credential(self, watch: Watch) -> None:
-        watch.caller = authenticate(watch.caller.request)
+        watch.caller = authenticate_stream(watch.caller.request)
         actor = watch.caller.actor
         assert actor.token_id
         token = get_token(actor, actor.token_id)

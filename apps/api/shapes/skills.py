@@ -7,6 +7,7 @@ from apps.connector.selectors import is_opted_in
 from apps.core.actor import Actor, Scope
 from apps.core.selectors import site_settings
 from apps.imports.selectors import origins
+from apps.publishing.listing import Live
 from apps.publishing.models import Publication, Version
 from apps.publishing.pins import newest_releases
 from apps.publishing.selectors import collections_shown, deliverable, shows_version_text
@@ -96,30 +97,28 @@ class Status(TypedDict):
 WITHOUT_TEXT = SkillText(description=None, content_md=None, extra_frontmatter=None, files=None)
 
 
-def items(actor: Actor, publications: list[Publication], with_content: bool) -> list[Item]:
-    skills = [publication.skill for publication in publications]
-    collections = collections_shown(actor, skills)
-    bodies = bodies_of(publication.version.revision for publication in publications) if with_content else {}
+def items(actor: Actor, skills: list[Live], with_content: bool) -> list[Item]:
+    collections, bodies = collections_shown(actor, skills), bodies_of(skills) if with_content else {}
     newest, sources = newest_releases(actor, skills), origins(actor, skills)
     listed = []
-    for publication in publications:
-        skill, revision, release = publication.skill, publication.version.revision, newest.get(publication.pk)
-        item = Item(
-            id=str(skill.pk),
-            name=skill.name,
-            slug=skill.name,
-            description=revision.description,
-            collections=collections[skill.pk],
-            currentVersion=publication.version.number,
-            digest=revision.digest,
-            extra_frontmatter=revision.extra_frontmatter or None,
-            latestVersion=release.name if release else None,
-            status=release.status.value if release else None,
-            channel=release.channel if release else None,
-            origin=sources.get(skill.pk),
-        )
+    for skill in skills:
+        release = newest.get(skill.pk) if newest else None
+        item: Item = {
+            "id": str(skill.pk),
+            "name": skill.name,
+            "slug": skill.name,
+            "description": skill.description,
+            "collections": collections[skill.pk],
+            "currentVersion": skill.number,
+            "digest": skill.digest,
+            "extra_frontmatter": skill.extra_frontmatter or None,
+            "latestVersion": release.name if release else None,
+            "status": release.status.value if release else None,
+            "channel": release.channel if release else None,
+            "origin": sources.get(skill.pk) if sources else None,
+        }
         if with_content:
-            item["content_md"] = bodies[revision.digest]
+            item["content_md"] = bodies[skill.digest]
         listed.append(item)
     return listed
 

@@ -4,7 +4,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.access.selectors import readable_collections, select_for_listing
+from apps.access.selectors import readable_collections
 from apps.api.constraints import NOT_BLANK, between
 from apps.api.endpoint import Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Id, Text, Whole
@@ -15,6 +15,7 @@ from apps.feedback import actions
 from apps.feedback.models import Outcome
 from apps.feedback.reports import UseReport
 from apps.publishing.pins import announce_delivery
+from apps.publishing.recalled import select_for_listing
 from apps.publishing.selectors import collections_shown
 from apps.search.selectors.context import context_for
 from apps.versioning.revisions import bodies_of

@@ -3,12 +3,14 @@ from typing import TypedDict
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.access.selectors import get_collection, select_for_listing
+from apps.access.selectors import get_collection
 from apps.api.endpoint import PAGING, Endpoint, documented
 from apps.api.query import whole, whole_parameter
 from apps.api.shapes.skills import Item, items
 from apps.api.views.skills import COLLECTIONS_QUERY
+from apps.publishing.listing import Live
 from apps.publishing.pins import announce_delivery
+from apps.publishing.recalled import select_for_listing
 from apps.search import selectors
 
 
@@ -47,7 +49,9 @@ class Search(Endpoint):
         return Response(
             [
                 {**item, "snippet": hit.snippet.text, "highlights": hit.snippet.highlights}
-                for item, hit in zip(items(self.actor, shown, with_content), ranking.hits(shown), strict=True)
+                for item, hit in zip(
+                    items(self.actor, list(map(Live.of, shown)), with_content), ranking.hits(shown), strict=True
+                )
             ]
         )
 

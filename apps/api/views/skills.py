@@ -4,7 +4,6 @@ from django.http import HttpResponseBase
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.access.selectors import select_for_listing
 from apps.api.downloads import archive_response, file_response
 from apps.api.edit_fields import EditBody, edit_from
 from apps.api.endpoint import FILE, PAGING, ZIP, Endpoint, documented
@@ -15,9 +14,10 @@ from apps.api.shapes.skills import Detail, Item, WrittenDetail, items, served_de
 from apps.authoring import actions
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
-from apps.publishing.models import Publication
+from apps.publishing.listing import Listing, Live
 from apps.publishing.pins import BY_DIGEST, Served, announce_delivery, get_live, get_served
-from apps.publishing.selectors import deliverable, get_deliverable
+from apps.publishing.recalled import select_for_listing
+from apps.publishing.selectors import get_deliverable
 from apps.versioning.revisions import file_of, files_of
 from skillnote.format.paths import repair_name
 
@@ -43,12 +43,12 @@ class Skills(Endpoint):
     @documented({200: list[Item]}, query={**COLLECTIONS_QUERY, "include": "`content` adds content_md.", **PAGING})
     def get(self, request: Request) -> Response:
         """List the live skills, by name."""
-        served = deliverable(self.actor, select_for_listing(self.actor, self.listed("collections")))
+        served = Listing(self.actor, select_for_listing(self.actor, self.listed("collections")))
         return self.page(served, self._items)
 
-    def _items(self, rows: list[Publication]) -> list[Item]:
+    def _items(self, rows: list[Live]) -> list[Item]:
         if with_content := "content" in self.listed("include"):
-            announce_delivery(self.actor, {row.pk: row.version.number for row in rows})
+            announce_delivery(self.actor, {row.pk: row.number for row in rows})
         return items(self.actor, rows, with_content)
 
     @documented({201: WrittenDetail, 202: Waiting}, NewSkillBody)

@@ -10,6 +10,7 @@ from apps.api.endpoint import Endpoint, documented
 from apps.api.errors import as_refusal
 from apps.api.parsing import Body, Text
 from apps.api.report_fields import ReportBody, UseBody, report_fields, use_report
+from apps.core.actor import Actor
 from apps.core.errors import Refusal
 from apps.feedback import actions
 from apps.feedback.reports import Report, UseReport
@@ -50,11 +51,15 @@ def _parse_use(event: Any) -> UseReport:
     return use_report(_USE.run_validation(event))
 
 
+def report_use(actor: Actor, event: Any) -> Receipt:
+    return receipt(actions.record_use(actor=actor, report=_parse_use(event)))
+
+
 class SkillUsed(Endpoint):
     @documented({202: Receipt}, UseBody)
     def post(self, request: Request) -> Response:
         """Report that an agent used a skill."""
-        return Response(receipt(actions.record_use(actor=self.actor, report=_parse_use(request.data))), status=202)
+        return Response(report_use(self.actor, request.data), status=202)
 
 
 class Usage(Endpoint):

@@ -1,0 +1,103 @@
+"""The two requests that every agent makes all day: the sync poll, and the report of a use.
+
+Django and DRF would cost several times the work itself. These take only the plain form of each request, through the
+same selector and action as its view, and leave any other form to that view.
+"""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from django.conf import settings
+from django.http import QueryDict
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive, Scope, Send
+
+from apps.api.bare.callers import address_of, failure_response, plain_secret
+from apps.api.bare.threads import in_thread
+from apps.api.bare.tokens import actor_for_secret
+from apps.api.parsing import parse_json
+from apps.api.query import listed
+from apps.api.views.sync import CACHE_CONTROL, is_held
+from apps.api.views.usage import report_use
+from apps.core.actor import Actor
+from apps.core.rates import Limit, admit
+from apps.publishing.manifest import kept_etag, manifest
+
+Headers = Mapping[bytes, bytes]
+_MOST_REPORT_BYTES = 16_384
+_OF_JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
+
+
+class _Reply(NamedTuple):
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    body: bytes = b""
+
+
+async def take_shortcut(scope: Scope, receive: Receive, send: Send) -> bool:
+    """False, with nothing read or sent, if the request is Django's."""
+    if (route := _ROUTES.get((scope["method"], scope["path"]))) is None:
+        return False
+    headers, (fits, answer) = dict(scope["headers"]), route
+    if not (fits(headers) and (secret := plain_secret(scope, headers))):
+        return False
+    try:
+        status, reply_headers, body = await answer(
+            await actor_for_secret(secret, address_of(scope)), scope, headers, receive
+        )
+    except ClientDisconnect:
+        return True
+    except Exception as error:  # noqa: BLE001
+        await failure_response(error, {"Cache-Control": "private, no-store"})(scope, receive, send)
+        return True
+    if body:
+        reply_headers += [*_OF_JSON, (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": status, "headers": reply_headers})
+    await send({"type": "http.response.body", "body": body})
+    return True
+
+
+def _is_bodiless(headers: Headers) -> bool:
+    return b"content-length" not in headers and b"transfer-encoding" not in headers
+
+
+async def _poll(actor: Actor, scope: Scope, headers: Headers, receive: Receive) -> _Reply:
+    admit(actor, Limit.READS)
+    held, asked = headers.get(b"if-none-match", b"").decode("latin-1"), _asked_for(scope["query_string"])
+    etag, body = kept_etag(actor, *asked), b""
+    if not (etag and is_held(etag, held)):
+        current = await in_thread(lambda: manifest(actor, *asked))
+        etag, body = current.etag, b"" if is_held(current.etag, held) else current.body
+    return _Reply(200 if body else 304, [(b"etag", etag.encode()), (b"cache-control", CACHE_CONTROL.encode())], body)
+
+
+@lru_cache(maxsize=256)
+def _asked_for(query_string: bytes) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    query = QueryDict(query_string)
+    return listed(query, "collections"), listed(query, "pins")
+
+
+def _is_small_json(headers: Headers) -> bool:
+    length = headers.get(b"content-length", b"")
+    return (
+        headers.get(b"content-type") == b"application/json"
+        and length.isdigit()
+        and 0 < int(length) <= min(_MOST_REPORT_BYTES, settings.LIMITS.request_bytes)
+        and b"idempotency-key" not in headers
+    )
+
+
+async def _report(actor: Actor, scope: Scope, headers: Headers, receive: Receive) -> _Reply:
+    admit(actor, Limit.WRITES)
+    event = parse_json(await Request(scope, receive).body())
+    receipt = await in_thread(lambda: report_use(actor, event))
+    return _Reply(202, [(b"cache-control", b"private, no-store")], json.dumps(receipt, separators=(",", ":")).encode())
+
+
+_Answer = Callable[[Actor, Scope, Headers, Receive], Awaitable[_Reply]]
+_ROUTES: dict[tuple[str, str], tuple[Callable[[Headers], bool], _Answer]] = {
+    ("GET", "/v1/sync"): (_is_bodiless, _poll),
+    ("POST", "/v1/hooks/skill-used"): (_is_small_json, _report),
+}

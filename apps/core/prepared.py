@@ -1,0 +1,132 @@
+"""Queries that are compiled once, for the requests that agents make all day.
+
+The ORM takes about ten times as long to build a small query as the database takes to answer it, and PostgreSQL
+longer to plan it than to run it.
+"""
+
+import copy
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, wraps
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+from uuid import UUID
+
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
+
+from apps.core.actor import Actor, Scope
+
+Arguments = TypeVarTuple("Arguments")
+Row = TypeVar("Row")
+_LONGEST_LIST = 256
+_ANY_TOKEN = UUID(int=0)
+
+
+def prepared(build: Callable[[*Arguments], QuerySet[Any, Row]]) -> Callable[[*Arguments], list[Row]]:
+    """Gives the rows of the query that `build` makes, and builds it only once for arguments of one shape.
+
+    `build` is called with stand-ins, so it may only hand its arguments to filters: a string, number or UUID, or a list
+    of them for an `in`. Of an Actor it may use the rights, and pass on the user's id. The query gives models, or
+    plain tuples.
+    """
+
+    @lru_cache(maxsize=256)
+    def compiled(*shapes: Hashable) -> _Compiled:
+        stand_ins: Any = [_stand_in(shape, place) for place, shape in enumerate(shapes)]
+        return _Compiled(build(*stand_ins))
+
+    @wraps(build)
+    def rows(*arguments: *Arguments) -> list[Row]:
+        if any(isinstance(each, list) and not 0 < len(each) <= _LONGEST_LIST for each in arguments):
+            return list(build(*arguments))
+        return compiled(*map(_shape, arguments)).rows(arguments)
+
+    return rows
+
+
+class _Rights(NamedTuple):
+    is_user: bool
+    is_token: bool
+    is_admin: bool
+    is_on_hold: bool
+    scopes: frozenset[Scope]
+    collection_ids: frozenset[int] | None
+
+
+def _shape(argument: object) -> Hashable:
+    if isinstance(argument, Actor):
+        is_user, is_token = argument.user_id is not None, argument.token_id is not None
+        return _Rights(
+            is_user, is_token, argument.is_admin, argument.is_on_hold, argument.scopes, argument.collection_ids
+        )
+    # A list is padded to a power of two, so that a query has few forms.
+    return 1 << (len(argument) - 1).bit_length() if isinstance(argument, list) else 1
+
+
+@dataclass(frozen=True)
+class _Slot:
+    place: int
+    index: int = 0
+
+    def value_in(self, arguments: Sequence[Any]) -> Any:
+        argument = arguments[self.place]
+        if isinstance(argument, list):
+            return argument[self.index if self.index < len(argument) else 0]
+        return argument.user_id if isinstance(argument, Actor) else argument
+
+
+def _stand_in(shape: Any, place: int) -> Actor | RawSQL:
+    if not isinstance(shape, _Rights):
+        return RawSQL(", ".join(["%s"] * shape), [_Slot(place, index) for index in range(shape)])
+    user_id: Any = _Slot(place) if shape.is_user else None
+    return Actor(
+        user_id,
+        name="",
+        via="",
+        is_admin=shape.is_admin,
+        token_id=_ANY_TOKEN if shape.is_token else None,
+        scopes=shape.scopes,
+        collection_ids=shape.collection_ids,
+        is_on_hold=shape.is_on_hold,
+    )
+
+
+class _Compiled:
+    """Django still makes rows or models of the result, from a compiler that has nothing left to do."""
+
+    def __init__(self, queryset: QuerySet[Any, Any]) -> None:
+        self._queryset = queryset
+        self._compiler = compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS, elide_empty=False)
+        self._sql, self._parameters = compiler.as_sql()
+        self._converters = compiler.get_converters([column for column, _, _ in compiler.select])
+
+    def rows(self, arguments: Sequence[Any]) -> list[Any]:
+        found = self._fetch([each.value_in(arguments) if type(each) is _Slot else each for each in self._parameters])
+        if not found:
+            return []
+        converted: Iterator[Any] = iter(found)
+        if self._converters:
+            converted = map(tuple, self._compiler.apply_converters(found, self._converters))
+        if self._queryset.query.values_select or self._queryset.query.selected:
+            return list(converted)
+        compiler: Any = copy.copy(self._compiler)
+        compiler.execute_sql, compiler.results_iter = lambda **how: None, lambda results: converted
+        answered: Any = self._queryset.all()
+        answered.query.get_compiler = lambda using: compiler
+        return list(answered)
+
+    def _fetch(self, values: list[Any]) -> list[tuple[Any, ...]]:
+        connection: Any = connections[DEFAULT_DB_ALIAS]
+        if connection.vendor == "postgresql":
+            connection.close_if_health_check_failed()
+            connection.ensure_connection()
+            # Django's own cursor puts the values into the text, so PostgreSQL could keep no plan.
+            with connection.wrap_database_errors:
+                cursor = connection._prepare_cursor(psycopg.Cursor(connection.connection))
+        else:
+            cursor, values = connection.cursor(), [each.hex if type(each) is UUID else each for each in values]
+        with cursor:
+            cursor.execute(self._sql, values)
+            return list(cursor.fetchall())

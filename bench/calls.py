@@ -1,0 +1,111 @@
+"""The requests of the cost table. Each picks its skill, collection or agent at random, so few are asked twice."""
+
+import json
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from bench.large_site import IN_A_KIT, OWNER, READER, Plan
+from bench.wire import connected, request
+
+_MCP_REVISION = "2025-06-18"
+_AUTHORS_COLLECTION = "new-skills"
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    target: int  # In F, on PostgreSQL at full size.
+    message: Callable[[], bytes]
+    status: int = 200
+    is_right: Callable[[Any], object] = bool  # Of the reply's JSON.
+    leaves_work: bool = False  # For the worker, which counts uses and indexes skills.
+
+
+async def held_etags(url: str, plan: Plan) -> list[str]:
+    """What each person's agents hold after their first sync."""
+    async with connected(url) as connection:
+        firsts = (request(plan.token(person), "GET /v1/sync") for person in range(plan.people))
+        return [(await connection.ask(first, 200)).etag for first in firsts]
+
+
+async def calls(url: str, plan: Plan) -> list[Call]:
+    chance, etags, new_numbers = random.Random(0), await held_etags(url, plan), count(plan.skills)
+    names = [plan.skill(number) for number in range(plan.skills)]
+    async with connected(url) as connection:
+        whole = (await connection.ask(request(READER, "GET /v1/sync"), 200)).etag
+        at_once = {"name": _AUTHORS_COLLECTION, "required_approvals": 0}
+        await connection.ask(request(OWNER, "POST /v1/collections", at_once), 201)
+
+    def poll() -> bytes:
+        agent = chance.randrange(plan.agents)
+        return request(plan.token(agent), "GET /v1/sync", If_None_Match=etags[plan.person_of(agent)])
+
+    def report() -> bytes:
+        use = {"skill_slug": chance.choice(names), "agent_name": "codex", "session_id": f"{chance.getrandbits(64):x}"}
+        return request(READER, "POST /v1/hooks/skill-used", use)
+
+    def create() -> bytes:
+        name, (description, body) = plan.skill(number := next(new_numbers)), plan.text(number)
+        skill = {"name": name, "description": description, "content_md": body, "collections": [_AUTHORS_COLLECTION]}
+        return request(OWNER, "POST /v1/skills", skill)
+
+    return [
+        Call("Sync poll, nothing changed", 3, poll, 304),
+        Call("The same, for every skill", 3, lambda: request(READER, "GET /v1/sync", If_None_Match=whole), 304),
+        Call(
+            f"One collection of {IN_A_KIT} with content",
+            25,
+            lambda: request(READER, f"GET /v1/skills?include=content&collections={chance.choice(plan.kits)}"),
+            is_right=lambda skills: len(skills) == IN_A_KIT and skills[0]["content_md"],
+        ),
+        Call(
+            "Skill detail",
+            20,
+            lambda: request(READER, f"GET /v1/skills/{chance.choice(names)}"),
+            is_right=lambda skill: skill["content_md"],
+        ),
+        Call(
+            "List all",
+            1500,
+            lambda: request(READER, "GET /v1/skills"),
+            is_right=lambda skills: len(skills) == plan.skills,
+        ),
+        Call(
+            "30-day summary",
+            200,
+            lambda: request(READER, "GET /v1/analytics/summary?days=30"),
+            is_right=lambda summary: summary["total_calls"] == plan.uses,
+        ),
+        Call(
+            "MCP list tools", 30, lambda: _mcp(READER, "tools/list", {}), is_right=lambda said: said["result"]["tools"]
+        ),
+        Call(
+            "The same, a tool for each of 45",
+            30,
+            lambda: _mcp(plan.token(chance.randrange(plan.agents)), "tools/list", {}),
+            is_right=lambda said: len(said["result"]["tools"]) > 45,
+        ),
+        Call(
+            "MCP load a skill",
+            30,
+            lambda: _mcp(READER, "tools/call", {"name": "load_skill", "arguments": {"name": chance.choice(names)}}),
+            is_right=lambda said: not said["result"]["isError"],
+            leaves_work=True,
+        ),
+        Call("Report a use", 15, report, 202, lambda receipt: receipt["status"] == "accepted", leaves_work=True),
+        Call("Create a skill", 150, create, 201, lambda skill: skill["outcome"] == "live", leaves_work=True),
+    ]
+
+
+def check(call: Call, body: bytes) -> None:
+    if body and not call.is_right(json.loads(body)):
+        raise RuntimeError(f"{call.name} was answered {body[:500]!r}")
+
+
+def _mcp(token: str, method: str, params: Mapping[str, Any]) -> bytes:
+    message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    accepted = "application/json, text/event-stream"
+    return request(token, "POST /mcp", message, Accept=accepted, MCP_Protocol_Version=_MCP_REVISION)
