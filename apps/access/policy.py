@@ -26,6 +26,10 @@ class Policy:
             and (self.require_eval or not other.require_eval)
         )
 
+    @property
+    def lets_through_at_once(self) -> bool:
+        return not self.required_approvals and not self.require_eval
+
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
 

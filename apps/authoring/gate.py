@@ -39,6 +39,10 @@ class Gate:
     def __post_init__(self) -> None:
         self.change.skill = self.standing.skill  # The copy that was read under the lock.
 
+    def afresh(self) -> "Gate":
+        """After a check or a waiver was stored, since this one remembers its verdict."""
+        return Gate(self.change, self.standing)
+
     @cached_property
     def placement(self) -> Placement:
         return Placement.from_json(self.change.placement)

@@ -25,6 +25,7 @@ class Change(models.Model):
         RELEASE = "release"  # Only pins receive it. What is live stays.
 
     WAITING = (State.OPEN, State.BLOCKED)
+    WITH_CONTENT = (Kind.CONTENT, Kind.RELEASE)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     skill = models.ForeignKey(Skill, on_delete=models.PROTECT, related_name="changes")
@@ -37,7 +38,7 @@ class Change(models.Model):
     # The collection that the skill would enter, where its reviewers have a say.
     entering = models.ForeignKey(Collection, null=True, on_delete=models.PROTECT, related_name="entering_changes")
     author = models.ForeignKey(User, on_delete=models.PROTECT)
-    origin = models.CharField(max_length=16)  # The way in: browser, token, push, mcp, import or refresh.
+    origin = models.CharField(max_length=16)  # The way in: browser, token, push, mcp, import, model and the like.
     source = models.JSONField(default=dict)  # Of an import: at least its url, path and sha.
     needs_person = models.BooleanField(default=False)  # Nobody asked for it, so it needs an approval under any policy.
     conflicts = models.JSONField(default=list)  # Paths where an import's merge waits for a person.
@@ -146,9 +147,7 @@ class Draft(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     owner = models.ForeignKey(User, on_delete=models.CASCADE)
     skill = models.ForeignKey(Skill, null=True, on_delete=models.CASCADE)
-    collection = models.ForeignKey(
-        Collection, null=True, on_delete=models.CASCADE
-    )  # Null until a new skill has a home.
+    collection = models.ForeignKey(Collection, null=True, on_delete=models.CASCADE)  # Once a new skill has a home.
     home_name = models.CharField(max_length=200, blank=True)  # What was typed for that, which may not exist yet.
     base_version = models.PositiveIntegerField(default=0)
     # When it edits a waiting change: that change, and its revision at the time.

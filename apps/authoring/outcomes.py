@@ -5,6 +5,8 @@ from apps.authoring.models import Change
 from apps.publishing.models import Release
 from apps.publishing.standing import Standing
 
+ALREADY_WAITING = "the same change was already waiting"
+
 
 class Outcome(StrEnum):
     LIVE = "live"
@@ -13,6 +15,10 @@ class Outcome(StrEnum):
     UNCHANGED = "unchanged"
     BLOCKED = "blocked"
     REFUSED = "refused"
+
+    @classmethod
+    def of_waiting(cls, change: Change) -> "Outcome":
+        return cls.BLOCKED if change.state == Change.State.BLOCKED else cls.PROPOSED
 
 
 @dataclass(frozen=True)

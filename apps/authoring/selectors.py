@@ -91,6 +91,12 @@ def lock_change(actor: Actor, change_id: UUID, *any_of: Scope) -> Gate:
     return Gate(change, standing)
 
 
+def lock_picked_change(actor: Actor, change_id: UUID) -> Gate:
+    """For a change that the server, not a caller, has picked. It checks no rights."""
+    standing = lock_standing(actor, Change.objects.values_list("skill_id", flat=True).get(pk=change_id))
+    return Gate(Change.objects.get(pk=change_id), standing)
+
+
 def _found(among: QuerySet[Change], change_id: UUID) -> Change:
     return first_of(among.filter(pk=change_id), "There is no such change that you can see.", "CHANGE_NOT_FOUND")
 
@@ -126,8 +132,7 @@ def change_file(actor: Actor, gate: Gate, path: str) -> File:
 
 def publishes_at_once(actor: Actor, standing: Standing) -> bool:
     """Whether a clean edit by `actor` would go live without waiting."""
-    policy = strictest_policy(standing.collections())
-    return standing.holds(Role.EDITOR) and not policy.required_approvals and not policy.require_eval
+    return standing.holds(Role.EDITOR) and strictest_policy(standing.collections()).lets_through_at_once
 
 
 def drafts(actor: Actor) -> QuerySet[Draft]:

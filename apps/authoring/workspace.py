@@ -132,8 +132,7 @@ def goes_live_unreviewed(actor: Actor, ground: Ground, home_name: str) -> bool:
     if ground.standing:
         return publishes_at_once(actor, ground.standing)
     home = find_collection(actor, home_name)
-    policy = policy_of(home) if home else site_default()
-    return not policy.required_approvals and not policy.require_eval
+    return (policy_of(home) if home else site_default()).lets_through_at_once
 
 
 def receipt_for(actor: Actor, ground: Ground, file: File) -> str:

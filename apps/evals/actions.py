@@ -13,7 +13,7 @@ from apps.authoring.actions.evaluating import forget_eval, settle_after_eval, st
 from apps.authoring.checks import EVAL, MODEL_ORIGIN
 from apps.authoring.gate import Gate, why_no_model
 from apps.authoring.models import Change, Check
-from apps.authoring.selectors import lock_change
+from apps.authoring.selectors import lock_change, lock_picked_change
 from apps.core.actor import SYSTEM, Actor, Scope
 from apps.core.errors import Conflict
 from apps.core.events import recorded
@@ -72,11 +72,10 @@ def request_skill_run(*, actor: Actor, name: str) -> Run:
 @recorded()
 def retry_change_run(change_id: UUID) -> None:
     """For the server's own use: give a waiting change whose run ended in an error another."""
-    standing = lock_standing(SYSTEM, Change.objects.values_list("skill_id", flat=True).get(pk=change_id))
-    gate = Gate(Change.objects.get(pk=change_id), standing)
+    gate = lock_picked_change(SYSTEM, change_id)
     if gate.change.is_waiting and gate.verdict.statuses.get(EVAL) == Check.Status.ERROR:
         forget_eval(gate)
-        _evaluate_late(gate.change)
+        _evaluate_late(change_id)
 
 
 def _requested_run(actor: Actor, standing: Standing, candidate: Revision, baseline: Revision | None) -> Run:
@@ -141,13 +140,12 @@ def catch_up() -> None:
     for change in list(waiting.filter(~Exists(under_way)).select_related(*related)):
         seen = Gate(change, Standing(change.skill))
         if seen.wants_eval and not (why_no_model(change.skill.home) and _has_suite(change.revision, seen.baseline)):
-            _evaluate_late(change)
+            _evaluate_late(change.pk)
 
 
 @recorded()
-def _evaluate_late(seen: Change) -> None:
-    standing = lock_standing(SYSTEM, seen.skill_id)
-    gate = Gate(Change.objects.get(pk=seen.pk), standing)
+def _evaluate_late(change_id: UUID) -> None:
+    gate = lock_picked_change(SYSTEM, change_id)
     if gate.wants_eval:
         evaluate_change(gate)
         settle_after_eval(gate)

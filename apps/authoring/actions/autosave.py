@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import transaction
 
 from apps.authoring.actions.drafts import put_overlay
+from apps.authoring.actions.propose import checked_note
 from apps.authoring.models import Change, Draft
 from apps.authoring.selectors import draft_files, get_draft
 from apps.authoring.workspace import Ground, Overlay, change_ground, ground_of, version_ground
@@ -38,7 +39,7 @@ def autosave_draft(*, actor: Actor, ground: Ground, snapshot: Snapshot) -> Draft
     """
     actor.require(Scope.WRITE)
     owner, files = actor.require_user(), ground.under(snapshot.overlay)
-    note, home_name = checked_text(snapshot.note, "note", 2000), checked_text(snapshot.home_name, "collection", 200)
+    note, home_name = checked_note(snapshot.note), checked_text(snapshot.home_name, "collection", 200)
     with refusing_bad_format():
         check_tree(files, settings.LIMITS)
     overlay = ground.overlay_for(files)

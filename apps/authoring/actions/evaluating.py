@@ -1,9 +1,11 @@
 """An eval's result on a change, and an owner's waiver of it."""
 
+from dataclasses import fields
 from typing import Any
 from uuid import UUID
 
 from apps.access.models import Role
+from apps.access.policy import Policy
 from apps.access.selectors import has_role
 from apps.authoring.actions.settle import settle
 from apps.authoring.checks import EVAL, EVAL_WAIVER, MODEL_ORIGIN, SCAN, Result, store_result
@@ -16,7 +18,7 @@ from apps.core.errors import Conflict, Forbidden, checked_reason
 from apps.core.events import recorded
 from apps.core.models import Event
 
-_POLICY = {"required_approvals", "allow_self_approval", "require_eval"}
+_POLICY = {field.name for field in fields(Policy)}
 
 
 def store_eval(gate: Gate, status: str, **details: Any) -> None:
@@ -32,7 +34,7 @@ def forget_eval(gate: Gate) -> None:
 
 def settle_after_eval(gate: Gate) -> None:
     """A result comes with nobody at hand, so it must not be how a change of policy lets a waiting change through."""
-    gate = Gate(gate.change, gate.standing)  # The old one remembers its verdict.
+    gate = gate.afresh()
     if gate.verdict.statuses.get(EVAL) == Check.Status.PASSED and not _policy_changed_since_proposal(gate):
         settle(SYSTEM, gate)
 
@@ -70,4 +72,4 @@ def waive_eval(*, actor: Actor, change_id: UUID, digest: str, reason: str) -> Wr
     gate.standing.record(
         actor, "change.eval_waived", change=str(change_id), digest=digest, reason=reason, code=refusal.code
     )
-    return settle(actor, Gate(gate.change, gate.standing))
+    return settle(actor, gate.afresh())

@@ -13,7 +13,7 @@ from apps.authoring.candidate import Candidate
 from apps.authoring.checks import RESCAN_JOB, SCAN, last_scan_of, store_result
 from apps.authoring.gate import Gate
 from apps.authoring.models import Change, Check, Participant
-from apps.authoring.outcomes import Outcome, Written
+from apps.authoring.outcomes import ALREADY_WAITING, Outcome, Written
 from apps.core.actor import Actor, Scope
 from apps.core.errors import checked_text
 from apps.core.jobs import enqueue_job
@@ -92,11 +92,8 @@ def propose(*, actor: Actor, standing: Standing, proposal: Proposal) -> Written:
             origin=provenance.origin or actor.via,
         )
     if provenance.source:
-        change.origin, change.source, change.conflicts = (
-            provenance.origin,
-            provenance.source,
-            list(provenance.conflicts),
-        )
+        change.origin, change.source = provenance.origin, provenance.source
+        change.conflicts = list(provenance.conflicts)
     change.needs_person |= provenance.needs_person
     change.note = checked_note(proposal.note) or change.note
     return put_content(actor, change, standing, candidate, contributes=True)
@@ -126,10 +123,9 @@ def _replaced(standing: Standing, provenance: Provenance) -> Change | None:
 
 
 def _join(actor: Actor, gate: Gate, provenance: Provenance) -> Written:
-    change, messages = gate.change, [*gate.change.messages, "the same change was already waiting"]
+    change, messages = gate.change, [*gate.change.messages, ALREADY_WAITING]
     if provenance.needs_person:  # Settling could let it through, under a policy that has been lowered since.
-        outcome = Outcome.BLOCKED if change.state == Change.State.BLOCKED else Outcome.PROPOSED
-        return Written(outcome, gate.standing, change, messages)
+        return Written(Outcome.of_waiting(change), gate.standing, change, messages)
     Participant.objects.get_or_create(change=change, user_id=actor.require_user(), defaults={"contributed": False})
     return settle(actor, gate, messages)
 
@@ -157,7 +153,7 @@ def put_content(
     is_new = change._state.adding
     change.revision = store_revision(candidate.content)
     # Moving or archiving adds no content, and is proposed under the lock, where a scan of a large skill must not run.
-    is_content = change.kind in (Change.Kind.CONTENT, Change.Kind.RELEASE)
+    is_content = change.kind in Change.WITH_CONTENT
     scan = (None if is_content else last_scan_of(candidate.digest)) or candidate.scan
     change.messages = candidate.messages if is_content else []
     if not keep_base:

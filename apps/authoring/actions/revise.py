@@ -22,8 +22,6 @@ from apps.versioning.merge import has_conflict_marks
 from apps.versioning.names import release_names, take_name
 from apps.versioning.revisions import files_of
 
-_WITH_CONTENT = (Change.Kind.CONTENT, Change.Kind.RELEASE)
-
 
 def revise_change(
     *, actor: Actor, change_id: UUID, edit: Edit, digest: str | None = None, note: str | None = None, origin: str = ""
@@ -94,7 +92,7 @@ def _inputs(gate: Gate) -> tuple[object, ...]:
 def _revised(actor: Actor, gate: Gate, edit: Edit, digest: str | None) -> Candidate:
     require_on_home(actor, gate.standing, Role.EDITOR, Scope.WRITE)
     gate.require_waiting()
-    if gate.change.kind not in _WITH_CONTENT:
+    if gate.change.kind not in Change.WITH_CONTENT:
         raise Conflict(f"This change is about the skill's {gate.change.kind}, and has no content to edit.")
     if digest is not None:
         gate.require_digest(digest)
@@ -116,7 +114,7 @@ def _rebased(actor: Actor, gate: Gate, resolutions: Mapping[str, FileEdit | None
 
 def _replace_content(actor: Actor, gate: Gate, candidate: Candidate, contributes: bool, keep_base: bool) -> Written:
     change, standing = gate.change, gate.standing
-    if change.kind in _WITH_CONTENT:
+    if change.kind in Change.WITH_CONTENT:
         require_usable(candidate, standing)
         is_latest = standing.revision is not None and standing.revision.digest == candidate.digest
         is_idle = is_latest and not change.conflicts and standing.state is not State.ARCHIVED

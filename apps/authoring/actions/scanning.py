@@ -10,13 +10,13 @@ from apps.authoring.edits import Edit
 from apps.authoring.gate import Gate
 from apps.authoring.models import Change, Check, Waiver
 from apps.authoring.outcomes import Written
-from apps.authoring.selectors import lock_change
+from apps.authoring.selectors import lock_change, lock_picked_change
 from apps.core.actor import SYSTEM, Actor, Scope
 from apps.core.errors import Conflict, Forbidden, Invalid, checked_reason
 from apps.core.events import recorded
 from apps.core.jobs import enqueue_job
 from apps.core.models import Job
-from apps.publishing.selectors import lock_standing, require_on_home
+from apps.publishing.selectors import require_on_home
 from apps.versioning.revisions import files_of
 
 
@@ -25,7 +25,7 @@ def record_check(*, actor: Actor, change_id: UUID, digest: str, name: str, resul
     """Store a result for the digest that was checked. It counts only while that is still the change's digest."""
     if actor != SYSTEM:
         raise Forbidden("Only the server records checks.")
-    gate = _lock(actor, change_id)
+    gate = lock_picked_change(actor, change_id)
     store_result(gate.change, digest, name, result)
     gate.standing.record(actor, "change.checked", change=str(change_id), check=name, status=result.status)
     if gate.change.is_waiting and digest == gate.change.revision_id:
@@ -64,11 +64,11 @@ def waive_findings(
         gate.require_waiting()
         gate.require_digest(digest)
         hashes = _store_waivers(actor, gate, checked_reason(reason), rule, path)
-        written = settle(actor, Gate(gate.change, gate.standing))  # The old gate remembers its verdict.
+        written = settle(actor, gate.afresh())
     blocked = Change.objects.filter(skill__home=gate.standing.skill.home, state=Change.State.BLOCKED)
     for other_id in set(blocked.filter(revision__files__blob_id__in=hashes).values_list("pk", flat=True)):
         with suppress(Conflict), recorded():
-            other = _lock(actor, other_id)
+            other = lock_picked_change(actor, other_id)
             if other.change.is_waiting:
                 settle(actor, other)
     return written
@@ -89,9 +89,3 @@ def _store_waivers(actor: Actor, gate: Gate, reason: str, rule: str | None, path
         if is_new:
             gate.standing.record(actor, "finding.waived", rule=finding.rule, file=finding.file_sha256, reason=reason)
     return {finding.file_sha256 for finding in chosen}
-
-
-def _lock(actor: Actor, change_id: UUID) -> Gate:
-    """For a change that the server, not a caller, has picked."""
-    standing = lock_standing(actor, Change.objects.values_list("skill_id", flat=True).get(pk=change_id))
-    return Gate(Change.objects.get(pk=change_id), standing)

@@ -31,7 +31,7 @@ def settle(actor: Actor, gate: Gate, messages: Sequence[str] = ()) -> Written:
     change, standing = gate.change, gate.standing
     if gate.wants_eval:
         eval_wanted.send(None, gate=gate)
-        gate = Gate(change, standing)  # The old one remembers its verdict, and there may be a result already.
+        gate = gate.afresh()  # There may be a result already.
     said = [*messages, *gate.verdict.messages] if standing.shows_text(actor, change.base_revision) else []
     if gate.verdict.blocks:
         set_state(actor, gate, Change.State.BLOCKED)

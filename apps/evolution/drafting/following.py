@@ -10,6 +10,7 @@ from apps.authoring.actions import archive_skill
 from apps.authoring.actions.settle import end_change
 from apps.authoring.gate import Gate, why_no_model
 from apps.authoring.models import Change, Check
+from apps.authoring.selectors import lock_picked_change
 from apps.core.actor import SYSTEM
 from apps.core.events import recorded
 from apps.core.models import Event
@@ -45,8 +46,7 @@ def _follow_each(draftings: QuerySet[Drafting]) -> None:
             skills = filter(None, (seen.change.skill, seen.absorbed))
             lock_all(*(Subject(seen.home, skill) for skill in skills))
             if drafting := proposed.filter(pk=seen.pk).first():
-                change = Change.objects.get(pk=seen.change.pk)
-                _follow(drafting, Gate(change, lock_standing(SYSTEM, change.skill_id)))
+                _follow(drafting, lock_picked_change(SYSTEM, seen.change.pk))
 
 
 def _follow(drafting: Drafting, gate: Gate) -> None:

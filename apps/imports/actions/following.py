@@ -10,7 +10,7 @@ from apps.authoring.actions.entry import lock_by_name
 from apps.authoring.actions.propose import Proposal, Provenance, propose
 from apps.authoring.candidate import Candidate
 from apps.authoring.models import Change
-from apps.authoring.outcomes import Outcome
+from apps.authoring.outcomes import ALREADY_WAITING, Outcome
 from apps.core.actor import Scope
 from apps.core.errors import Conflict, Refusal
 from apps.imports.content import Seen, load, merged, renamed
@@ -231,5 +231,4 @@ def _inputs(standing: Standing | None, waiting: Change | None) -> tuple[Any, ...
 def _as_it_stands(waiting: Change | None) -> Followed:
     if waiting is None:
         return Followed(Outcome.UNCHANGED)
-    outcome = Outcome.BLOCKED if waiting.state == Change.State.BLOCKED else Outcome.PROPOSED
-    return Followed(outcome, ["the same change was already waiting"], waiting)
+    return Followed(Outcome.of_waiting(waiting), [ALREADY_WAITING], waiting)
