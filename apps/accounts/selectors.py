@@ -3,11 +3,11 @@ from uuid import UUID
 
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
-from django.core import signing
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.accounts.credentials import hash_secret
+from apps.accounts.link_codes import code_for, value_of
 from apps.accounts.models import Group, Invitation, Token, User
 from apps.core.actor import SYSTEM, Actor, Scope
 from apps.core.errors import NotFound
@@ -15,7 +15,6 @@ from apps.core.queries import first_of
 from apps.core.selectors import position, site_settings
 
 _WELCOME_SALT = "skillnote.first-admin"
-_WELCOME_SECONDS = 24 * 3600
 
 
 def users(actor: Actor) -> QuerySet[User]:
@@ -120,13 +119,9 @@ def site_has_admin() -> bool:
 
 def welcome_code() -> str:
     """The secret in the link that creates the first admin. It works for a day, until there is one."""
-    return signing.dumps(position().epoch, salt=_WELCOME_SALT).replace(":", ".")
+    return code_for(position().epoch, _WELCOME_SALT)
 
 
 def check_welcome_code(code: str) -> None:
-    try:
-        epoch = signing.loads(code.replace(".", ":"), salt=_WELCOME_SALT, max_age=_WELCOME_SECONDS)
-    except signing.BadSignature:
-        epoch = None
-    if epoch != position().epoch or site_has_admin():
+    if value_of(code, _WELCOME_SALT) != position().epoch or site_has_admin():
         raise NotFound("This link has been used or has expired. While there is no admin, each start prints one.")

@@ -1,10 +1,14 @@
 """Skill names: unique across the site, and kept by a skill after it is renamed."""
 
+from collections.abc import Container
+from itertools import chain, count
+
 from django.db import IntegrityError, transaction
 
 from apps.access.models import Collection
 from apps.core.errors import Conflict
 from apps.versioning.models import Skill, SkillName
+from skillnote.format.paths import MAX_NAME_CHARS, is_skill_name
 
 
 def name_taken(name: str, why: str = "") -> Conflict:
@@ -15,6 +19,13 @@ def holder_of(name: str) -> Skill | None:
     """Whoever holds `name`, seen or not. Tell a caller who cannot see it only that the name is taken."""
     held = SkillName.objects.select_related("skill__home").filter(name=name).first()
     return held.skill if held else None
+
+
+def free_name(wanted: str, avoiding: Container[str] = ()) -> str:
+    """`wanted`, or failing that the first of WANTED-2, WANTED-3 and so on that nobody holds."""
+    suffixes = chain([""], (f"-{number}" for number in count(2)))
+    names = (wanted[: MAX_NAME_CHARS - len(suffix)].rstrip("-") + suffix for suffix in suffixes)
+    return next(name for name in names if is_skill_name(name) and name not in avoiding and holder_of(name) is None)
 
 
 def create_skill(name: str, home: Collection) -> Skill | None:

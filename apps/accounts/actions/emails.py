@@ -1,9 +1,9 @@
 """One's own address. Reset links go to it, so it changes only once a mail to it has been answered."""
 
-from django.core import signing
 from django.urls import reverse
 
 from apps.accounts.actions.users import checked_email
+from apps.accounts.link_codes import code_for, value_of
 from apps.accounts.mail import link_to, queue_mail
 from apps.accounts.models import User
 from apps.accounts.selectors import own_account
@@ -11,22 +11,19 @@ from apps.core.actor import Actor
 from apps.core.errors import Invalid, NotFound
 from apps.core.events import record, recorded
 
-_LINK_SECONDS = 24 * 3600
-
 
 def request_email_change(*, actor: Actor, email: str) -> None:
     actor.require_no_token("change an email address")
     if not (email := checked_email(email)):
         raise Invalid("Give an email address.")
-    code = signing.dumps(email, salt=_salt(own_account(actor))).replace(":", ".")
+    code = code_for(email, _salt(own_account(actor)))
     queue_mail(email, "confirm_email", {"name": actor.name, "link": link_to(reverse("confirm_email", args=[code]))})
 
 
 def email_to_confirm(actor: Actor, code: str) -> str:
-    try:
-        return str(signing.loads(code.replace(".", ":"), salt=_salt(own_account(actor)), max_age=_LINK_SECONDS))
-    except signing.BadSignature as error:
-        raise NotFound("This link was used, has expired, or is for another account.") from error
+    if email := value_of(code, _salt(own_account(actor))):
+        return email
+    raise NotFound("This link was used, has expired, or is for another account.")
 
 
 def confirm_email(*, actor: Actor, code: str) -> None:

@@ -49,13 +49,7 @@ def create_user(
     check_account_name(username)
     user = User(username=username, email=checked_email(email), is_admin=is_admin, is_service=is_service)
     user.password = _hashed(actor, password)
-    try:
-        with recorded():
-            user.save()
-            record(actor, "user.created", username, admin=is_admin, service=is_service)
-    except IntegrityError as error:
-        raise Conflict(f"The name {username} is taken.", "USER_EXISTS") from error
-    return user
+    return _save_new(user, actor)
 
 
 def newcomer(username: str, password: str | None) -> User:
@@ -66,13 +60,18 @@ def newcomer(username: str, password: str | None) -> User:
 
 def admit(person: User, **how: Any) -> User:
     """Save a `newcomer`. The caller has checked their right to join."""
+    return _save_new(person, None, **how)
+
+
+def _save_new(user: User, by: Actor | None, **how: Any) -> User:
     try:
         with recorded():
-            person.save()
-            record(actor_for_user(person), "user.created", person.username, admin=person.is_admin, service=False, **how)
+            user.save()
+            actor = by or actor_for_user(user)
+            record(actor, "user.created", user.username, admin=user.is_admin, service=user.is_service, **how)
     except IntegrityError as error:
-        raise Conflict(f"The name {person.username} is taken.", "USER_EXISTS") from error
-    return person
+        raise Conflict(f"The name {user.username} is taken.", "USER_EXISTS") from error
+    return user
 
 
 def sign_up(*, username: str, password: str) -> User:

@@ -1,6 +1,5 @@
 """The job that proposes the chosen skills. Each is one transaction, with its result, so a second attempt goes on."""
 
-from itertools import count
 from typing import Any
 
 from django.utils import timezone
@@ -23,9 +22,8 @@ from apps.imports.models import Import, Result, Source, UpstreamSkill
 from apps.imports.replies import CONFLICT, INVALID, REPLACED, SKIPPED, import_reply
 from apps.imports.work import Work
 from apps.versioning.models import Skill
-from apps.versioning.names import holder_of
+from apps.versioning.names import free_name, holder_of
 from skillnote.format.errors import printable
-from skillnote.format.paths import MAX_NAME_CHARS
 
 
 def run_import(work: Work) -> Any:
@@ -163,7 +161,7 @@ class _Importer:
                     return self._finish(result, Outcome.UNCHANGED, "", "it is here already, from another source")
                 entry.skill = holder
             else:
-                entry.own_name = self._free_name(entry.own_name or seen.name)
+                entry.own_name = free_name(entry.own_name or seen.name, self._upstream_names)
 
         def then(followed: Followed) -> None:
             result.name, result.change = entry.own_name or seen.name, followed.change
@@ -185,11 +183,6 @@ class _Importer:
             return False
         is_latest = Skill.objects.filter(pk=skill.pk, publication__version__revision=digest).exists()
         return is_latest or skill.changes.filter(state__in=Change.WAITING, revision_id=digest).exists()
-
-    def _free_name(self, name: str) -> str:
-        suffixes = (f"-{number}" for number in count(2))
-        names = (name[: MAX_NAME_CHARS - len(suffix)].rstrip("-") + suffix for suffix in suffixes)
-        return next(name for name in names if name not in self._upstream_names and holder_of(name) is None)
 
     def _finish(self, result: Result, outcome: str, reason: str, *messages: str) -> None:
         result.outcome, result.reason, result.messages = outcome, reason, list(messages)

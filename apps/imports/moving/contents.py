@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import chain, count
 
 from django.conf import settings
 
@@ -12,20 +11,17 @@ from apps.core.errors import Invalid, refusing_bad_format
 from apps.imports.content import renamed
 from apps.imports.moving.original import Original, Row, time_of
 from apps.publishing.labels import checked_label, is_stable, precedence
-from apps.versioning.names import holder_of
+from apps.versioning.names import free_name
 from skillnote.format.document import IDENTITY_KEYS, without_entries
 from skillnote.format.find import find_in_file
 from skillnote.format.frontmatter import parse_frontmatter
-from skillnote.format.paths import MAX_NAME_CHARS, is_skill_name, repair_name
+from skillnote.format.paths import repair_name
 from skillnote.format.skill import SkillContent, load_found
 
 
-def free_name(skill: Row) -> str:
+def name_for(skill: Row) -> str:
     """After the slug, which is what the original's agents knew it by."""
-    name = repair_name(skill["slug"]) or repair_name(skill["name"]) or "skill"
-    suffixes = chain([""], (f"-{number}" for number in count(2)))
-    names = (name[: MAX_NAME_CHARS - len(suffix)].rstrip("-") + suffix for suffix in suffixes)
-    return next(name for name in names if is_skill_name(name) and holder_of(name) is None)
+    return free_name(repair_name(skill["slug"]) or repair_name(skill["name"]) or "skill")
 
 
 def content_of_row(name: str, row: Row, changes: list[str]) -> SkillContent:

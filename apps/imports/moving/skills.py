@@ -18,7 +18,7 @@ from apps.core.events import recorded
 from apps.imports.actions.following import IMPORT, is_named
 from apps.imports.models import Moved
 from apps.imports.moving.collections import UNSORTED, Collections
-from apps.imports.moving.contents import best_release, content_of_bundle, content_of_row, free_name
+from apps.imports.moving.contents import best_release, content_of_bundle, content_of_row, name_for
 from apps.imports.moving.original import Original, Row, id_of, list_of, time_of
 from apps.imports.moving.report import Report
 from apps.publishing.actions import date_back, withdraw
@@ -50,7 +50,7 @@ class SkillMover:
         if skill and not is_named(skill):
             self.report.left_out.append(f"{self.row['slug']}: its change was rejected or closed here")
             return
-        self._name = skill.name if skill else free_name(self.row)
+        self._name = skill.name if skill else name_for(self.row)
         self._releases = sorted(self.original.rows("skill_versions", self.row), key=_release_order)
         old_names = list_of(self.row.get("collections")) or [UNSORTED]
         self._places: list[Collection] = list(dict.fromkeys(map(self.collections.named, old_names)))
