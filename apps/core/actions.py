@@ -1,11 +1,11 @@
 from uuid import UUID
 
-from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Invalid
 from apps.core.events import record, recorded
+from apps.core.jobs import cancel_jobs
 from apps.core.models import SWITCHES, Job, Ledger, SiteSettings
 from apps.core.selectors import get_job
 
@@ -24,11 +24,9 @@ def update_site_settings(*, actor: Actor, **switches: bool) -> SiteSettings:
 
 @recorded()
 def cancel_job(*, actor: Actor, job_id: UUID) -> Job:
-    """A running job stops when it next reports progress."""
     job = get_job(actor, job_id)
     actor.require(Scope.WRITE, Scope.REVIEW, Scope.ADMIN)
-    unfinished = Job.objects.filter(pk=job.pk, state__in=[Job.State.QUEUED, Job.State.RUNNING])
-    if not unfinished.update(state=Job.State.CANCELLED, finished_at=timezone.now()):
+    if not cancel_jobs(Job.objects.filter(pk=job.pk)):
         raise Conflict("The job has already ended.", "JOB_FINISHED")
     record(actor, "job.cancelled", job.kind, job=str(job.pk))
     return get_job(actor, job_id)

@@ -201,6 +201,11 @@ def _release(run: Run, **fields: Any) -> None:
     outlast_outage(lambda: run.held().update(**fields), LEASE)
 
 
+def cancel_jobs(jobs: QuerySet[Job]) -> int:
+    """Those that have not ended. A running one stops when it next reports progress."""
+    return jobs.filter(state__in=UNFINISHED).update(state=Job.State.CANCELLED, finished_at=timezone.now())
+
+
 def refusal_of(job: Job) -> Refusal:
     """Why a job that has ended is not done, as if its work had been refused on the spot."""
     if job.state == Job.State.CANCELLED:

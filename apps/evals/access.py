@@ -1,7 +1,6 @@
 """The server's one way to the model: only for collections that allow it, and within the day's budget."""
 
 from collections.abc import Callable, Iterable
-from datetime import UTC, date, datetime
 
 from django.conf import settings
 from django.db.models import F, Q, QuerySet
@@ -11,6 +10,7 @@ from apps.authoring.gate import NOT_OPTED_IN
 from apps.core.actor import SYSTEM
 from apps.core.selectors import site_is_on_hold
 from apps.evals.models import DailyUse
+from apps.feedback.selectors.slices import today
 from skillnote.evals.config import NO_MODEL
 from skillnote.evals.errors import NoModel, NotAllowed, Outage, OverBudget
 from skillnote.evals.model import Allowance, Model
@@ -29,10 +29,6 @@ def open_model(homes: Iterable[Collection], before_request: Callable[[], None] =
     if settings.MODEL is None:
         raise NoModel(NO_MODEL)
     return Model(settings.MODEL, _SharedAllowance({home.pk for home in homes}, before_request))
-
-
-def today() -> date:
-    return datetime.now(UTC).date()
 
 
 class _SharedAllowance(Allowance):

@@ -14,9 +14,9 @@ from apps.authoring.gate import Gate
 from apps.authoring.models import Participant
 from apps.core.actor import Actor, Scope
 from apps.core.queries import first_of
-from apps.evals.access import today
 from apps.evals.models import DailyUse, Run, Transcript
 from apps.evals.results import Result, result_of
+from apps.feedback.selectors.slices import today
 from apps.publishing.models import Version
 from apps.publishing.selectors import require_on_home
 from apps.publishing.standing import Standing

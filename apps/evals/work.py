@@ -6,13 +6,16 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
+from apps.access.selectors import Selection
 from apps.core import jobs
+from apps.core.actor import OPERATOR
 from apps.evals.access import open_model, opted_in
 from apps.evals.actions import STOPPED, changes_measured_by, finish_run
 from apps.evals.models import Run, Transcript
-from apps.publishing.models import Link, Publication
+from apps.publishing.models import Publication
+from apps.publishing.selectors import deliverable
 from apps.publishing.standing import WITH_STANDING, Standing, State
 from apps.versioning.models import Revision, Skill
 from apps.versioning.revisions import files_of
@@ -79,10 +82,9 @@ def _subject(revision: Revision) -> Subject:
 
 def _neighbours(skill: Skill) -> QuerySet[Publication]:
     """What its home delivers beside it. A linked skill's own home must allow its description to be sent."""
-    linked = Link.objects.filter(collection=skill.home).values("skill_id")
-    beside = Publication.objects.filter(Q(skill__home=skill.home) | Q(skill__in=linked), skill__home__in=opted_in())
-    served = beside.filter(withdrawn_at=None, archived_at=None, version__revision__withdrawal=None).exclude(skill=skill)
-    return served.select_related("skill__home", "version__revision").order_by("skill__name")[:MOST_NEIGHBOURS]
+    served = deliverable(OPERATOR, Selection({skill.home_id: skill.home.name}))
+    beside = served.filter(skill__home__in=opted_in()).exclude(skill=skill)
+    return beside.select_related("skill__home")[:MOST_NEIGHBOURS]
 
 
 def _require_wanted(job: jobs.Run, run: Run) -> None:

@@ -48,10 +48,10 @@ class ToldGroup:
 
 def tell(notice: Notice) -> Told:
     event = notice.event
-    subject = _line(notice.skill.name if notice.skill else event.subject)
+    subject = one_line(notice.skill.name if notice.skill else event.subject)
     is_one_version = notice.kind == Kind.WITHDRAWN and event.kind != "skill.withdrawn"
     title = _TITLES[notice.kind][0].format(f"A version of {subject}" if is_one_version else subject)
-    return Told(notice, subject, title, _line(_detail(notice)), _path(notice))
+    return Told(notice, subject, title, one_line(_detail(notice)), _path(notice))
 
 
 def tell_group(group: NoticeGroup) -> ToldGroup:
@@ -82,5 +82,5 @@ def _path(notice: Notice) -> str:
     return reverse("attention" if notice.kind == Kind.REGRESSED else "imports")
 
 
-def _line(text: str) -> str:
+def one_line(text: str) -> str:
     return revealed(Truncator(" ".join(text.split())).chars(300))

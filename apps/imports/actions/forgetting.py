@@ -6,7 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from apps.core.idempotency import forget_replies_naming
-from apps.core.jobs import UNFINISHED
+from apps.core.jobs import UNFINISHED, cancel_jobs
 from apps.core.models import Job
 from apps.imports.models import Import, Preview, Result, UpstreamSkill
 from apps.imports.work import BY_HAND, INSPECT
@@ -26,7 +26,7 @@ def forget_purged(**signal: Any) -> None:
 
     Merge bases are revisions, which the purge itself has dealt with.
     """
-    Job.objects.filter(kind=INSPECT, state__in=UNFINISHED).update(state=Job.State.CANCELLED, finished_at=timezone.now())
+    cancel_jobs(Job.objects.filter(kind=INSPECT))
     Import.objects.exclude(application__state__in=UNFINISHED).delete()
     Preview.objects.all().delete()
     Result.objects.update(messages=[])

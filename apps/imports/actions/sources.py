@@ -12,7 +12,7 @@ from apps.authoring.models import Change
 from apps.core.actor import SYSTEM, Actor, Scope
 from apps.core.errors import Invalid, Refusal
 from apps.core.events import record, recorded
-from apps.core.jobs import UNFINISHED
+from apps.core.jobs import UNFINISHED, cancel_jobs
 from apps.core.models import Job
 from apps.core.queries import first_of
 from apps.imports import selectors
@@ -96,7 +96,7 @@ def delete_source(*, actor: Actor, source_id: UUID, remove_skills: bool = False)
     """Its skills stay, unless `remove_skills` archives them, or proposes that where the actor may not."""
     source = selectors.get_source(actor, source_id, Scope.WRITE)
     selectors.require_manager(actor, source)
-    _cancel(source.held_by_id, source.last_job_id)
+    cancel_jobs(Job.objects.filter(pk__in=[source.held_by_id, source.last_job_id]))
     if remove_skills:
         for entry in selectors.skills_of(actor, source).exclude(skill=None).order_by("skill"):
             _remove(actor, entry)
@@ -140,13 +140,8 @@ def start_refresh(*, actor: Actor, source_id: UUID, propose: bool) -> Job:
 def cancel_refresh(*, actor: Actor, source_id: UUID) -> None:
     """Any of the collection's editors may, whoever or whatever started it."""
     source = selectors.get_source(actor, source_id, Scope.WRITE)
-    if _cancel(source.last_job_id):
+    if cancel_jobs(Job.objects.filter(pk__in=[source.last_job_id])):
         record_on(actor, source, "source.refresh_cancelled")
-
-
-def _cancel(*job_ids: UUID | None) -> int:
-    running = Job.objects.filter(pk__in=[pk for pk in job_ids if pk], state__in=UNFINISHED)
-    return running.update(state=Job.State.CANCELLED, finished_at=timezone.now())
 
 
 def start_due_refreshes() -> None:

@@ -10,7 +10,6 @@ from typing import Any
 
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.text import Truncator
 
 from apps.access.models import Collection
 from apps.accounts.mail import link_to
@@ -18,7 +17,7 @@ from apps.core.actor import Actor
 from apps.core.models import Event
 from apps.notifications.linked import UNNAMED
 from apps.notifications.models import Delivery, Webhook
-from skillnote.format.errors import revealed
+from apps.notifications.wording import one_line
 
 PING = "ping"
 # With what each says in Slack.
@@ -94,8 +93,7 @@ def _slack_line(item: dict[str, Any]) -> str:
 
 def _inert(text: str) -> str:
     """Slack reads <!channel> and <URL|words>. Servers that copy its format also read @channel and [words](URL)."""
-    line = revealed(Truncator(" ".join(text.split())).chars(300))
-    return html.escape(line, quote=False).replace("@", "@\u200b").replace("](", "]\u200b(")
+    return html.escape(one_line(text), quote=False).replace("@", "@\u200b").replace("](", "]\u200b(")
 
 
 def new_secret() -> str:
