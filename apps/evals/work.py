@@ -11,8 +11,8 @@ from django.db.models import QuerySet
 from apps.access.selectors import Selection
 from apps.core import jobs
 from apps.core.actor import OPERATOR
-from apps.evals.access import open_model, opted_in
 from apps.evals.actions import STOPPED, changes_measured_by, finish_run
+from apps.evals.model_access import open_model, opted_in
 from apps.evals.models import Run, Transcript
 from apps.publishing.models import Publication
 from apps.publishing.selectors import deliverable

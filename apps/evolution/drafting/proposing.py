@@ -20,8 +20,8 @@ from apps.evolution.drafting.author import MODEL_WRITTEN, credit_writers, model_
 from apps.evolution.drafting.building import Built
 from apps.evolution.drafting.readiness import STALE, open_lessons, require_unchanged
 from apps.evolution.models import Basis, Drafting, Lesson
+from apps.evolution.rewording import is_reworded
 from apps.evolution.subjects import Subject
-from apps.evolution.wording import is_reworded
 from apps.publishing.selectors import lock_standing
 from apps.publishing.standing import State
 from apps.versioning.models import Revision

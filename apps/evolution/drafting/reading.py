@@ -18,8 +18,8 @@ from apps.evolution.drafting.screening import is_hostile
 from apps.evolution.lessons import evidence
 from apps.evolution.lessons.actions import checked_lesson, known_lessons, note_repeat
 from apps.evolution.models import Citation, Drafting, Lesson
+from apps.evolution.rewording import is_reworded
 from apps.evolution.subjects import Subject
-from apps.evolution.wording import is_reworded
 from apps.feedback.models import NOBODY, Comment
 from apps.versioning.models import Revision
 from apps.versioning.revisions import bodies_of

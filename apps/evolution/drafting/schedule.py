@@ -15,7 +15,7 @@ from apps.core.errors import Conflict, Refusal
 from apps.core.events import recorded
 from apps.core.jobs import UNFINISHED
 from apps.core.models import Job
-from apps.evals.access import opted_in
+from apps.evals.model_access import opted_in
 from apps.evolution.drafting.actions import conclude, queue, start, unfinished
 from apps.evolution.lessons import evidence
 from apps.evolution.models import Basis, Drafting, Lesson

@@ -9,7 +9,7 @@ from apps.authoring.checks import MODEL_ORIGIN
 from apps.authoring.models import Change
 from apps.core.actor import Actor, Scope
 from apps.core.queries import first_of
-from apps.evals.access import opted_in
+from apps.evals.model_access import opted_in
 from apps.evolution.models import Drafting
 from apps.evolution.subjects import Subject, kept_by
 

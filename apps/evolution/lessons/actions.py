@@ -10,8 +10,8 @@ from apps.core.scrub import scrubbed
 from apps.evolution.lessons import evidence
 from apps.evolution.lessons.selectors import get_lesson
 from apps.evolution.models import Citation, Lesson
+from apps.evolution.rewording import words_of
 from apps.evolution.subjects import Subject, require_keeper
-from apps.evolution.wording import words_of
 
 MOST_LESSON = 1000
 
