@@ -44,7 +44,9 @@ class Notice(models.Model):
     awaits_mail = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
-    who: str  # The selector fills it in.
+    # The selector fills these in.
+    who: str
+    edits_skill: bool
 
     class Meta:
         indexes = [

@@ -53,7 +53,8 @@ def notices(actor: Actor) -> QuerySet[Notice]:
     own = Notice.objects.filter(allowed, sees_change | (Q(change=None) & sees_skill), user_id=actor.require_user())
     through_link = Q(kind=Kind.WITHDRAWN) & ~Q(collection=F("event__collection_id"))
     who = Case(When(through_link, then=Value(UNNAMED)), default=F("event__actor_name"))
-    named = own.annotate(who=who, day=TruncDate("event__created_at"))  # type: ignore[no-redef]
+    edits_skill = Q(skill__home__in=collections_for(actor, Role.EDITOR))
+    named = own.annotate(who=who, edits_skill=edits_skill, day=TruncDate("event__created_at"))  # type: ignore[no-redef]
     return named.select_related("event", "collection", "skill").order_by("-pk")
 
 

@@ -62,23 +62,20 @@ def tell_group(group: NoticeGroup) -> ToldGroup:
 
 def _detail(notice: Notice) -> str:
     """Never a comment or a skill's text: either may hold a secret, and a mail cannot be purged."""
-    data = {} if _is_through_link(notice) else notice.event.data
+    is_through_link = notice.kind == Kind.WITHDRAWN and notice.collection_id != notice.event.collection_id
+    data = {} if is_through_link else notice.event.data
     if notice.kind == Kind.REGRESSED and data.get("version"):
         return f"Since version {data['version']}."
     return str(data.get("reason") or data.get("error") or "")
 
 
-def _is_through_link(notice: Notice) -> bool:
-    return notice.kind == Kind.WITHDRAWN and notice.collection_id != notice.event.collection_id
-
-
 def _path(notice: Notice) -> str:
     if notice.change_id:
         return reverse("change", args=[notice.change_id])
-    if notice.collection and _is_through_link(notice):
-        return reverse("collection", args=[notice.collection.name])
-    if notice.skill and notice.kind == Kind.WITHDRAWN:
-        return reverse("skill", args=[notice.skill.name])
+    if notice.skill and notice.collection and notice.kind == Kind.WITHDRAWN:
+        if notice.edits_skill:
+            return reverse("skill", args=[notice.skill.name])
+        return reverse("collection", args=[notice.collection.name])  # To a reader, a withdrawn skill has no page.
     return reverse("attention" if notice.kind == Kind.REGRESSED else "imports")
 
 

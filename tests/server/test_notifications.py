@@ -65,6 +65,9 @@ def test_each_step_of_a_review_tells_those_who_must_act(team):
     ok(team.reviewer.post("/v1/skills/notes/withdraw", {"reason": "<b>Leak.</b>"}))
     assert who_is_told(team) == [("editor", "withdrawn"), ("owner", "withdrawn"), ("reader", "withdrawn")]
     assert "&lt;b&gt;Leak." in team.reader.browser.get("/notifications/").text
+    for person, page in ((team.reader, "/collections/team/"), (team.editor, "/skills/notes/")):
+        assert ok(person.get("/v1/notifications"))[0]["url"].endswith(page)
+        ok(person.browser.get(page))
 
 
 def test_request_for_review_rings_once_and_stops_when_answered(team):
