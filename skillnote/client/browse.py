@@ -11,8 +11,7 @@ from skillnote.client import outbox
 from skillnote.client.console import CommandError, counted, print_json, say, say_table, say_text, warn
 from skillnote.client.project import read_project, roots_in_reach
 from skillnote.client.server import Server, in_path
-from skillnote.client.sync import why_unavailable
-from skillnote.client.syncing.manifest import fetch_manifest
+from skillnote.client.syncing.manifest import fetch_manifest, why_unavailable
 from skillnote.client.syncing.receipt import load_receipt
 from skillnote.format.limits import MIB, human_size
 

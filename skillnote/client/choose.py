@@ -22,8 +22,8 @@ from skillnote.client.project import (
     write_config,
 )
 from skillnote.client.server import Server
-from skillnote.client.sync import sync_and_show, why_unavailable
-from skillnote.client.syncing.manifest import fetch_manifest
+from skillnote.client.sync import sync_and_show
+from skillnote.client.syncing.manifest import fetch_manifest, why_unavailable
 
 EVERYTHING = "*"
 

@@ -13,8 +13,6 @@ from skillnote.client.arguments.registry import add_registry_commands
 from skillnote.client.console import CommandError, print_json, warn
 from skillnote.format.errors import FormatError
 
-_SERVER = "It needs the {} scope: from `skillnote login`, or from a token in SKILLNOTE_TOKEN, for SKILLNOTE_URL."
-
 
 def run(options: argparse.Namespace) -> int:
     for stream in (sys.stdout, sys.stderr):

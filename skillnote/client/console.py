@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+FEW = 20  # Up to this many results are listed one by one.
+
 
 class CommandError(Exception):
     """The command cannot go on. The message says why, and the exit code is 1."""

@@ -18,8 +18,7 @@ from skillnote.client.plugins.hosts import HOSTS, plugin_folder, program_of
 from skillnote.client.project import CONFIG, HOME, read_project, roots_in_reach
 from skillnote.client.server import Server
 from skillnote.client.status import skill_rows
-from skillnote.client.sync import why_unavailable
-from skillnote.client.syncing.manifest import fetch_manifest
+from skillnote.client.syncing.manifest import fetch_manifest, why_unavailable
 from skillnote.client.syncing.receipt import last_failure
 from skillnote.client.syncing.shelves import everything_set_aside
 from skillnote.client.syncing.state import load_state

@@ -14,11 +14,10 @@ from typing import Any
 from urllib.parse import urlencode
 
 from skillnote.client.console import CommandError, Progress, counted, print_json, say, tally, warn
+from skillnote.client.proposed import Result, has_failures, say_results
 from skillnote.client.server import Server
 
 _OUTCOMES = ("live", "proposed", "unchanged", "skipped", "blocked", "refused")
-_FAILURES = ("blocked", "refused")
-_FEW = 20
 _OUTAGE_SECONDS = 60
 _CLASHES = {"imported": "imported already", "editable": "its name is taken", "taken": "its name is taken"}
 
@@ -50,8 +49,8 @@ def import_command(options: argparse.Namespace) -> int:
         about = {name: imported[name] for name in ("source_id", "collection_slug", "sha", "warnings")}
         print_json({**about, "results": results})
     else:
-        _report(server, imported, results, options.verbose or len(results) <= _FEW)
-    return int(any(result["outcome"] in _FAILURES for result in results))
+        _report(server, imported, results, options.verbose)
+    return int(has_failures(results))
 
 
 def _credential(options: argparse.Namespace) -> dict[str, Any]:
@@ -147,7 +146,7 @@ def _ask(skills: list[dict[str, Any]], collection: str) -> list[str] | None:
         warn(f"the numbers run from 1 to {len(skills)}")
 
 
-def _results(imported: dict[str, Any]) -> list[dict[str, Any]]:
+def _results(imported: dict[str, Any]) -> list[Result]:
     """As `push` gives them."""
     taken = [
         {key: each[key] for key in ("path", "name", "outcome", "messages", "change")} for each in imported["imported"]
@@ -159,19 +158,10 @@ def _results(imported: dict[str, Any]) -> list[dict[str, Any]]:
     return sorted(taken + left, key=lambda result: result["path"].split("/"))
 
 
-def _report(server: Server, imported: dict[str, Any], results: list[dict[str, Any]], in_full: bool) -> None:
+def _report(server: Server, imported: dict[str, Any], results: list[Result], is_verbose: bool) -> None:
     for warning in imported["warnings"]:
         warn(warning["message"])
-    unlisted = 0
-    for result in results:
-        if in_full or result["outcome"] in (*_FAILURES, "skipped"):
-            say(f"{result['outcome']:<9} {result['name']}  ({result['path']})", *result["messages"])
-        else:
-            unlisted += bool(result["messages"])
-    if unlisted:
-        say(f"{unlisted:,} more have messages, which --verbose shows.")
-    if any(result["outcome"] == "proposed" for result in results):
-        say(f"What was proposed waits for review at {server.origin}/review/")
+    say_results(results, is_verbose, server.origin)
     say(f"{imported['collection_slug']} follows this source: {server.origin}/imports/sources/{imported['source_id']}/")
     say(tally((result["outcome"] for result in results), _OUTCOMES))
 

@@ -13,7 +13,13 @@ from urllib.parse import urlsplit
 
 from skillnote.client.console import CommandError, print_json, say, warn
 from skillnote.client.device import device_name
-from skillnote.client.logins import Login, checked_url, logins_path, replace_login, token_in_environment, usual_url
+from skillnote.client.logins import (
+    Login,
+    given_url,
+    logins_path,
+    replace_login,
+    token_in_environment,
+)
 from skillnote.client.server import Refused, Server
 from skillnote.format.errors import printable
 
@@ -27,7 +33,7 @@ _ENDINGS = {"access_denied": "the login was refused in the browser", "expired_to
 
 def login_command(options: argparse.Namespace) -> int:
     # Never a project's server: whoever wrote the project would be handed what the user pastes.
-    url = checked_url(options.url, "the address") if options.url else usual_url()
+    url = given_url(options.url)
     if "/t/" in urlsplit(url).path:
         raise CommandError("that address holds a token; give the server's own, and the token with --token-stdin")
     if url.startswith("http:") and urlsplit(url).hostname not in ("127.0.0.1", "::1", "localhost"):
@@ -50,7 +56,7 @@ def login_command(options: argparse.Namespace) -> int:
 
 
 def logout_command(options: argparse.Namespace) -> int:
-    url = checked_url(options.url, "the address") if options.url else usual_url()
+    url = given_url(options.url)
     login = replace_login(url, None)
     if login is None:
         raise CommandError(f"you are not logged in to {url}", "NO_TOKEN")

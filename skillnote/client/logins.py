@@ -61,6 +61,11 @@ def usual_url() -> str:
     return url_in_environment() or next((login.url for login in saved_logins()), DEFAULT_URL)
 
 
+def given_url(written: str | None) -> str:
+    """A command's URL argument, or else the usual server. Never a project's, which anyone may have written."""
+    return checked_url(written, "the address") if written else usual_url()
+
+
 def choose_login(named: str | None = None) -> Login:
     """`named` is a project's server. Anyone may have written that, so it can only pick among the user's logins."""
     given, token = url_in_environment(), token_in_environment()

@@ -10,10 +10,11 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO
 
 from skillnote.client.console import CommandError, Progress, print_json, say, tally, warn
 from skillnote.client.project import find_project
+from skillnote.client.proposed import Result, has_failures, say_results
 from skillnote.client.server import Refused, Server
 from skillnote.client.syncing.edits import SyncedFolders, as_edited, base_files, edited_copies
 from skillnote.format.errors import FormatError, printable
@@ -23,12 +24,8 @@ from skillnote.format.pack import pack
 from skillnote.format.paths import repair_name
 
 OUTCOMES = ("live", "proposed", "unchanged", "blocked", "refused")
-_FAILURES = ("blocked", "refused")
 _BATCH_SKILLS = 40
 _BATCH_BYTES = 16 * MIB
-_FEW = 20
-
-Result = dict[str, Any]
 
 
 def push_command(options: argparse.Namespace) -> int:
@@ -40,8 +37,9 @@ def push_command(options: argparse.Namespace) -> int:
     if options.json:
         print_json({"results": results})
     else:
-        _report(results, options.verbose or len(results) <= _FEW, server)
-    return int(any(result["outcome"] in _FAILURES for result in results))
+        say_results(results, options.verbose, server.origin)
+        say(tally((result["outcome"] for result in results), OUTCOMES))
+    return int(has_failures(results))
 
 
 def _edited_here() -> list[str]:
@@ -196,17 +194,3 @@ class _Form:
 
 def _plain(name: str) -> str:
     return repair_name(name)[:200]
-
-
-def _report(results: list[Result], in_full: bool, server: Server) -> None:
-    for result in results:
-        if in_full or result["outcome"] in _FAILURES:
-            waiting = result["change"] and result["outcome"] != "live"
-            link = [result["change"]["url"]] if waiting else []
-            say(f"{result['outcome']:<9} {result['name'] or '-'}  ({result['path']})", *result["messages"], *link)
-    warned = sum(bool(result["messages"]) for result in results if result["outcome"] not in _FAILURES)
-    if warned and not in_full:
-        say(f"{warned:,} more have messages, which --verbose shows.")
-    if any(result["outcome"] == "proposed" for result in results):
-        say(f"What was proposed waits for review at {server.origin}/review/")
-    say(tally((result["outcome"] for result in results), OUTCOMES))

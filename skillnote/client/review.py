@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from skillnote.client.console import CommandError, Progress, counted, print_json, say, say_text, tally, warn
+from skillnote.client.console import FEW, CommandError, Progress, counted, print_json, say, say_text, tally, warn
 from skillnote.client.server import Refused, Server, in_path
 from skillnote.format.errors import located
 
@@ -140,7 +140,7 @@ def _report(results: list[dict[str, Any]], outcomes: Sequence[str], options: arg
         print_json({"results": results})
     else:
         for result in results:
-            if result["outcome"] == "refused" or len(results) <= 20:
+            if result["outcome"] == "refused" or len(results) <= FEW:
                 say(f"{result['outcome']:<9} {result['skill']}  {result['digest'][:12]}", *result["messages"])
         say(tally((result["outcome"] for result in results), outcomes))
     return int(any(result["outcome"] == "refused" for result in results))

@@ -13,10 +13,9 @@ from typing import Any
 from skillnote.client.console import CommandError, print_json, say, say_table, say_text, tally, warn
 from skillnote.client.project import Project, find_project
 from skillnote.client.server import Server
-from skillnote.client.sync import why_unavailable
 from skillnote.client.syncing.edits import as_edited, base_files, edited_copies
 from skillnote.client.syncing.folders import is_real_folder, is_unedited, read_folder
-from skillnote.client.syncing.manifest import Manifest, downloaded, fetch_manifest
+from skillnote.client.syncing.manifest import Manifest, downloaded, fetch_manifest, why_unavailable
 from skillnote.client.syncing.receipt import last_failure, load_receipt
 from skillnote.client.syncing.shelves import everything_set_aside, is_waiting_offline
 from skillnote.client.syncing.state import Copy, load_state

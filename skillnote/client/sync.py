@@ -9,14 +9,13 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from skillnote.client.console import print_json, say, tally, warn
+from skillnote.client.console import FEW, print_json, say, tally, warn
 from skillnote.client.outbox import send_waiting
 from skillnote.client.project import Project, find_project
 from skillnote.client.syncing.installer import OUTCOMES
+from skillnote.client.syncing.manifest import why_unavailable
 from skillnote.client.syncing.run import Job, Outcome, sync_project
 from skillnote.client.syncing.watch import Watcher
-
-_FEW = 20
 
 
 def sync_command(options: argparse.Namespace) -> int:
@@ -55,19 +54,10 @@ def _warn_of(outcome: Outcome) -> None:
         warn(warning)
 
 
-def why_unavailable(asked: str) -> str:
-    name, _, pin = asked.partition("@")
-    if pin.startswith("sha256:"):
-        return f"the locked version of {name} is unavailable: it was withdrawn, or is not granted to this token"
-    if pin:
-        return f"the pin {asked} is unavailable: nothing matches it, or that was withdrawn or is not granted"
-    return f"the collection {name} is unavailable: it does not exist, or is not granted to this token"
-
-
 def _report(outcome: Outcome) -> None:
     changed = [result for result in outcome.results if result.outcome != "unchanged"]
     for result in changed:
-        if result.messages or len(changed) <= _FEW:
+        if result.messages or len(changed) <= FEW:
             say(f"{result.outcome:<9} {result.path}", *result.messages)
     outcomes = [result.outcome for result in outcome.results]
     say(tally(outcomes, [each for each in OUTCOMES if each in outcomes]) or "There are no skills to sync.")

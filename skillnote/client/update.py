@@ -10,7 +10,7 @@ import zipfile
 
 from skillnote.client.console import CommandError, print_json, say
 from skillnote.client.files import write_file
-from skillnote.client.logins import address_of, checked_url, usual_url
+from skillnote.client.logins import address_of, given_url
 from skillnote.client.server import Server
 from skillnote.client.version import VERSION_FILE, client_location
 
@@ -39,7 +39,7 @@ def self_update_command(options: argparse.Namespace) -> int:
 
 
 def update_server(url: str | None = None) -> Server:
-    return Server(address_of(checked_url(url, "the address") if url else usual_url()))
+    return Server(address_of(given_url(url)))
 
 
 def own_checksum() -> str:

@@ -81,6 +81,15 @@ def fetch_exactly(server: Server, digests: Mapping[str, tuple[str, str]]) -> Man
     return Manifest(epoch, skills, [f"{name}@{pin.partition('@')[2]}" for pin, name in names.items()])
 
 
+def why_unavailable(asked: str) -> str:
+    name, _, pin = asked.partition("@")
+    if pin.startswith("sha256:"):
+        return f"the locked version of {name} is unavailable: it was withdrawn, or is not granted to this token"
+    if pin:
+        return f"the pin {asked} is unavailable: nothing matches it, or that was withdrawn or is not granted"
+    return f"the collection {name} is unavailable: it does not exist, or is not granted to this token"
+
+
 @contextmanager
 def downloaded(server: Server, wanted: Wanted, limits: Limits) -> Iterator[list[File]]:
     """A skill's files, checked against its digest. They can be read until the block ends."""
