@@ -1,4 +1,4 @@
-"""A scripted model on loopback, which speaks OpenAI's chat completions and Anthropic's messages.
+"""A scripted model on loopback, for evals and for real agents: OpenAI's two protocols, and Anthropic's messages.
 
 A script takes what was `Asked`, and returns text, a dict or list to say as JSON, a `Use` of a tool, or a `Raw` reply.
 """
@@ -7,8 +7,10 @@ import json
 import re
 import threading
 import time
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from skillnote.evals.config import model_from_environment
@@ -19,9 +21,13 @@ KEY = "dummy-model-key"
 
 @dataclass
 class Asked:
-    body: dict
+    text: str
     headers: dict
     at: float = field(default_factory=time.monotonic)
+
+    @cached_property
+    def body(self):
+        return json.loads(self.text)
 
     @property
     def system(self):
@@ -51,6 +57,7 @@ class Asked:
 class Use:
     tool: str
     arguments: dict
+    namespace: str = ""  # Codex keeps an MCP server's tools in one.
 
 
 @dataclass
@@ -77,20 +84,57 @@ def _openai(said):
 def _anthropic(said):
     block, stop = {"type": "text", "text": said}, "end_turn"
     if isinstance(said, Use):
-        block, stop = {"type": "tool_use", "id": "toolu_1", "name": said.tool, "input": said.arguments}, "tool_use"
+        block, stop = (
+            {"type": "tool_use", "id": _new_id("toolu"), "name": said.tool, "input": said.arguments},
+            "tool_use",
+        )
     usage = {"input_tokens": 30, "cache_read_input_tokens": 60, "output_tokens": 10}
-    return {"type": "message", "role": "assistant", "content": [block], "stop_reason": stop, "usage": usage}
+    message = {"id": _new_id("msg"), "type": "message", "role": "assistant", "model": "scripted"}
+    return {**message, "content": [block], "stop_reason": stop, "usage": usage}
+
+
+def _anthropic_events(said):
+    message = _anthropic(said)
+    (block,) = message["content"]
+    if isinstance(said, Use):
+        start, delta = {**block, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(said.arguments)}
+    else:
+        start, delta = {**block, "text": ""}, {"type": "text_delta", "text": said}
+    return [
+        {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}},
+        {"type": "content_block_start", "index": 0, "content_block": start},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": message["usage"]},
+        {"type": "message_stop"},
+    ]
+
+
+def _openai_events(said):
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": said}]}
+    if isinstance(said, Use):
+        item = {"type": "function_call", "call_id": _new_id("call"), "name": said.tool}
+        item |= {"arguments": json.dumps(said.arguments), **({"namespace": said.namespace} if said.namespace else {})}
+    response = {"id": _new_id("resp")}
+    return [
+        {"type": "response.created", "response": response},
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": response},
+    ]
+
+
+def _new_id(prefix):
+    return f"{prefix}_{uuid.uuid4().hex}"
+
+
+_WHOLE = {"/v1/chat/completions": _openai, "/v1/messages": _anthropic}
+_STREAMED = {"/v1/responses": _openai_events, "/v1/messages": _anthropic_events}
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        asked = Asked(body, {name.lower(): value for name, value in self.headers.items()})
-        self.server.requests.append(asked)
-        said = self.server.script(asked)
-        if not isinstance(said, Raw):
-            shape = {"/v1/chat/completions": _openai, "/v1/messages": _anthropic}[self.path]
-            said = Raw(body=shape(json.dumps(said) if isinstance(said, dict | list) else said))
+        text = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        said = self._reply_to(Asked(text, {name.lower(): value for name, value in self.headers.items()}))
         content = (said.body if isinstance(said.body, str) else json.dumps(said.body)).encode()
         self.send_response(said.status)
         for name, value in {"Content-Type": "application/json", "Content-Length": len(content), **said.headers}.items():
@@ -98,6 +142,20 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # The client gave up waiting.
             self.end_headers()
             self.wfile.write(content)
+
+    def _reply_to(self, asked):
+        path = self.path.partition("?")[0]
+        if path not in _WHOLE | _STREAMED:
+            return Raw(404)
+        self.server.requests.append(asked)
+        said = self.server.script(asked)
+        if isinstance(said, Raw):
+            return said
+        said = json.dumps(said) if isinstance(said, dict | list) else said
+        if not asked.body.get("stream"):
+            return Raw(body=_WHOLE[path](said))
+        events = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in _STREAMED[path](said))
+        return Raw(body=events, headers={"Content-Type": "text/event-stream"})
 
     def log_message(self, *line):
         pass
@@ -109,6 +167,7 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self, script=obedient):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script, self.requests = script, []
+        self.url = f"http://127.0.0.1:{self.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -120,7 +179,7 @@ class ModelServer(ThreadingHTTPServer):
 
     def environment(self, provider="openai", **settings):
         """The variables that point a server or a command here. `settings` are named without SKILLNOTE_."""
-        url = f"http://127.0.0.1:{self.server_port}{'/v1' if provider == 'openai' else ''}"
+        url = f"{self.url}/v1" if provider == "openai" else self.url
         chosen = {"MODEL_PROVIDER": provider, "MODEL_URL": url, "MODEL_NAME": "scripted", "MODEL_KEY": KEY, **settings}
         return {f"SKILLNOTE_{name}": str(value) for name, value in chosen.items()}
 

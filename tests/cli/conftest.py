@@ -1,13 +1,12 @@
 import json
 import socket
-import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from skillnote.cli import main
 from tests.cast import ok, proposed
+from tests.mock_web import Handler, MockWeb
 from tests.samples import write_tree
 
 WITHDRAW = "/v1/skills/notes/withdraw"
@@ -92,24 +91,15 @@ def notes(project):
 def impostor():
     """A server that gives its `replies`, by the start of the path, and keeps the headers of its `requests`."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.requests.append((self.path, self.headers))
+    class ByStart(Handler):
+        def page(self):
             matching = (reply for start, reply in server.replies.items() if self.path.startswith(start))
             status, body = next(matching, (404, b""))
-            self.send_response(status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-            self.wfile.write(body)
+            return status, {"Location": "/elsewhere"}, body
 
-        def log_message(self, *arguments):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url, server.replies, server.requests = f"http://127.0.0.1:{server.server_port}", {}, []
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with MockWeb(ByStart).running() as server:
+        server.replies = {}
         yield server
-        server.shutdown()
 
 
 _CLOSED = socket.socket()

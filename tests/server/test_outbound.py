@@ -6,17 +6,10 @@ from django.core.exceptions import ImproperlyConfigured
 
 from apps.core import outbound
 from skillnote.settings.outbound import private_hosts
-from tests.mock_web import MockWeb, stub_network
+from tests.mock_web import MockWeb
 
 NOT_PUBLIC = """127.0.0.1 127.9.9.9 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 224.0.0.1 240.0.0.1
 :: ::1 fe80::1 fd00::1 fec0::1 ff02::1 ::ffff:10.1.2.3 ::10.1.2.3 64:ff9b::10.1.2.3 2002:a01:203::"""
-
-
-@pytest.fixture
-def names(monkeypatch):
-    names = {}
-    stub_network(monkeypatch, names)
-    return names
 
 
 @pytest.fixture

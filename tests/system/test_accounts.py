@@ -166,6 +166,29 @@ def test_import_reaches_bell_mail_webhook_and_audit_log(stage, new_page, tmp_pat
         assert [(row["kind"], row["subject"]) for row in csv.DictReader(export)] == [("change.rejected", "s3")]
 
 
+def test_new_address_too_many_tries_and_deactivation(stage, new_page):
+    site = stage.site
+    site.add_user("mover", "read")
+    page = new_page.signed_in(site, "mover", "/accounts/")
+    press(page, "Add address")
+    fill(page, {"New address": "mover@example.com"}, "Send the link")
+    (mail,) = eventually(lambda: stage.mail.to("mover@example.com"))
+    page.goto(link_in(mail.get_content(), "/email/confirm/"))
+    arrives(page, "Confirm your address")
+    press(page, "Use this address")
+    expect(page.get_by_text("Your address is changed.")).to_be_visible()
+
+    for _ in range(6):
+        page.goto(f"{site.url}/accounts/password/reset/")
+        with page.expect_navigation():
+            fill(page, {"Email address": "mover@example.com"}, "Send me a link")
+    arrives(page, "Too many tries")
+    assert "429" in new_page.errors.pop()
+
+    site.call(stage.token, "PATCH", "/v1/users/mover", {"is_active": False})
+    arrives(new_page.signed_in(site, "mover"), "This account is deactivated")
+
+
 def test_password_reset_and_a_required_second_factor(stage, new_page):
     site, new = stage.site, "another long phrase"
     site.manage("create_user", "forgetful", "--password-stdin", "--email", "forgetful@example.com", stdin=PASSWORD)

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
+from tests.model_server import ModelServer, Use
 from tests.samples import skill_md, write_tree
 from tests.system.laptop import Laptop
-from tests.system.mock_model import running_model
 from tests.system.waiting import eventually
 
 CODEX_CONFIG = """model = "mock"
@@ -67,16 +67,24 @@ def admin(shared_site):
 
 @pytest.fixture
 def model():
-    with running_model() as running:
+    with ModelServer() as running:
         yield running
 
 
 def conversation(laptop, model, *command):
     def talk(prompt, *script, options=()):
-        """The requests that the model got."""
-        model.script[:], model.requests[:] = script, []
+        """Each request that offers tools is answered by the next (tool, input) of `script`. Gives their texts."""
+        calls, heard = (Use(*call) for call in script), []
+
+        def answer(asked):
+            if "tools" not in asked.body:
+                return "Done."
+            heard.append(asked.text)
+            return next(calls, "Done.")
+
+        model.script = answer
         laptop.run(*command, prompt, *options)
-        return list(model.requests)
+        return heard
 
     return talk
 

@@ -22,10 +22,10 @@ from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 from playwright.sync_api import expect
 
 from bench.harness import running_site
+from tests.model_server import ModelServer, Use
 from tests.system.browser import assert_accessible
 from tests.system.channels import SCRIPT, Machine, Registry
 from tests.system.consent import allow
-from tests.system.scripted_model import model_that_loads
 from tests.system.tools import client_environment
 
 PATIENCE = 120
@@ -183,6 +183,15 @@ def log_in(machine, *command):
         os.close(theirs)
 
 
+def loads_the_picnic(asked):
+    if "input" in asked.body:
+        has_loaded = any(each.get("type") == "function_call_output" for each in asked.body["input"])
+        return "Done." if has_loaded else Use("load_skill", {"name": "picnic"}, "mcp__skillnote")
+    tool = "mcp__skillnote__load_skill"
+    is_due = tool in asked.tools and "tool_result" not in json.dumps(asked.body["messages"])
+    return Use(tool, {"name": "picnic"}) if is_due else "Done."
+
+
 def test_claude_code_connects_with_a_token_or_signs_in_and_loads_a_skill(registry, tmp_path):
     machine, address = Machine(tmp_path, registry.site), f"{registry.site.url}/mcp?collections=team"
     add = ("claude", "mcp", "add", "--transport", "http", "skillnote", address)
@@ -192,11 +201,11 @@ def test_claude_code_connects_with_a_token_or_signs_in_and_loads_a_skill(registr
 
     machine.run(*add)
     log_in(machine, "claude", "mcp", "login", "skillnote")
-    with model_that_loads("picnic") as (model, requests):
+    with ModelServer(loads_the_picnic) as model:
         prompt = ("claude", "-p", "Plan a picnic.", "--allowedTools", "mcp__skillnote")
-        machine.run(*prompt, ANTHROPIC_BASE_URL=model, ANTHROPIC_API_KEY="dummy", **CLAUDE_WAITS)
-    assert "mcp__skillnote__picnic" in json.dumps(requests[-1])
-    assert "Bring the BLUE blanket." in json.dumps(requests[-1]["messages"])
+        machine.run(*prompt, ANTHROPIC_BASE_URL=model.url, ANTHROPIC_API_KEY="dummy", **CLAUDE_WAITS)
+    assert "mcp__skillnote__picnic" in model.requests[-1].text
+    assert "Bring the BLUE blanket." in json.dumps(model.requests[-1].body["messages"])
     machine.run("claude", "mcp", "logout", "skillnote")
     assert token_named(registry, "Claude Code")["revoked_at"]
 
@@ -205,19 +214,19 @@ def test_codex_connects_with_a_token_or_signs_in_and_loads_a_skill(registry, tmp
     machine, address = Machine(tmp_path, registry.site), f"{registry.site.url}/mcp?collections=team"
     machine.run("git", "init")
     (machine.home / ".codex").mkdir()
-    with model_that_loads("picnic") as (model, requests):
+    with ModelServer(loads_the_picnic) as model:
         (machine.home / ".codex/config.toml").write_text(
             'model = "scripted"\nmodel_provider = "scripted"\ncheck_for_update_on_startup = false\n'
             'mcp_oauth_credentials_store = "file"\n'
             "[analytics]\nenabled = false\n[feedback]\nenabled = false\n[features]\nplugins = false\n"
-            f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{model}/v1"\nenv_key = "KEY"\n'
+            f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{model.url}/v1"\nenv_key = "KEY"\n'
             'wire_api = "responses"\n'
         )
 
         def loads(**environment):
-            requests.clear()
+            model.requests.clear()
             machine.run("codex", "exec", "Plan a picnic.", KEY="dummy", **environment)
-            return json.dumps(requests[-1]["input"][-1])
+            return json.dumps(model.requests[-1].body["input"][-1])
 
         add = ("codex", "mcp", "add", "skillnote", "--url", address)
         machine.run(*add, "--bearer-token-env-var", "SKILLNOTE_TOKEN")

@@ -7,14 +7,6 @@ from apps.core import jobs
 from apps.core.models import Job
 from skillnote.settings.outbound import private_hosts
 from tests.git_server import GitServer
-from tests.mock_web import stub_network
-
-
-@pytest.fixture
-def names(monkeypatch):
-    names = {}
-    stub_network(monkeypatch, names)
-    return names
 
 
 @pytest.fixture
