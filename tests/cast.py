@@ -22,7 +22,16 @@ DESCRIPTION = "Takes notes. Use when asked."
 class Caller:
     def __init__(self, secret=None, client=None):
         self.secret = secret
-        self._client = client or Client(headers={"Authorization": f"Bearer {secret}"} if secret else {})
+        if client:
+            self._client = client
+
+    @cached_property
+    def _client(self):
+        return Client(headers={"Authorization": f"Bearer {self.secret}"} if self.secret else {})
+
+    def __getstate__(self):
+        """A copy starts with clients of its own."""
+        return {name: value for name, value in vars(self).items() if name not in ("_client", "browser")}
 
     def request(self, method, path, body=None, **headers):
         """`body` goes as JSON, unless it is bytes already."""

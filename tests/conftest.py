@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -26,8 +27,19 @@ def site(db, monkeypatch):
 @pytest.fixture
 def team(site):
     from tests.cast import Team
+    from tests.snapshots import built_once
 
-    return Team()
+    return built_once(Team)
+
+
+def pytest_collection_finish():
+    from django.db.models.signals import post_migrate
+
+    # Nothing here uses Django's permissions, which it would write anew after each test that commits.
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
+    # The collector would otherwise walk all that was imported, again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_configure():

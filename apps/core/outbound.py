@@ -8,6 +8,7 @@ import socket
 import ssl
 import time
 from collections.abc import Iterable
+from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 
@@ -104,10 +105,16 @@ def _is_allowed(host: str, address: IPv4Address | IPv6Address, port: int) -> boo
     )
 
 
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """Reading the authorities' certificates costs more than most requests."""
+    return httpx2.create_ssl_context()
+
+
 class _Transport(httpx2.HTTPTransport):
     def __init__(self, deadline: float) -> None:
         # HTTPTransport takes no network backend, and its pool is all that it holds.
-        self._pool = httpcore2.ConnectionPool(httpx2.create_ssl_context(), network_backend=_Backend(deadline))
+        self._pool = httpcore2.ConnectionPool(_tls_context(), network_backend=_Backend(deadline))
 
 
 class _Backend(httpcore2.SyncBackend):

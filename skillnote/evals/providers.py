@@ -1,9 +1,11 @@
 """One request through each official SDK. They are imported late, since a default install lacks them."""
 
 import json
+import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -59,6 +61,12 @@ class Request:
     rounds: list[tuple[Reply, list[str]]] = field(default_factory=list)
 
 
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """Reading the authorities' certificates costs more than most requests."""
+    return httpx2.create_ssl_context()
+
+
 class Provider(ABC):
     """`read` raises LookupError, TypeError, AttributeError or ValueError for what its protocol does not allow."""
 
@@ -70,7 +78,9 @@ class Provider(ABC):
 
     def options(self) -> dict[str, Any]:
         config = self.config
-        http = httpx2.Client(event_hooks={"request": [self._keep_own_headers]}, follow_redirects=False)
+        http = httpx2.Client(
+            verify=_tls_context(), event_hooks={"request": [self._keep_own_headers]}, follow_redirects=False
+        )
         return {
             "api_key": config.key or "none",  # Given none, an SDK would look for one.
             "base_url": config.url,

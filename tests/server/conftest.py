@@ -4,10 +4,11 @@ from tests.mock_web import stub_network
 
 
 @pytest.fixture
-def world(team):
+def world(site):
     from tests.server.world import World
+    from tests.snapshots import built_once
 
-    return World(team)
+    return built_once(World)
 
 
 @pytest.fixture

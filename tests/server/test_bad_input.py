@@ -9,7 +9,6 @@ from django.db import transaction
 from tests.cast import ok, stored_rows
 from tests.samples import make_zip, skill_md
 from tests.server.rules import RULES
-from tests.server.world import World
 
 GOOD = {"name": "fresh", "slug": "fresh", "description": "Use when new.", "collections": ["brand-new"]}
 ODD_VALUES = [None, True, -1, 10**30, 1.5, "", "\x00", "\ud800", "é" * 300, [], [[]], [None], {}, {"a": {"b": 1}}]
@@ -89,8 +88,8 @@ def test_body_of_unknown_length_is_not_taken_for_an_empty_edit(team):
 
 
 @pytest.mark.sweep
-def test_no_value_in_any_field_or_path_fails_the_server(team):
-    world, browser = World(team), team.admin.browser
+def test_no_value_in_any_field_or_path_fails_the_server(world):
+    team, browser = world.team, world.team.admin.browser
     document = ok(browser.get("/v1/openapi.json"))
     for key, rule in RULES.items():
         method, _, route = key.partition(" ")

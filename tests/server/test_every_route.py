@@ -74,23 +74,30 @@ def test_no_route_takes_a_method_without_a_rule(world):
                 assert world.call(world.team.admin.browser, method, route).status_code == 405, f"{method} {route}"
 
 
+def is_a_corner(rule, person, credential):
+    """Every role with all its rights, and every narrower token in the hands of someone whom the rule admits."""
+    admitted = {min(people, default=None) for people in (rule.people, rule.also[0])}
+    return credential in ("none", BROWSER, "elsewhere", "+".join(Scope)) or person in admitted
+
+
 @pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.__name__.rpartition(".")[2])
-def test_routes_follow_their_rules(world, subject):
+@pytest.mark.parametrize("corners", [True, pytest.param(False, marks=pytest.mark.sweep)], ids=["corners", "the-rest"])
+def test_routes_follow_their_rules(world, subject, corners):
     callers = [("outsider", "none", Caller()), *world.callers()]
-    for key in subject.RULES:
-        assert_follows_its_rule(world, key, callers)
+    for key, rule in subject.RULES.items():
+        assert_follows_its_rule(world, key, [each for each in callers if is_a_corner(rule, *each[:2]) == corners])
 
 
 def assert_follows_its_rule(world, key, callers):
     (method, _, route), rule = key.partition(" "), RULES[key]
-    is_page = not route.startswith(FOR_PROGRAMS)
+    is_page, before = not route.startswith(FOR_PROGRAMS), position()
     for person, credential, caller in callers:
         if is_page and credential not in ("none", BROWSER) and (person, credential) != ("admin", "+".join(Scope)):
             continue  # Pages take no token, as the strongest one shows.
         where = f"{key} by {person} with {credential}"
-        before = position()
         with transaction.atomic():
             response = world.call(caller, method, route, rule)
+            was_recorded = position() != before
             if (credential != "none" or rule.scopes == OPEN) and is_allowed(rule, person, credential):
                 assert response.status_code in (rule.status, 202), f"{where}: {content_of(response)[:300]}"
                 assert "login" not in response.get("Location", ""), where
@@ -100,10 +107,10 @@ def assert_follows_its_rule(world, key, callers):
                 else:
                     expected = (401,) if credential == "none" and not is_page else (403, 404)
                     assert response.status_code in expected, f"{where}: {content_of(response)[:300]}"
-                assert position() == before, f"{where} was refused, and yet recorded"
+                assert not was_recorded, f"{where} was refused, and yet recorded"
             if "openapi" not in route:
                 assert_nothing_leaks(response, person, credential, where)
-            if position() != before:
+            if was_recorded:
                 assert_only_approved_content_is_live(world, route, person, where)
             transaction.set_rollback(True)
 

@@ -6,7 +6,7 @@ from apps.access.models import Collection
 from apps.accounts.selectors import welcome_code
 from apps.core.actor import Scope
 from apps.publishing.models import Version
-from tests.cast import Person, ok, proposed
+from tests.cast import Person, Team, ok, proposed
 from tests.samples import ATTACK, make_zip, skill_md
 from tests.server.rules import SUBJECTS
 from tests.server.rules.terms import BROWSER, EVERYONE
@@ -17,7 +17,8 @@ CREDENTIALS = (*Scope, "read+write", "+".join(Scope), BROWSER, "elsewhere")
 class World:
     """Skills and changes in every state, each with a word in it that shows where its text has gone."""
 
-    def __init__(self, team):
+    def __init__(self):
+        team = Team()
         self.team, self.guest, author = team, Person("guest"), Person("author")
         self.people = {name: getattr(team, name, self.guest) for name in EVERYONE}
         team.grant(author, "editor")
