@@ -1,5 +1,6 @@
 """Revisions as ZIPs and as git trees. Nothing here checks rights: callers get their digests from `deliverable`."""
 
+import hashlib
 import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from dulwich.index import commit_tree
 from dulwich.object_store import MemoryObjectStore
-from dulwich.objects import Blob, ObjectID
+from dulwich.objects import Blob, ObjectID, object_header
 
 from apps.packaging.models import Packing
 from apps.publishing.models import Publication
@@ -35,8 +36,12 @@ def packings_of(digests: Iterable[str]) -> dict[str, Packing]:
     found = Packing.objects.in_bulk(wanted)
     for batch in _batches(sorted(wanted - found.keys())):
         rows = file_rows(batch)
-        files = read_ahead([row for digest in batch for row in rows[digest]])
-        made = [_packing(digest, [next(files) for _ in rows[digest]]) for digest in batch]
+        # A packing keeps all its files until it is made, so those of a large skill must not keep their content.
+        large = {digest for digest in batch if sum(row.size for row in rows[digest]) > _READ_AHEAD_BYTES}
+        small = [digest for digest in batch if digest not in large]
+        files = read_ahead([row for digest in small for row in rows[digest]])
+        made = [packing_of(digest, [next(files) for _ in rows[digest]]) for digest in small]
+        made += [packing_of(digest, stored_files(rows[digest])) for digest in sorted(large)]
         Packing.objects.bulk_create(made, ignore_conflicts=True)
         found.update({packing.pk: packing for packing in made})
     return found
@@ -89,10 +94,17 @@ def add_git_trees(store: MemoryObjectStore, files: Iterable[File | FileRow], git
     return commit_tree(store, entries)
 
 
-def _packing(digest: str, files: list[File]) -> Packing:
-    git_blobs = {file.sha256: Blob.from_string(file.read()).id.decode() for file in files}
+def packing_of(digest: str, files: list[File]) -> Packing:
+    git_blobs = {file.sha256: _git_id(file) for file in files}
     git_tree = add_git_trees(MemoryObjectStore(), files, git_blobs).decode()
     return Packing(revision_id=digest, zip_sha256=packed_checksum(files), git_tree=git_tree, git_blobs=git_blobs)
+
+
+def _git_id(file: File) -> str:
+    hasher = hashlib.sha1(object_header(Blob.type_num, file.size), usedforsecurity=False)
+    for chunk in file.chunks():
+        hasher.update(chunk)
+    return hasher.hexdigest()
 
 
 def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:

@@ -16,6 +16,19 @@ from apps.packaging.packings import FileRow, add_git_trees, file_rows, packings_
 from skillnote.format.tree import File
 
 
+class _Chunks(list[bytes]):
+    """dulwich insists on a list of a blob's chunks, but only ever iterates over it. This one reads as it goes."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._file.chunks()
+
+    def __bool__(self) -> bool:
+        return True
+
+
 class HistoryStore(MemoryObjectStore):
     """Builds a commit's trees when they are first asked for, and reads the skills' files from the database."""
 
@@ -41,7 +54,7 @@ class HistoryStore(MemoryObjectStore):
             file = next(self._coming, None)
             if file is None or file.sha256 != row.sha256:
                 file = next(read_ahead([row]))
-            return Blob.from_string(file.read())
+            return Blob.from_raw_chunks(Blob.type_num, _Chunks(file), object_id)
         return super().__getitem__(object_id)
 
     def expect(self, object_ids: Sequence[ObjectID]) -> None:

@@ -50,16 +50,26 @@ def read_folder(folder: Path, executables: Sequence[str] = ()) -> list[File]:
 
 
 def plain_digest(files: Iterable[File]) -> str:
-    # Only each hash is kept, so that no skill is held whole.
-    hashed = ((file, with_lf(file).sha256) for file in without_by_products(files))
-    return digest(File(file.path, file.size, file.executable, file.chunks, sha256) for file, sha256 in hashed)
+    return digest(map(with_lf, without_by_products(files)))
 
 
 def with_lf(file: File) -> File:
     """As git would store it: a text file's CRLF becomes LF."""
-    content = file.read()
-    is_text = b"\0" not in content
-    return File.from_bytes(file.path, content.replace(b"\r\n", b"\n") if is_text else content, file.executable)
+    size = 0
+    for chunk in _lf_chunks(file):
+        if b"\0" in chunk:
+            return file
+        size += len(chunk)
+    return file if size == file.size else File(file.path, size, file.executable, partial(_lf_chunks, file))
+
+
+def _lf_chunks(file: File) -> Iterator[bytes]:
+    held = b""  # A CR that ended the last chunk, whose LF may begin the next.
+    for chunk in file.chunks():
+        text = held + chunk
+        held = b"\r" if text.endswith(b"\r") else b""
+        yield text[: len(text) - len(held)].replace(b"\r\n", b"\n")
+    yield held
 
 
 def without_by_products(files: Iterable[File]) -> list[File]:
