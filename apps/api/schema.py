@@ -68,6 +68,9 @@ def openapi_document() -> str:
     for path in paths.values():
         for operation in path.values():
             operation["responses"]["default"] = {"$ref": "#/components/responses/Failure"}
+            for parameter in operation.get("parameters", ()):
+                if parameter["in"] == "query" and not parameter.get("required"):
+                    parameter["allowEmptyValue"] = True  # It is taken for absent.
     return json.dumps(document, default=str)
 
 

@@ -56,7 +56,7 @@ class Notifications(Endpoint):
             kind=notice.kind,
             title=told.title,
             detail=told.detail,
-            actor=notice.event.actor_name,
+            actor=notice.who,
             collection=notice.collection.name if notice.collection else None,
             skill=notice.skill.name if notice.skill else None,
             change=str(notice.change_id) if notice.change_id else None,

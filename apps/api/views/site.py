@@ -5,6 +5,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -74,6 +75,7 @@ class JobDetail(TypedDict):
     finished_at: str | None
 
 
+@csrf_exempt  # Or another method would get a page about forgery, and not 405.
 @require_safe
 def health(request: HttpRequest) -> JsonResponse:
     try:
@@ -83,6 +85,7 @@ def health(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"status": "ok", "db": "ok"})
 
 
+@csrf_exempt
 @require_safe
 def openapi(request: HttpRequest) -> HttpResponse:
     return HttpResponse(openapi_document(), content_type="application/json")
