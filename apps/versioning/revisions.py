@@ -53,8 +53,8 @@ def files_of(revision: Revision | None) -> list[File]:
 
 
 def file_of(revision: Revision, path: str) -> File:
-    found = stored_files(list(_file_rows(revision.pk).filter(path=compose_unicode(path))))
-    return first_of(found, f"{revision.name} has no file {path}.", "FILE_NOT_FOUND")
+    found = _file_rows(revision.pk).filter(path=compose_unicode(path))
+    return stored_files([first_of(found, f"{revision.name} has no file {path}.", "FILE_NOT_FOUND")])[0]
 
 
 class HasText(Protocol):
