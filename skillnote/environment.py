@@ -83,9 +83,13 @@ def database(folder: Path) -> dict[str, Any]:
         config["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": pragmas}
         config["CONN_MAX_AGE"] = None
     elif config["ENGINE"].endswith("postgresql"):
-        pool = {"min_size": 1, "max_size": WEB_THREADS + 2, "timeout": 5}
-        config["OPTIONS"] = {"pool": pool, "connect_timeout": 5, **config.get("OPTIONS", {})}
-        config["CONN_HEALTH_CHECKS"] = True
+        config["ENGINE"] = "skillnote.postgresql"
+        # Left to itself, the pool would wait up to minutes between tries to connect. This way the next request tries.
+        pool = {"min_size": 1, "max_size": WEB_THREADS + 3, "timeout": 5, "reconnect_timeout": 2}
+        # These find out a server that went away without closing its connections.
+        probes = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3, "tcp_user_timeout": 30_000}
+        options = {"pool": pool, "connect_timeout": 5, "prepare_threshold": 2, **probes}
+        config["OPTIONS"] = {**options, **config.get("OPTIONS", {})}
     else:
         raise ImproperlyConfigured("SKILLNOTE_DATABASE_URL must start with postgresql:// or sqlite://")
     return config

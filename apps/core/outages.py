@@ -15,7 +15,7 @@ _PAUSE_SECONDS = 0.5
 
 def as_outage(error: BaseException | None) -> Unavailable | None:
     match error:
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
             return Unavailable("The server's disk is full; try again later.")
         case OperationalError() | InterfaceError():
             return Unavailable("The database is unavailable; try again.")

@@ -13,7 +13,8 @@ from pathlib import Path
 logger = logging.getLogger(__name__)
 
 _STOP_SECONDS = 10
-_MOST_QUICK_EXITS = 3
+_MOST_FAILED_STARTS = 3
+_LONGEST_PAUSE_SECONDS = 10
 _QUICK_SECONDS = 10
 _PR_SET_PDEATHSIG = 1
 
@@ -25,7 +26,9 @@ class Child:
     descriptors: tuple[int, ...] = ()
     process: subprocess.Popen[bytes] | None = None
     started_at: float = 0
-    quick_exits: int = 0
+    restart_at: float = 0
+    failed_starts: int = 0
+    has_run: bool = False
 
     def start(self, environment: Mapping[str, str], folder: Path) -> None:
         self.started_at = time.monotonic()
@@ -47,7 +50,7 @@ def _end_with_parent() -> None:
 
 
 def supervise(children: list[Child], environment: Mapping[str, str], folder: Path) -> int:
-    """Run until a signal says to stop, restarting what exits. A child that cannot stay up ends it all."""
+    """Run until a signal says to stop, restarting what exits. A child that cannot start ends it all."""
     received: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
@@ -57,7 +60,7 @@ def supervise(children: list[Child], environment: Mapping[str, str], folder: Pat
             child.start(environment, folder)
         while not received:
             for child in children:
-                if child.process and child.process.poll() is not None and not _restart(child, environment, folder):
+                if not _keep_up(child, environment, folder):
                     return 1
             time.sleep(0.2)
         return 0
@@ -65,13 +68,23 @@ def supervise(children: list[Child], environment: Mapping[str, str], folder: Pat
         _stop([child.process for child in children if child.process])
 
 
-def _restart(child: Child, environment: Mapping[str, str], folder: Path) -> bool:
-    child.quick_exits = child.quick_exits + 1 if time.monotonic() - child.started_at < _QUICK_SECONDS else 0
-    if child.quick_exits >= _MOST_QUICK_EXITS:
-        logger.error("The %s keeps exiting; stopping", child.name)
-        return False
-    logger.error("The %s exited; starting it again", child.name)
-    child.start(environment, folder)
+def _keep_up(child: Child, environment: Mapping[str, str], folder: Path) -> bool:
+    """False for a child that has only ever failed at its start. Once it has run, what stops it may pass."""
+    now = time.monotonic()
+    is_quick = now - child.started_at < _QUICK_SECONDS
+    if child.process is None:
+        if now >= child.restart_at:
+            child.start(environment, folder)
+    elif (status := child.process.poll()) is None:
+        child.has_run |= not is_quick
+    else:
+        child.process = None
+        child.failed_starts = child.failed_starts + 1 if is_quick and status != -signal.SIGKILL else 0
+        if child.failed_starts >= _MOST_FAILED_STARTS and not child.has_run:
+            logger.error("The %s keeps exiting; stopping", child.name)
+            return False
+        logger.error("The %s exited with status %s; starting it again", child.name, status)
+        child.restart_at = now + min(child.failed_starts, _LONGEST_PAUSE_SECONDS)
     return True
 
 

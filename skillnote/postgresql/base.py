@@ -4,17 +4,32 @@ import select
 from typing import Any
 
 from django.db.backends.postgresql import base
+from psycopg_pool import PoolTimeout
+
+_SECONDS_IN_AN_OUTAGE = 0.1
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """A restart kills every idle connection, and the pool's own check pauses ever longer after each of them."""
         while True:
-            connection = super().get_new_connection(conn_params)
+            connection = self._next_connection(conn_params)
             if not (self.pool and _was_hung_up_on(connection)):
                 return connection
             connection.close()
             self.pool.putconn(connection)
+
+    def _next_connection(self, conn_params: dict[str, Any]) -> Any:
+        """A short outage is waited out. In a longer one, waiting would only pile up requests behind these threads."""
+        if not self.pool:
+            return super().get_new_connection(conn_params)
+        try:
+            connection = super().get_new_connection(conn_params)
+        except PoolTimeout:
+            self.pool.timeout = _SECONDS_IN_AN_OUTAGE
+            raise
+        self.pool.timeout = self.settings_dict["OPTIONS"]["pool"]["timeout"]
+        return connection
 
 
 def _was_hung_up_on(connection: Any) -> bool:
