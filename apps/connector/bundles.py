@@ -21,8 +21,8 @@ from apps.publishing.models import Link, Publication
 from apps.publishing.reach import ANY_EVENT
 from apps.publishing.selectors import deliverable
 from apps.versioning.blobs import read_small_blobs, stored_files
-from apps.versioning.models import Revision, RevisionFile
-from apps.versioning.revisions import files_of
+from apps.versioning.models import Revision
+from apps.versioning.revisions import file_rows, files_of
 from skillnote.format.errors import FormatError
 from skillnote.format.paths import SKILL_MD
 from skillnote.format.skill import load_files
@@ -81,13 +81,9 @@ class Plugin:
         return hashlib.sha256(self.manifest + lines.encode()).hexdigest()
 
     def files(self) -> list[File]:
-        folders = {skill.digest: f"skills/{skill.name}" for skill in self.skills}
-        rows = RevisionFile.objects.filter(revision__in=list(folders))
+        rows = file_rows(skill.digest for skill in self.skills)
         stored = [
-            (f"{folders[digest]}/{path}", executable, sha256, size)
-            for digest, path, executable, sha256, size in rows.values_list(
-                "revision_id", "path", "executable", "blob_id", "blob__size"
-            )
+            row._replace(path=f"skills/{skill.name}/{row.path}") for skill in self.skills for row in rows[skill.digest]
         ]
         return [File.from_bytes(".claude-plugin/plugin.json", self.manifest), *stored_files(stored)]
 
@@ -108,9 +104,8 @@ def _build(actor: Actor, selection: Selection) -> tuple[Plugin, ...]:
     served = list(deliverable(actor, selection))
     reasons = reasons_to_leave_out([(each.skill_id, each.version.revision) for each in served])
     links = defaultdict(set)
-    for skill_id, pk in Link.objects.filter(collection__in=list(selection.names_by_id)).values_list(
-        "skill_id", "collection_id"
-    ):
+    selected = Link.objects.filter(collection__in=list(selection.names_by_id))
+    for skill_id, pk in selected.values_list("skill_id", "collection_id"):
         links[skill_id].add(pk)
     members = defaultdict(list)
     for each in served:

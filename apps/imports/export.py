@@ -1,10 +1,8 @@
 """Everything that someone may read, as a ZIP that any tool can open and that imports to the same digests."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from typing import Any
 
 from apps.access.selectors import get_collection, select_collections
 from apps.core.actor import Actor
@@ -12,7 +10,7 @@ from apps.core.errors import Unavailable
 from apps.core.selectors import site_settings
 from apps.publishing.selectors import collections_shown, deliverable
 from apps.versioning.blobs import read_small_blobs, stored_files
-from apps.versioning.models import RevisionFile
+from apps.versioning.revisions import file_rows
 from skillnote.format.tree import CHUNK_BYTES, File
 
 LISTING = "skillnote-export.json"
@@ -30,12 +28,7 @@ def export_files(actor: Actor, collection_name: str = "") -> tuple[str, list[Fil
     folders = {
         each.skill_id: f"{only.name if only else shown[each.skill_id][0]}/{each.skill.name}" for each in publications
     }
-    stored = RevisionFile.objects.filter(revision__in=live.values("version__revision"))
-    by_digest: dict[str, list[list[Any]]] = defaultdict(list)
-    for digest, *row in stored.values_list("revision_id", "path", "executable", "blob_id", "blob__size"):
-        by_digest[digest].append(row)
-    if any(each.version.revision_id not in by_digest for each in publications):
-        return export_files(actor, collection_name)  # A version went live between the two queries.
+    by_digest = file_rows({each.version.revision_id for each in publications})
     rows = sorted(
         (f"{folders[each.skill_id]}/{path}", executable, sha256, size)
         for each in publications

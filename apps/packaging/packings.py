@@ -2,39 +2,31 @@
 
 import hashlib
 import stat
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from dulwich.index import commit_tree
 from dulwich.object_store import MemoryObjectStore
 from dulwich.objects import Blob, ObjectID, object_header
 
+from apps.core.actor import OPERATOR
+from apps.core.queries import batches
 from apps.packaging.models import Packing
-from apps.publishing.models import Publication
+from apps.publishing.selectors import deliverable
 from apps.versioning.blobs import stored_files
-from apps.versioning.models import RevisionFile
+from apps.versioning.revisions import FileRow, file_rows
 from skillnote.format.limits import MIB
 from skillnote.format.pack import packed_checksum
 from skillnote.format.tree import File
 
-_BATCH_ROWS = 500
 _READ_AHEAD_BYTES = 4 * MIB
-
-
-class FileRow(NamedTuple):
-    path: str
-    executable: bool
-    sha256: str
-    size: int
 
 
 def packings_of(digests: Iterable[str]) -> dict[str, Packing]:
     """By digest. Those that are missing are made now."""
     wanted = set(digests)
     found = Packing.objects.in_bulk(wanted)
-    for batch in _batches(sorted(wanted - found.keys())):
+    for batch in batches(sorted(wanted - found.keys())):
         rows = file_rows(batch)
         # A packing keeps all its files until it is made, so those of a large skill must not keep their content.
         large = {digest for digest in batch if sum(row.size for row in rows[digest]) > _READ_AHEAD_BYTES}
@@ -49,21 +41,12 @@ def packings_of(digests: Iterable[str]) -> dict[str, Packing]:
 
 def pack_what_is_live() -> None:
     """Ahead of the first request, which `skills` gives up on after ten seconds."""
-    live = Publication.objects.filter(withdrawn_at=None, archived_at=None, version__revision__withdrawal=None)
+    live = deliverable(OPERATOR).order_by()
     packings_of(live.filter(version__revision__packing=None).values_list("version__revision_id", flat=True))
 
 
 def forget_packings(digests: Iterable[str]) -> None:
     Packing.objects.filter(pk__in=list(digests)).delete()
-
-
-def file_rows(digests: Sequence[str]) -> dict[str, list[FileRow]]:
-    rows = defaultdict(list)
-    for batch in _batches(digests):
-        files = RevisionFile.objects.filter(revision_id__in=batch)
-        for digest, *row in files.values_list("revision_id", "path", "executable", "blob_id", "blob__size"):
-            rows[digest].append(FileRow._make(row))
-    return rows
 
 
 def read_ahead(rows: Sequence[FileRow]) -> Iterator[File]:
@@ -105,7 +88,3 @@ def _git_id(file: File) -> str:
     for chunk in file.chunks():
         hasher.update(chunk)
     return hasher.hexdigest()
-
-
-def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (items[start : start + _BATCH_ROWS] for start in range(0, len(items), _BATCH_ROWS))

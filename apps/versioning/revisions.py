@@ -1,18 +1,26 @@
 """Revisions in and out of the database. Callers get theirs from a selector, which has checked the rights."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from django.db.models import QuerySet
 
 from apps.core.prepared import prepared
-from apps.core.queries import first_of
+from apps.core.queries import batches, first_of
 from apps.versioning.blobs import read_small_blobs, store_blobs, stored_files
 from apps.versioning.models import Revision, RevisionFile
 from skillnote.format.document import extra_text, split_document
 from skillnote.format.paths import SKILL_MD, compose_unicode
 from skillnote.format.skill import SkillContent
 from skillnote.format.tree import File, in_order
+
+
+class FileRow(NamedTuple):
+    path: str
+    executable: bool
+    sha256: str
+    size: int
 
 
 def store_revision(content: SkillContent) -> Revision:
@@ -65,6 +73,16 @@ class HasText(Protocol):
 
     @property
     def skill_md_id(self) -> str: ...
+
+
+def file_rows(digests: Iterable[str]) -> dict[str, list[FileRow]]:
+    """Of many revisions, by digest."""
+    rows = defaultdict(list)
+    for batch in batches(digests):
+        files = RevisionFile.objects.filter(revision_id__in=batch)
+        for digest, *row in files.values_list("revision_id", "path", "executable", "blob_id", "blob__size"):
+            rows[digest].append(FileRow._make(row))
+    return rows
 
 
 def bodies_of(revisions: Iterable[HasText]) -> dict[str, str]:
