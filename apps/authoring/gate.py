@@ -14,8 +14,7 @@ from apps.authoring.checks import EVAL, PENDING, WAIVED, Verdict, case_keys, ver
 from apps.authoring.models import Change, Check
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden
-from apps.publishing.actions import same_release
-from apps.publishing.labels import STABLE, Label, would_lead
+from apps.publishing.labels import STABLE, Label, same_release, would_lead
 from apps.publishing.placement import Placement
 from apps.publishing.standing import Standing, State, is_withdrawn
 from apps.versioning.models import Revision

@@ -9,7 +9,7 @@ from django.utils import timezone
 from apps.accounts.credentials import hash_secret
 from apps.connector.models import Browser
 from apps.core.actor import SYSTEM, Actor, Scope
-from apps.core.errors import Forbidden, Unauthenticated, Unavailable, UnknownToken
+from apps.core.errors import Forbidden, OnHold, Unauthenticated, UnknownToken
 from apps.core.selectors import site_is_on_hold
 
 # Both start as other tokens do, which is what keeps them out of logs.
@@ -32,7 +32,7 @@ def actor_for_browser(browser: Browser) -> Actor:
 
 def refuse_while_on_hold() -> None:
     if site_is_on_hold(SYSTEM):
-        raise Unavailable("This site was restored from a backup, and an admin has yet to resume delivery.", "ON_HOLD")
+        raise OnHold
 
 
 def authenticate_extension(secret: str) -> tuple[Browser, Actor]:

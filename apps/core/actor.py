@@ -3,7 +3,7 @@ from enum import StrEnum
 from typing import NamedTuple
 from uuid import UUID
 
-from apps.core.errors import Forbidden, Unavailable
+from apps.core.errors import Forbidden, OnHold
 
 
 class Scope(StrEnum):
@@ -48,9 +48,7 @@ class Actor:
     def require_no_hold(self, *any_of: Scope) -> None:
         """During a hold, only an admin's token passes, and only for its `review` or `admin` scope among `any_of`."""
         if self.is_on_hold and not (self.is_admin and {Scope.REVIEW, Scope.ADMIN} & self.scopes & set(any_of)):
-            raise Unavailable(
-                "This site was restored from a backup, and an admin has yet to resume delivery.", "ON_HOLD"
-            )
+            raise OnHold
 
     @property
     def administers_site(self) -> bool:

@@ -73,6 +73,13 @@ class Unavailable(Refusal):
     code = "UNAVAILABLE"
 
 
+class OnHold(Unavailable):
+    code = "ON_HOLD"
+
+    def __init__(self) -> None:
+        super().__init__("This site was restored from a backup, and an admin has yet to resume delivery.")
+
+
 @contextmanager
 def refusing_bad_format() -> Iterator[None]:
     try:

@@ -50,8 +50,12 @@ def checked_url(text: str) -> httpx2.URL:
         raise AddressRefused("The URL must start with https:// or http://, and name a host.")
     if not 0 < (443 if url.port is None else url.port) < 65536:
         raise Refusal("The URL's port must be from 1 to 65535.", "INPUT_UNPARSEABLE")
-    check_host(host, url.port or (443 if url.scheme == "https" else 80))
+    check_host(host, port_of(url))
     return url
+
+
+def port_of(url: httpx2.URL) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
 
 
 def check_host(host: str, port: int) -> None:

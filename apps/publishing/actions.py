@@ -9,7 +9,7 @@ from apps.access.selectors import hold_collections
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, NotFound, checked_reason
 from apps.core.events import recorded
-from apps.publishing.labels import Label, checked_status
+from apps.publishing.labels import Label, checked_status, same_release
 from apps.publishing.models import Publication, Release, Version, Withdrawal
 from apps.publishing.placement import is_fit_for
 from apps.publishing.selectors import get_version, lock_for_reviewer, lock_standing
@@ -23,11 +23,8 @@ from apps.versioning.names import holder_of
 def withdraw(*, actor: Actor, name: str, reason: str, version: int | str | None = None) -> Standing:
     """Withdraw a skill, through all its later versions, or the content of one version or release, wherever it is."""
     standing = lock_for_reviewer(actor, name)
-    revisions, publication, reason = (
-        _named_revisions(actor, standing, version),
-        standing.publication,
-        checked_reason(reason),
-    )
+    revisions, publication = _named_revisions(actor, standing, version), standing.publication
+    reason = checked_reason(reason)
     if version is None and publication is None and not standing.withdrawal_of_releases():
         served = [revision.digest for revision in revisions if not is_withdrawn(revision)]
         standing.record(actor, "skill.withdrawn", reason=reason, digests=served)
@@ -101,14 +98,6 @@ def release_version(*, actor: Actor, name: str, version: int | str, label: Label
         author_id=actor.user_id,
     )
     return add_release(actor, standing, release, label)
-
-
-def same_release(standing: Standing, label: Label, digest: str) -> Release | None:
-    """The same name for the same content again is no fault. For other content, the name is spent."""
-    release = standing.skill.releases.filter(name=label.name).first()
-    if release and release.revision_id != digest:
-        raise Conflict(f"{standing.skill.name} already has a release {label.name}, of other content.", "VERSION_EXISTS")
-    return release
 
 
 @recorded()

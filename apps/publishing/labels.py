@@ -7,8 +7,9 @@ from typing import Any
 
 from semver import Version as Precedence
 
-from apps.core.errors import Invalid, checked_text
+from apps.core.errors import Conflict, Invalid, checked_text
 from apps.publishing.models import Release
+from apps.publishing.standing import Standing
 
 STABLE = "stable"
 
@@ -64,6 +65,14 @@ def would_lead(label: Label, releases: Iterable[Release]) -> bool:
         return False
     leader = choose(STABLE, releases)
     return leader is None or precedence(label.name) >= precedence(leader.name)
+
+
+def same_release(standing: Standing, label: Label, digest: str) -> Release | None:
+    """The same name for the same content again is no fault. For other content, the name is spent."""
+    release = standing.skill.releases.filter(name=label.name).first()
+    if release and release.revision_id != digest:
+        raise Conflict(f"{standing.skill.name} already has a release {label.name}, of other content.", "VERSION_EXISTS")
+    return release
 
 
 def choose(pin: str, releases: Iterable[Release]) -> Release | None:

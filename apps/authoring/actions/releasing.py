@@ -7,8 +7,8 @@ from apps.authoring.outcomes import Outcome, Written
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Invalid
 from apps.core.events import recorded
-from apps.publishing.actions import release_version, same_release
-from apps.publishing.labels import Label, would_lead
+from apps.publishing.actions import release_version
+from apps.publishing.labels import Label, same_release, would_lead
 from apps.publishing.models import Release, Version
 from apps.publishing.placement import is_fit_for
 from apps.publishing.selectors import get_standing, lock_standing, require_on_home

@@ -11,8 +11,9 @@ from apps.authoring.models import Change
 from apps.authoring.outcomes import Outcome, Written
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, Forbidden
-from apps.publishing.actions import mark_archived, same_release
+from apps.publishing.actions import mark_archived
 from apps.publishing.golive import Passed, apply_placement, make_live, make_release
+from apps.publishing.labels import same_release
 from apps.publishing.models import Release
 from apps.publishing.placement import require_placement_rights
 from apps.publishing.selectors import lock_standing

@@ -18,9 +18,8 @@ from skillnote.format.paths import repair_name
 
 def move_sources(actor: Actor, original: Original, collections: Collections, report: Report) -> None:
     sources: dict[UUID, Source] = {}
-    for row in sorted(original.rows("import_sources"), key=lambda row: time_of(row, "last_synced_at", "created_at"))[
-        ::-1
-    ]:
+    by_sync = sorted(original.rows("import_sources"), key=lambda row: time_of(row, "last_synced_at", "created_at"))
+    for row in reversed(by_sync):
         try:
             if source := _source_of(actor, row, collections, report):
                 sources[id_of(row["id"])] = source

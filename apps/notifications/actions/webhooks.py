@@ -123,7 +123,7 @@ def _address(text: str) -> dict[str, Any]:
         raise Invalid("The URL's host name is too long.")
     # This only says no sooner: each delivery checks the address again. A name may begin to resolve later.
     with suppress(OSError):
-        outbound.permitted_addresses(url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
+        outbound.permitted_addresses(url.raw_host.decode(), outbound.port_of(url))
     return {"sealed_url": seal(str(url)), "host": url.netloc.decode()}
 
 
