@@ -12,18 +12,19 @@ _SHORTEST_SECRET = 6  # Anything shorter would also be found in ordinary words.
 _SLASH = "(?:/|%2F|%252F)"
 _BEFORE_SECRET = "|".join(("t", "welcome", "join", f"reset{_SLASH}key", f"email{_SLASH}confirm"))
 _LONG_QUOTATION = "|".join(rf"{mark}(?:[^{mark}\\]|\\.){{80,}}+(?:{mark}|\\?$)" for mark in "'\"")
-# One or two characters, of which every match holds one; the pattern, which is slower; and what replaces a match.
 _RULES = [
-    (cues, re.compile(pattern, re.IGNORECASE), replacement)
-    for cues, pattern, replacement in (
-        ("@", r"(://)[^/\s]*@", rf"\1{_HIDDEN}@"),
-        (":", r"(https?://[^/\s?]+[/?])[^\s'\"]+", rf"\1{_HIDDEN}"),  # A webhook's address is its password.
-        ("/%", rf"(?=[/%])({_SLASH}(?:{_BEFORE_SECRET}){_SLASH})[^/\s]+", rf"\1{_HIDDEN}"),
-        ("=%", r"((?:[?&_ ]|%3F|%26)(?:code|token|password|secret|key)(?:=|%3D))[^&\s]+", rf"\1{_HIDDEN}"),
-        ("_", r"skn_\w+", _HIDDEN),
-        ("'\"", rf"(?<!\w)b?(?:{_LONG_QUOTATION})", _HIDDEN),
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in (
+        (r"(://)[^/\s]*@", rf"\1{_HIDDEN}@"),
+        (r"(https?://[^/\s?]+[/?])[^\s'\"]+", rf"\1{_HIDDEN}"),  # A webhook's address is its password.
+        (rf"({_SLASH}(?:{_BEFORE_SECRET}){_SLASH})[^/\s]+", rf"\1{_HIDDEN}"),
+        (r"((?:[?&_ ]|%3F|%26)(?:code|token|password|secret|key)(?:=|%3D))[^&\s]+", rf"\1{_HIDDEN}"),
+        (r"skn_\w+", _HIDDEN),
+        (rf"(?<!\w)b?(?:{_LONG_QUOTATION})", _HIDDEN),
     )
 ]
+# Every match of a rule holds one of these. Most requests' lines hold none, and are spared the rules.
+_CUE = re.compile(rf"""[@:%=_'"]|/(?:{_BEFORE_SECRET})/""")
 
 
 class Redactor:
@@ -35,8 +36,8 @@ class Redactor:
         for secret in self._secrets:
             text = text.replace(secret, _HIDDEN)
         text = text.lstrip().partition("\n")[0][: 2 * _MOST_CHARACTERS]
-        for cues, pattern, replacement in _RULES:
-            if cues[0] in text or cues[-1] in text:
+        if _CUE.search(text.lower()):
+            for pattern, replacement in _RULES:
                 text = pattern.sub(replacement, text)
         return text[:_MOST_CHARACTERS]
 

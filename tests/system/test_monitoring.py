@@ -62,7 +62,7 @@ def limits_hold_across_processes(site, token):
     address = f"2001:db8:{uuid4().hex[:4]}::1"  # Its own, since other tests' sites count in the same Redis.
     with one_client_for_each_process(site) as clients:
 
-        def in_turns(times, method, path, secret=""):
+        def in_turns(times, method, path, secret="none"):
             headers = {"Authorization": f"Bearer {secret}", "X-Forwarded-For": address}
             return [clients[turn % 2].request(method, path, headers=headers) for turn in range(times)]
 
