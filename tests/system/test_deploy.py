@@ -11,6 +11,7 @@ import subprocess
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import httpx2
@@ -121,7 +122,7 @@ def test_probes_answer_by_address_and_only_a_named_proxy_causes_a_redirect(site)
             eventually(lambda http=http: http.get("/ready", headers={"Host": "10.1.2.3:8082"}).status_code == 200)
             for path in ("/health", "/metrics"):
                 assert http.get(path, headers={"Host": "10.1.2.3:8082", **metrics}).status_code == 200
-        assert unnamed.get("/accounts/login/", headers={"Host": "10.1.2.3:8082"}).status_code == 400
+        assert unnamed.get("/v1/events", headers={"Host": "10.1.2.3:8082"}).status_code == 400
         assert (
             named.get("/accounts/login/").headers["Location"] == f"{site.environment['SKILLNOTE_URL']}/accounts/login/"
         )
@@ -158,13 +159,13 @@ def test_everything_passes_the_proxy(site, tmp_path, name):
             open_streams.enter_context(each.stream("GET", f"{prefix}/v1/events?collections={name}")).iter_lines()
             for each, prefix in ((http, ""), (visitor, f"/t/{reader}"))
         ]
-        assert all("event: manifest" in lines for lines in streams)
+        assert all("event: manifest" in islice(lines, 20) for lines in streams)
 
         large = os.urandom(24 * MIB)
         archive = make_zip({"SKILL.md": skill_md(f"via-{name}", "Bring the BLUE blanket.\n"), "large.bin": large})
         pushed = http.post("/v1/push", data={"collection": name}, files={"files": ("skill.zip", archive)})
         assert pushed.json()["results"][0]["outcome"] == "live"
-        assert all("event: manifest" in lines for lines in streams)
+        assert all("event: manifest" in islice(lines, 20) for lines in streams)
         assert http.get(f"/v1/skills/via-{name}/files/large.bin").content == large
         for _ in site.ports:  # Each has an index of its own.
             assert f"via-{name}" in http.get("/v1/search", params={"q": "blanket"}).text
