@@ -4,17 +4,16 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
 
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 
 from apps.core.errors import NotFound
 
 Item = TypeVar("Item")
-Row = TypeVar("Row", bound=Model)
 
 
-def first_of(rows: QuerySet[Row, Any], message: str, code: str = "") -> Row:
+def first_of(rows: QuerySet[Any, Item], message: str, code: str = "") -> Item:
     """Raises NotFound if there is none."""
-    row: Row | None = rows.first()
+    row = rows.first()
     if row is None:
         raise NotFound(message, code)
     return row
