@@ -25,7 +25,7 @@ _ABOUT_DELIVERY = {
 def linked_collections(events: Sequence[Event]) -> defaultdict[int, list[int]]:
     """By event number, the collections that hear of it besides the home. None hears of content that it never got."""
     told = [event for event in events if event.kind in _ABOUT_DELIVERY]
-    links = defaultdict(list)
+    links: defaultdict[UUID | None, list[int]] = defaultdict(list)
     rows = Link.objects.filter(skill__in={event.skill_id for event in told}).order_by("collection")
     for skill_id, collection_id in rows.values_list("skill", "collection"):
         links[skill_id].append(collection_id)
@@ -41,14 +41,11 @@ def linked_collections(events: Sequence[Event]) -> defaultdict[int, list[int]]:
     return found
 
 
-def _admitted(skill_ids: list[UUID]) -> defaultdict[tuple[UUID | None, str], set[int]]:
+def _admitted(skill_ids: list[UUID | None]) -> defaultdict[tuple[UUID | None, str], set[int]]:
     """By skill, and by digest or release name."""
     admitted: defaultdict[tuple[UUID | None, str], set[int]] = defaultdict(set)
     versions, releases = Version.objects.filter(skill__in=skill_ids), Release.objects.filter(skill__in=skill_ids)
-    for skill_id, *names, collection_ids in (
-        *versions.values_list("skill", "revision", "admitted_to"),
-        *releases.values_list("skill", "revision", "name", "admitted_to"),
-    ):
-        for name in names:
-            admitted[skill_id, name].update(collection_ids)
+    for rows, column in ((versions, "revision"), (releases, "revision"), (releases, "name")):
+        for skill_id, content, collection_ids in rows.values_list("skill", column, "admitted_to"):
+            admitted[skill_id, content].update(collection_ids)
     return admitted
