@@ -64,7 +64,10 @@ def openapi_document() -> str:
     document["components"]["responses"] = {"Failure": {**failure, "description": _FAILURES}}
     paths["/v1/events"] = {"get": _events(paths["/v1/sync"]["get"])}
     paths["/v1/openapi.json"] = {"get": _open("get_openapi", "Get this document.", {"200": {"type": "object"}})}
-    paths["/health"] = {"get": _health()}
+    paths["/health"] = {"get": _probe("get_health", "Say whether the database answers.", "db")}
+    paths["/ready"] = {"get": _probe("get_ready", "Say whether every part works.", "database", "queue", "worker")}
+    paths["/metrics"] = {"get": _metrics()}
+    document["components"]["securitySchemes"]["metrics"] = {"type": "http", "scheme": "bearer"}
     for path in paths.values():
         for operation in path.values():
             operation["responses"]["default"] = {"$ref": "#/components/responses/Failure"}
@@ -86,13 +89,20 @@ def _events(sync: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _health() -> dict[str, Any]:
-    def reply(status: str, database: str) -> dict[str, Any]:
-        properties = {"status": one_of([status]), "db": one_of([database])}
-        return {"type": "object", "properties": properties, "required": list(properties)}
+def _metrics() -> dict[str, Any]:
+    return {
+        "operationId": "get_metrics",
+        "description": "Get Prometheus metrics, with SKILLNOTE_METRICS_TOKEN. Until that is set, this is 404.",
+        "tags": ["site"],
+        "security": [{"metrics": []}],
+        "responses": {"200": {"description": "", "content": {"text/plain": {"schema": TEXT}}}},
+    }
 
-    replies = {"200": reply("ok", "ok"), "503": reply("degraded", "unavailable")}
-    return _open("get_health", "Say whether the database answers.", replies)
+
+def _probe(name: str, description: str, *parts: str) -> dict[str, Any]:
+    properties = {"status": one_of(["ok", "degraded"]), **{part: one_of(["ok", "unavailable"]) for part in parts}}
+    reply = {"type": "object", "properties": properties, "required": list(properties)}
+    return _open(name, description, {"200": reply, "503": reply})
 
 
 def _open(name: str, description: str, replies: dict[str, Any]) -> dict[str, Any]:

@@ -237,8 +237,8 @@ def test_openapi_document_is_valid_and_has_every_route(site, capsys):
     assert "Warning" not in capsys.readouterr().err  # Such as of two bodies with one name.
     validate_schema(document)
     operations = [operation for path in document["paths"].values() for operation in path.values()]
-    assert {"/health", "/v1/events"} <= set(document["paths"])
-    assert len(operations) == sum(" v1/" in key for key in RULES) + len(FOR_EXTENSIONS) + 2
+    assert {"/health", "/ready", "/metrics", "/v1/events"} <= set(document["paths"])
+    assert len(operations) == sum(" v1/" in key for key in RULES) + len(FOR_EXTENSIONS) + 4
     assert all(operation["description"] for operation in operations)
     assert len({operation["operationId"] for operation in operations}) == len(operations)
 
