@@ -1,9 +1,10 @@
 """How text becomes terms. Skills and queries go the same way, and no character has a meaning of its own."""
 
 import re
-import unicodedata
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
+
+from skillnote.format.paths import normalized
 
 # Tasks are phrased as requests. "We", "my" and "please" are rare in skills, so BM25 would take them for the topic.
 _FUNCTION_WORDS = """
@@ -46,7 +47,7 @@ STEMS = _analyzer(Filter.custom_stopword(sorted(STOP_WORDS)), Filter.stemmer("en
 def spaced(text: str) -> str:
     """`text` with a space wherever a term ends. A script without spaces becomes its overlapping pairs of letters."""
     if not text.isascii():
-        text = _UNSPACED_RUN.sub(_pairs, unicodedata.normalize("NFKC", text.encode(errors="replace").decode()))
+        text = _UNSPACED_RUN.sub(_pairs, normalized("NFKC", text.encode(errors="replace").decode()))
     lowered = text.lower()
     if any(name in lowered for name in _SIGNED_NAMES):
         text = SIGNED_NAME.sub(lambda match: f" {_SIGNED_NAMES[match[0].lower()]} ", text)

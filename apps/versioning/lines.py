@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from difflib import SequenceMatcher
-from itertools import pairwise
+from collections.abc import Callable
+from difflib import Match, SequenceMatcher
+from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ MOST_TEXT_BYTES = 2 * MIB
 # difflib takes time in proportion to the product of the two lengths; past this, all is one edit.
 _MOST_LINE_PAIRS = 50_000_000
 _MOST_UNCUT_PAIRS = 250_000
+_STEPS_A_CHARACTER = 20
+_SPARE_STEPS = 2000
 
 
 class Span(NamedTuple):
@@ -24,6 +27,25 @@ class Span(NamedTuple):
     end: int
     new_start: int
     new_end: int
+
+
+class Matcher(SequenceMatcher[str]):
+    """difflib takes cubic time on text that repeats. Past a linear number of steps, what is left counts as changed."""
+
+    def __init__(
+        self, is_junk: Callable[[str], bool] | None, old: list[str], new: list[str], autojunk: bool = True
+    ) -> None:
+        super().__init__(is_junk, old, new, autojunk)
+        places = self.b2j  # type: ignore[attr-defined]
+        self._steps_before = [0, *accumulate(1 + len(places.get(item, ())) for item in old)]
+        self._steps_left = _SPARE_STEPS + _STEPS_A_CHARACTER * sum(map(len, old + new))
+
+    def find_longest_match(self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None) -> Match:
+        steps = self._steps_before[-1 if ahi is None else ahi] - self._steps_before[alo]
+        if steps > self._steps_left:
+            return Match(alo, blo, 0)
+        self._steps_left -= steps
+        return super().find_longest_match(alo, ahi, blo, bhi)
 
 
 def split_lines(text: str) -> list[str]:
@@ -77,5 +99,5 @@ def _spans_between(old: list[str], new: list[str], start: int, new_start: int) -
     start, new_start = start + head, new_start + head
     if len(old) * len(new) > _MOST_LINE_PAIRS:
         return [Span(start, start + len(old), new_start, new_start + len(new))]
-    opcodes = SequenceMatcher(None, old, new).get_opcodes()
+    opcodes = Matcher(None, old, new).get_opcodes()
     return [Span(start + a, start + b, new_start + c, new_start + d) for tag, a, b, c, d in opcodes if tag != "equal"]

@@ -1,18 +1,22 @@
 """Code as HTML, coloured by Pygments. The colours are in skillnote.css."""
 
+from collections.abc import Iterator
 from functools import cache
 from html import escape
+from typing import Any
 
-from pygments import highlight
+from pygments import format as format_tokens
 from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import LEXERS, get_lexer_by_name
 
 from apps.web.long_texts import kept_if_long
+from skillnote.format.budget import Budget, OverBudget
 
 # Colour costs about a second for this much, and some lexers take far longer on one endless line.
 MOST_COLOURED_CHARS = 120_000
 _LONGEST_LINE = 2000
+MOST_SECONDS = 3.0
 _FORMATTER = HtmlFormatter(nowrap=True, classprefix="t-")
 
 
@@ -30,10 +34,21 @@ def _lexer(alias: str) -> Lexer:
 
 
 @kept_if_long
-def coloured(code: str, language: str) -> str:
+def _tokens(code: str, lexer: Lexer, budget: Budget) -> Iterator[tuple[Any, str]]:
+    """Many lexers take quadratic time, such as on comments that are never closed."""
+    budget.check()
+    for token in lexer.get_tokens(code):
+        budget.step()
+        yield token
+
+
+def coloured(code: str, language: str, budget: Budget | None = None) -> str:
     """`language` is a name or a file's ending. No element spans two lines."""
     alias = _aliases().get(language.lower())
     if alias is None or len(code) > MOST_COLOURED_CHARS or max(map(len, code.split("\n"))) > _LONGEST_LINE:
         return escape(code)
-    html: str = highlight(code, _lexer(alias), _FORMATTER)
+    try:
+        html: str = format_tokens(_tokens(code, _lexer(alias), budget or Budget(MOST_SECONDS)), _FORMATTER)
+    except OverBudget:
+        return escape(code)
     return html if code.endswith("\n") else html.removesuffix("\n")

@@ -16,6 +16,7 @@ from markdown_it.token import Token
 from apps.web.highlighting import MOST_COLOURED_CHARS, coloured
 from apps.web.long_texts import kept_if_long
 from apps.web.templatetags.skillnote import copy_button
+from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.errors import revealed
 from skillnote.format.paths import compose_unicode
 
@@ -23,6 +24,9 @@ from skillnote.format.paths import compose_unicode
 _ANCHOR = "section-"
 _STRETCH_TOKENS = 800
 _PART_LINES = 200
+MOST_SECONDS = 5.0
+_MOST_TOKENS = 250_000
+_MOST_LINK_CHARS = 4_000_000
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _ATTRIBUTES = {
     "a": {"href", "title"},
@@ -42,7 +46,19 @@ def _code(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env:
     block = tokens[index]
     env["code_chars"] += len(block.content)
     language = block.info.strip().partition(" ")[0] if env["code_chars"] <= MOST_COLOURED_CHARS else ""
-    return f'<div class="code-block"><pre tabindex="0"><code>{coloured(block.content, language)}</code></pre></div>\n'
+    return _code_block(coloured(block.content, language, env["budget"]))
+
+
+def _code_block(html: str) -> str:
+    return f'<div class="code-block"><pre tabindex="0"><code>{html}</code></pre></div>\n'
+
+
+def _watch(state: Any, *_: Any) -> bool:
+    """A rule that matches nothing, and is tried first everywhere. A table's short rows are filled up with tokens."""
+    state.env["budget"].step()
+    if len(state.tokens) > _MOST_TOKENS:
+        raise OverBudget
+    return False
 
 
 def _heading(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: Any) -> str:
@@ -55,6 +71,8 @@ def _heading(renderer: Any, tokens: Sequence[Token], index: int, options: Any, e
 
 # HTML is shown as the text that an agent reads. Rendered, a comment would hide from the person reading.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_MARKDOWN.block.ruler.before("table", "watch", _watch)
+_MARKDOWN.inline.ruler.before("text", "watch", _watch)
 _MARKDOWN.add_render_rule("image", _image_as_link)
 _MARKDOWN.add_render_rule("fence", _code)
 _MARKDOWN.add_render_rule("code_block", _code)
@@ -85,8 +103,20 @@ def part_from(text: str, line: int) -> str:
 
 @kept_if_long
 def _uncleaned_html(text: str) -> str:
-    env = {"code_chars": 0, "slugs": Counter[str]()}
-    tokens = _MARKDOWN.parse(revealed(text.replace("\r\n", "\n")), env)
+    shown = revealed(text.replace("\r\n", "\n"))
+    try:
+        return _html_of(shown)
+    except OverBudget:
+        return f"<p>This is too intricate to format, so it is shown as written.</p>{_code_block(escape(shown))}"
+
+
+def _html_of(text: str) -> str:
+    env = {"code_chars": 0, "slugs": Counter[str](), "budget": Budget(MOST_SECONDS)}
+    tokens = _MARKDOWN.parse(text, env)
+    # Each use of a reference repeats its address and its title, however long they are.
+    inline = (child for token in tokens for child in token.children or ())
+    if sum(len(str(value)) for child in inline for value in child.attrs.values()) > _MOST_LINK_CHARS:
+        raise OverBudget
     html, *later = (_MARKDOWN.renderer.render(part, _MARKDOWN.options, env) for part in _stretches(tokens))
     return str(html) + "".join(f'<div class="markdown stretch">{part}</div>' for part in later)
 

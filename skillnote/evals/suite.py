@@ -12,6 +12,7 @@ from jsonschema.validators import validator_for
 
 from skillnote.evals.errors import NoSuite, SuiteError
 from skillnote.evals.text import UNSTORABLE, parse_json
+from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.paths import compose_unicode
 from skillnote.format.tree import File
 
@@ -24,6 +25,7 @@ MOST_ASSERTIONS = 50
 _MOST_DEPTH = 32
 _LONGEST_PATTERN = 2000
 _LONGEST_SCHEMA = 20_000
+MOST_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def read_document(file: File) -> dict[str, Any]:
     if file.size > MOST_BYTES:
         raise _refusal(f"it is larger than {MOST_BYTES // 1024} KiB")
     try:
-        document = parse_json(file.read().decode("utf-8-sig"))
+        document = parse_json(file.read())
     except ValueError as error:
         raise _refusal(f"it is not JSON: {error}") from error
     if any(isinstance(value, str) and UNSTORABLE.search(value) for value in _everything_in(document)):
@@ -101,7 +103,11 @@ def cases_in(document: Mapping[str, Any], files: Mapping[str, File]) -> list[Cas
         raise NoSuite(f"{SUITE_PATH} has no cases.")
     if len(tasks) + len(probes) > MOST_CASES:
         raise _refusal(f"it has more than {MOST_CASES} cases and triggers")
-    cases: list[Case] = [_task(item, number, files) for number, item in enumerate(tasks, 1)]
+    budget = Budget(MOST_SECONDS)
+    try:
+        cases: list[Case] = [_task(item, number, files, budget) for number, item in enumerate(tasks, 1)]
+    except OverBudget:
+        raise _refusal(f"its regexes and schemas take more than {MOST_SECONDS:g} seconds to check") from None
     cases += (_probe(item, number, files) for number, item in enumerate(probes, 1))
     distinct: dict[str, Case] = {}
     for case in cases:
@@ -124,14 +130,14 @@ def type_and_value(written: Any) -> tuple[Any, Any]:
     return written.get("type"), written.get("value", written.get("schema"))
 
 
-def _task(item: Any, number: int, files: Mapping[str, File]) -> Task:
+def _task(item: Any, number: int, files: Mapping[str, File], budget: Budget) -> Task:
     if not isinstance(item, dict):
         raise _refusal(f"case {number} must be an object")
     where = f"case {str(item.get('id', number))[:60]}"
     prompt, written = _text(item.get("prompt"), f"{where} needs a prompt"), written_assertions(item, where)
     if not 0 < len(written) <= MOST_ASSERTIONS:
         raise _refusal(f"{where} needs from 1 to {MOST_ASSERTIONS} assertions")
-    assertions = (_assertion(each, f"{where}, assertion {place}") for place, each in enumerate(written, 1))
+    assertions = (_assertion(each, f"{where}, assertion {place}", budget) for place, each in enumerate(written, 1))
     inputs = tuple(files[path] for path in _paths(item, "files", where, files))
     if any(file.path == SUITE_PATH for file in inputs):
         raise _refusal(f"{where} cannot give the suite itself to the model")
@@ -150,7 +156,8 @@ def _probe(item: Any, number: int, files: Mapping[str, File]) -> Probe:
     return Probe(where.capitalize(), _text(item.get("query"), f"{where} needs a query"), item["should_trigger"], reads)
 
 
-def _assertion(written: Any, where: str) -> Assertion:
+def _assertion(written: Any, where: str, budget: Budget) -> Assertion:
+    budget.check()  # A wide range of characters takes milliseconds to compile.
     kind, value = type_and_value(written)
     if kind not in ASSERTION_TYPES:
         raise _refusal(f"{where} needs a type, one of {', '.join(ASSERTION_TYPES)}")
@@ -167,7 +174,7 @@ def _check_pattern(pattern: str, where: str) -> None:
         raise _refusal(f"{where} has a regex of more than {_LONGEST_PATTERN:,} characters")
     try:
         re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
+    except (re.error, ValueError, OverflowError, RecursionError) as error:
         raise _refusal(f"{where} is not a valid regex: {error}") from error
 
 

@@ -11,7 +11,7 @@ def storable(text: str) -> str:
     return UNSTORABLE.sub("\ufffd", text)
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str | bytes) -> Any:
     """Raises ValueError for all that is not JSON, which NaN is not."""
 
     def refuse(constant: str) -> None:

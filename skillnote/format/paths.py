@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import Literal
 
 from skillnote.format.errors import FormatError
 from skillnote.format.limits import Limits
@@ -22,6 +23,8 @@ _UNDECODED = re.compile("[\ud800-\udfff]")
 # HFS+ ignores these in names, and NTFS answers to short names: both can spell ".git" in disguise.
 _IGNORED_BY_HFS = re.compile("[\u200c-\u200f\u206a-\u206f]")
 _GIT_SHORT_NAME = "git~1"
+# Marks are among what is neither ASCII nor a letter. The two letters here decompose into marks.
+_RUN_OF_MARKS = re.compile(r"((?:[^\x00-\x7f\w]|[\uff9e\uff9f]){64})")
 
 
 def is_clutter(name: str) -> bool:
@@ -44,7 +47,12 @@ def repair_name(name: str) -> str:
 
 def compose_unicode(path: str) -> str:
     """macOS stores "é" as two characters, and links in text use one. Paths take the form of text."""
-    return unicodedata.normalize("NFC", path)
+    return normalized("NFC", path)
+
+
+def normalized(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
+    """Python sorts a run of combining marks in quadratic time, so a run longer than any script's is done in parts."""
+    return "".join(unicodedata.normalize(form, part) for part in _RUN_OF_MARKS.split(text))
 
 
 def check_path(path: str, limits: Limits) -> None:

@@ -86,7 +86,7 @@ def _mend_opening(text: str, messages: list[Message]) -> str:
         text = text.lstrip()
     if re.match(r"---[ \t]*\r(?!\n)", text):
         messages.append(_repaired("turned lone carriage returns into line breaks", 1))
-        text = re.sub(r"\r+\n|\r", "\n", text)
+        text = re.sub(r"\r+\n?", lambda run: "\n" * (1 if "\n" in run[0] else len(run[0])), text)
     return text
 
 

@@ -6,6 +6,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import IO, Any
 
 from django.conf import settings
 
@@ -13,12 +14,28 @@ from apps.imports.fetch.session import Session
 from apps.imports.fetch.spool import Piece
 from apps.imports.fetch.survey import Survey, survey
 from skillnote.format.archive import read_archive
+from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.errors import FormatError, Message
+from skillnote.format.limits import KIB
 from skillnote.format.nodes import Kind, Node
 from skillnote.format.tree import CHUNK_BYTES
 
 _GZIP = b"\x1f\x8b"
 _MOST_LEVELS = 128
+_MOST_HEADER_BYTES = 32 * KIB
+_MOST_HEADER_SECONDS = 20
+_MOST_GLOBAL_FIELDS = 32
+_DAMAGE = (
+    tarfile.TarError,
+    gzip.BadGzipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    IndexError,
+    OverflowError,
+    RecursionError,
+    OverBudget,
+)
 
 
 def is_archive(content: Piece) -> bool:
@@ -63,19 +80,45 @@ class _TarNode(Node):
         return self._member.linkname if self._member else ""
 
 
+class _HeaderGuard:
+    """tarfile reads only headers here: each at once, whatever its stated size, and some in quadratic time."""
+
+    def __init__(self, source: IO[bytes]) -> None:
+        self._source, self.tell = source, source.tell
+        self._budget = Budget(_MOST_HEADER_SECONDS)
+        self._in_all = self.of_member = 0
+
+    def seek(self, offset: int) -> int:
+        if offset < 0:
+            raise tarfile.ReadError
+        return self._source.seek(offset)
+
+    def read(self, size: int) -> bytes:
+        self._budget.check()
+        self._in_all, self.of_member = self._in_all + size, self.of_member + size
+        if size < 0 or self.of_member > _MOST_HEADER_BYTES:
+            raise tarfile.ReadError
+        settings.LIMITS.check("zip_index_bytes", self._in_all, "the archive has too many entries")
+        return self._source.read(size)
+
+
 def _read_tar(session: Session, packed: Piece) -> Node:
     root = _TarNode()
     try:
         content = session.keep(_gunzipped(packed))
-        with tarfile.open(fileobj=content.open(), mode="r:") as archive:
+        headers: Any = _HeaderGuard(content.open())
+        with tarfile.open(fileobj=headers, mode="r:") as archive:
             for count, member in enumerate(archive):
+                headers.of_member = 0
                 settings.LIMITS.check("skill_files", count, "the archive has too many files")
                 if member.size < 0 or member.offset_data + member.size > content.size:
+                    raise tarfile.ReadError
+                if len(archive.pax_headers) > _MOST_GLOBAL_FIELDS:  # Every member gets a copy of them.
                     raise tarfile.ReadError
                 if not member.isdir():
                     piece = Piece(content.file, content.start + member.offset_data, member.size)
                     _insert(root, member.name, _TarNode(member, piece))
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError) as error:
+    except _DAMAGE as error:
         raise FormatError("not a gzipped tar archive, or a damaged one") from error
     return root
 

@@ -4,11 +4,12 @@ import stat
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import IO
 
 from dulwich.object_format import ObjectFormat
 from dulwich.objects import S_ISGITLINK, Blob, Commit, Tag, Tree, parse_tree
-from dulwich.pack import DELTA_TYPES, UnpackedObjectIterator, read_pack_header, take_msb_bytes, unpack_object
+from dulwich.pack import DELTA_TYPES, OFS_DELTA, UnpackedObjectIterator, read_pack_header, unpack_object
 
 from apps.imports.fetch.errors import Damaged, Oversized
 from apps.imports.fetch.session import Session, check_limit
@@ -20,6 +21,7 @@ MOST_ENTRIES = 500_000
 _MOST_LEVELS = 128
 _MOST_LINK_BYTES = 4096
 _MOST_TAG_HOPS = 10
+_MOST_HEADER_BYTES = 20  # Two numbers of 64 bits.
 _TYPES = {kind.type_name: kind.type_num for kind in (Blob, Commit, Tag, Tree)}
 
 
@@ -43,8 +45,7 @@ class Objects:
         offset = pack.tell()
         for _ in range(count):
             pack.seek(offset)
-            first, *rest = take_msb_bytes(pack.read)[0]
-            self._check_size((first & 0x0F) | _number(rest) << 4)
+            self._check_size(_stated_size(pack.read(_MOST_HEADER_BYTES)))
             pack.seek(offset)
             entry, unused = unpack_object(pack.read, hash_func, zlib_bufsize=16384)
             entry.offset, offset = offset, pack.tell() - len(unused)
@@ -150,10 +151,23 @@ def _number(septets: list[int]) -> int:
     return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(septets))
 
 
+def _numbers_in(header: bytes) -> list[list[int]]:
+    """The bytes of each. A number that goes on for longer would take quadratic time to read."""
+    ends = [place + 1 for place, byte in enumerate(header[:_MOST_HEADER_BYTES]) if byte < 0x80]
+    return [list(header[start:end]) for start, end in pairwise([0, *ends])]
+
+
+def _stated_size(header: bytes) -> int:
+    """An object opens with its type and size, and one kind of delta goes on with the offset of its base."""
+    (first, *rest), *others = _numbers_in(header)
+    if first >> 4 & 7 == OFS_DELTA and not others:
+        raise ValueError("not an offset")
+    return (first & 0x0F) | _number(rest) << 4
+
+
 def _size_after(delta: bytes) -> int:
     """A delta opens with two numbers: the size of its base, and that of its result."""
-    ends = [place + 1 for place, byte in enumerate(delta[:20]) if byte < 0x80]
-    return _number(list(delta[ends[0] : ends[1]]))
+    return _number(_numbers_in(delta)[1])
 
 
 def _inflated(packed: Piece) -> Iterator[bytes]:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
+
+from apps.versioning.lines import Matcher
 
 # A spelt-out hidden character is one word, and so is each character of a script that has no spaces.
 _WORD = re.compile(r"⟨U\+[0-9A-F]{4,6}⟩|[^\W\u2e80-\u9fff]+|\s+|.", re.S)
@@ -66,7 +67,7 @@ def _marked(old: list[str], new: list[str]) -> Pair:
     same = [(0, 0, head)]
     if 1 < len(old_middle) * len(new_middle) <= _MOST_WORD_PAIRS:
         # A lone space between two changed words is no landmark, and leaving it unmarked only chops up the mark.
-        blocks = SequenceMatcher(str.isspace, old_middle, new_middle, autojunk=False).get_matching_blocks()
+        blocks = Matcher(str.isspace, old_middle, new_middle, autojunk=False).get_matching_blocks()
         same += [(head + a, head + b, size) for a, b, size in blocks if "".join(old_middle[a : a + size]).strip()]
     same.append((len(old) - tail, len(new) - tail, tail))
     return _pieces(old, [(a, size) for a, _, size in same]), _pieces(new, [(b, size) for _, b, size in same])

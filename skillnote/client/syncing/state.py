@@ -72,8 +72,17 @@ def _copies(project: Project, stored: Any, kind: str) -> Copies:
         is_known = project.is_user_scope or folder in project.folders_of(AGENTS)
         if not is_known or not all(is_skill_name(name) for name in held):
             raise ValueError
-        copies[folder] = {name: Copy(**inherited, **copy) for name, copy in held.items()}
+        copies[folder] = {name: _checked(Copy(**inherited, **copy)) for name, copy in held.items()}
     return copies
+
+
+def _checked(copy: Copy) -> Copy:
+    texts = [copy.id, copy.digest, *copy.executables]
+    texts += [text for text in (copy.epoch, copy.release, copy.plain_digest, copy.stamp) if text is not None]
+    numbers = [number for number in (copy.version, copy.max_offline_seconds) if number is not None]
+    if not isinstance(copy.executables, list) or {*map(type, texts)} - {str} or {*map(type, numbers)} - {int}:
+        raise TypeError
+    return copy
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.paths import SKILL_MD
 from skillnote.format.scan.findings import Finding, Hit, Report, Severity
 from skillnote.format.scan.hidden import find_hidden
@@ -15,12 +16,16 @@ from skillnote.format.scan.rights import find_rights, strings_in
 from skillnote.format.scan.secrets import find_secrets
 from skillnote.format.scan.sending import find_sending
 from skillnote.format.scan.takeover import find_takeover
-from skillnote.format.scan.text import fold, read_pieces
+from skillnote.format.scan.text import BUDGET, fold, read_pieces
 from skillnote.format.skill import SkillContent
 from skillnote.format.tree import File
 
 # Of one rule and severity in one file. A waiver covers the rule in the whole file, so more would add nothing.
 MOST_FINDINGS = 10
+# Real skills take about a tenth of this for each character.
+SECONDS_A_CHARACTER = 3e-6
+SPARE_SECONDS = 2.0
+_SECONDS_A_FILE = 0.002
 
 _BASE64 = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{40,4000}+={0,2}")
 _PLUGIN_PARTS = (".claude-plugin/plugin.json", ".lsp.json", ".mcp.json", "hooks/hooks.json")
@@ -28,6 +33,16 @@ _SEVERITY_ORDER = list(Severity)
 
 
 def scan(skill: SkillContent) -> Report:
+    """A file that would take far longer than text does is given up, with a finding that blocks."""
+    budget = Budget(SPARE_SECONDS)
+    token = BUDGET.set(budget)
+    try:
+        return _scan(skill, budget)
+    finally:
+        BUDGET.reset(token)
+
+
+def _scan(skill: SkillContent, budget: Budget) -> Report:
     findings: list[Finding] = []
     unread = []
     for file in skill.files:
@@ -42,21 +57,27 @@ def scan(skill: SkillContent) -> Report:
                 findings.append(Finding("unread-program", Severity.MEDIUM, file.path, None, message, file.sha256))
             continue
         collector = _Collector(file)
-        for first_line, text in pieces:
-            collector.add_text(text, first_line)
-        if file.path == SKILL_MD:
-            _add_frontmatter(collector, skill)
+        try:
+            for first_line, text in pieces:
+                budget.earn(_SECONDS_A_FILE + len(text) * SECONDS_A_CHARACTER)
+                collector.add_text(text, first_line)
+            if file.path == SKILL_MD:
+                _add_frontmatter(collector, skill, budget)
+        except OverBudget:
+            message = "so dense with what the rules look for that the scan gave up; not all of it was read"
+            collector.add("too-dense", Severity.HIGH, None, message)
         findings.extend(collector.findings.values())
     findings.sort(key=lambda found: (_SEVERITY_ORDER.index(found.severity), found.path, found.line or 0))
     return Report(tuple(findings), tuple(unread))
 
 
-def _add_frontmatter(collector: "_Collector", skill: SkillContent) -> None:
+def _add_frontmatter(collector: "_Collector", skill: SkillContent, budget: Budget) -> None:
     for rule, severity, line, message in find_rights(skill):
         collector.add(rule, severity, line, message)
     # An agent reads the values after YAML has undone escapes and folding, which can hide a phrase.
     for key, value in skill.frontmatter.values.items():
         for text in strings_in(value):
+            budget.step()
             if text not in skill.frontmatter.text:
                 for hit, _ in _hits(text):
                     if not collector.counts[hit.rule, hit.severity]:

@@ -2,12 +2,17 @@
 
 import codecs
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from itertools import chain
 
+from skillnote.format.budget import Budget
+from skillnote.format.paths import normalized
 from skillnote.format.repair import BYTE_ORDER_MARKS
 from skillnote.format.tree import File
+
+# Set during a scan. Every rule finds its places through this module, which is where they are stopped.
+BUDGET: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 _OVERLAP_CHARS = 4096
 _SAMPLE_BYTES = 8192
@@ -67,16 +72,19 @@ def read_pieces(file: File) -> Iterator[tuple[int, str]] | None:
 def fold(text: str) -> str:
     """Lower case, without accents, unseen characters or look-alike letters. Line breaks stay in place."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _UNSEEN.sub("", unicodedata.normalize("NFKD", text)))
+        text = normalized("NFC", _UNSEEN.sub("", normalized("NFKD", text)))
         return _LOOKALIKE.sub(lambda match: _LOOKALIKES[match[0]], text.lower())
     return text.replace("\x00", "").lower()
 
 
 def occurrences(text: str, words: Iterable[str]) -> Iterator[int]:
     """Where any of `words` starts. Trying a pattern only there is many times faster than searching."""
+    budget = BUDGET.get()
     for word in words:
         offset = text.find(word)
         while offset >= 0:
+            if budget:
+                budget.step()
             yield offset
             offset = text.find(word, offset + len(word))
 
@@ -100,10 +108,12 @@ def commands_with(text: str, words: Iterable[str]) -> Iterator[tuple[int, str]]:
 
     A line is given once, or once every few hundred characters, however often the words occur in it.
     """
-    covered = 0
+    covered, budget = 0, BUDGET.get()
     for offset in sorted(occurrences(text, words)):
         if offset < covered:
             continue
+        if budget:
+            budget.check()
         start, end = _line_start(text, offset), _line_end(text, offset)
         while start > offset - 2 * _LINE_REACH and start and _continues(text, start - 1):
             start = _line_start(text, start - 1)
