@@ -11,7 +11,7 @@ from redis.exceptions import RedisError
 
 from apps.core.errors import Refusal, Unavailable
 from apps.web.pages import View
-from apps.web.views.errors import error_page
+from apps.web.views.errors import error_page, failure_page
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def entrance(view: View) -> View:
             logger.error("Sign-in needs Redis: %s", error)
             text = "Sign-in is unavailable, because the server cannot reach Redis. Try again in a moment."
             return error_page(request, Unavailable(text))
-        except (OperationalError, InterfaceError):
-            return error_page(request, Unavailable("The database is unavailable. Try again in a moment."))
+        except (OperationalError, InterfaceError) as error:
+            return failure_page(request, error)
 
     return never_cache(guarded)

@@ -23,9 +23,9 @@ from apps.accounts.credentials import actor_for_user
 from apps.accounts.models import User
 from apps.authoring.outcomes import Outcome, Written
 from apps.core.actor import Actor
-from apps.core.errors import Conflict, Invalid, Refusal, Unavailable
+from apps.core.errors import Conflict, Invalid, Refusal
 from apps.publishing.standing import State
-from apps.web.views.errors import error_page
+from apps.web.views.errors import error_page, failure_page
 
 View = Callable[..., HttpResponseBase]
 
@@ -44,8 +44,8 @@ def page(*methods: str) -> Callable[[View], View]:
                     return view(request, actor_for_user(request.user), **arguments)
             except Refusal as refusal:
                 return error_page(request, refusal)
-            except (OperationalError, InterfaceError):
-                return error_page(request, Unavailable("The database is unavailable. Try again in a moment."))
+            except (OperationalError, InterfaceError) as error:
+                return failure_page(request, error)
             if wants_fragment(request):
                 return HttpResponseClientRefresh()
             return redirect_to_login(request.get_full_path())

@@ -9,11 +9,10 @@ from django.utils.http import escape_leading_slashes
 from django_htmx.http import HttpResponseClientRefresh
 
 from apps.accounts.second_factor import Owed, second_factor_owed
-from apps.api.errors import error_response
 from apps.api.middleware import Handler
-from apps.core.errors import Forbidden, Unavailable
+from apps.core.errors import Forbidden
 from apps.web.pages import wants_fragment
-from apps.web.views.errors import error_page
+from apps.web.views.errors import error_page, failure_page
 
 
 def require_second_factor(get_response: Handler) -> Handler:
@@ -24,8 +23,8 @@ def require_second_factor(get_response: Handler) -> Handler:
             return get_response(request)
         try:
             owed = second_factor_owed(request)
-        except (OperationalError, InterfaceError):
-            return error_page(request, Unavailable("The database is unavailable. Try again in a moment."))
+        except (OperationalError, InterfaceError) as error:
+            return failure_page(request, error)
         return _ask(request, owed) if owed else get_response(request)
 
     return middleware
@@ -42,7 +41,7 @@ def _ways_to_give_one() -> frozenset[str]:
 def _ask(request: HttpRequest, owed: Owed) -> HttpResponseBase:
     if request.path.startswith("/v1/"):
         text = "This site requires a second factor. Open any page to give yours."
-        return error_response(Forbidden(text, "SECOND_FACTOR_REQUIRED"))
+        return error_page(request, Forbidden(text, "SECOND_FACTOR_REQUIRED"))
     if wants_fragment(request):
         return HttpResponseClientRefresh()
     wanted = escape_leading_slashes(request.get_full_path())

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from types import SimpleNamespace
 
 from django.db import connection
 from django.template import Context, Template
@@ -93,7 +94,8 @@ def test_unsaved_text_is_warned_of_what_its_author_can_see(team):
     def warning(person, name):
         description, body = (SKILLS | REWORDED)[name]
         tag = Template("{% load insight %}{% overlap_warning description body None %}")
-        return tag.render(Context({"user": person.user, "description": description, "body": body})).strip()
+        request = SimpleNamespace(user=person.user)
+        return tag.render(Context({"request": request, "description": description, "body": body})).strip()
 
     assert re.search(r"postgres-tuning</a>\s+says much the same", warning(team.editor, "faster-sql"))
     assert re.search(r"release-notes</a>\s+has a description that competes", warning(team.editor, "announce-version"))

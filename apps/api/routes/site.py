@@ -1,12 +1,12 @@
 from apps.api.endpoint import Endpoint
-from apps.api.views import site
+from apps.api.views import audit, jobs, site
 
 ENDPOINTS: dict[str, type[Endpoint]] = {
     "site": site.Site,
     "site/resume": site.Resume,
     "reserved/skills/<name>": site.ReservedSkillName,
     "reserved/collections/<name>": site.ReservedCollectionName,
-    "audit": site.Audit,
-    "jobs/<uuid:id>": site.OneJob,
-    "jobs/<uuid:id>/cancel": site.CancelJob,
+    "audit": audit.Audit,
+    "jobs/<uuid:id>": jobs.OneJob,
+    "jobs/<uuid:id>/cancel": jobs.CancelJob,
 }

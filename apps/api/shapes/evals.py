@@ -94,7 +94,7 @@ def run_item(run: Run) -> RunItem:
         input_tokens=run.input_tokens,
         output_tokens=run.output_tokens,
         created_at=iso(run.created_at),
-        finished_at=iso(run.finished_at) if run.finished_at else None,
+        finished_at=iso(run.finished_at),
     )
 
 

@@ -96,7 +96,7 @@ def drafting_item(drafting: Drafting) -> DraftingItem:
         state=drafting.state,
         message=drafting.message,
         error_code=drafting.error_code or None,
-        retry_at=iso(drafting.retry_at) if drafting.retry_at else None,
+        retry_at=iso(drafting.retry_at),
         model=drafting.model or None,
         asked_by=drafting.asked_by.username if drafting.asked_by else None,
         created_at=iso(drafting.created_at),

@@ -43,7 +43,7 @@ def _period(period: Period) -> PeriodItem:
     return PeriodItem(
         version=period.version,
         began_at=iso(period.began_at),
-        ended_at=iso(period.ended_at) if period.ended_at else None,
+        ended_at=iso(period.ended_at),
         uses=period.counts.uses,
         completed=period.counts.completed,
         outcomes=period.counts.ended,

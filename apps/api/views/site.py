@@ -1,6 +1,5 @@
 from dataclasses import asdict
-from typing import Any, TypedDict
-from uuid import UUID
+from typing import TypedDict
 
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError
@@ -11,14 +10,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.access.actions import free_collection_name
-from apps.access.selectors import audit_log, collection_names, get_collection
-from apps.api.endpoint import PAGING, Endpoint, documented
+from apps.api.endpoint import Endpoint, documented
 from apps.api.parsing import Body, Flag
 from apps.api.schema import openapi_document
-from apps.api.shapes.times import iso
 from apps.core import actions, selectors
 from apps.core.actor import Actor
-from apps.core.models import Event, Job, SiteSettings
+from apps.core.models import SiteSettings
 from apps.publishing.actions import free_skill_name
 
 
@@ -46,33 +43,6 @@ class SiteDetail(TypedDict):
     keep_missed_queries: bool
     is_on_hold: bool
     limits: dict[str, int]
-
-
-class EventItem(TypedDict):
-    kind: str
-    subject: str
-    actor: str
-    via: str
-    collection: str | None
-    data: dict[str, Any]
-    created_at: str
-
-
-class Progress(TypedDict):
-    done: int
-    total: int | None
-
-
-class JobDetail(TypedDict):
-    id: str
-    kind: str
-    state: str
-    progress: Progress
-    attempts: int
-    result: dict[str, Any] | None
-    error: str | None
-    created_at: str
-    finished_at: str | None
 
 
 @csrf_exempt  # Or another method would get a page about forgery, and not 405.
@@ -105,20 +75,6 @@ def _site(actor: Actor, stored: SiteSettings) -> SiteDetail:
         keep_missed_queries=stored.keep_missed_queries,
         is_on_hold=selectors.site_is_on_hold(actor),
         limits=asdict(settings.LIMITS),
-    )
-
-
-def _job(job: Job) -> JobDetail:
-    return JobDetail(
-        id=str(job.pk),
-        kind=job.kind,
-        state=job.state,
-        progress=Progress(done=job.done, total=job.total),
-        attempts=job.attempts,
-        result=job.result,
-        error=job.error or None,
-        created_at=iso(job.created_at),
-        finished_at=iso(job.finished_at),
     )
 
 
@@ -156,44 +112,3 @@ class ReservedCollectionName(Endpoint):
         """Free an old name, or that of a deleted collection, for others to take."""
         free_collection_name(actor=self.actor, name=name)
         return Response(status=204)
-
-
-class Audit(Endpoint):
-    @documented({200: list[EventItem]}, query={"collection": "A name.", "kind": "A comma list of kinds.", **PAGING})
-    def get(self, request: Request) -> Response:
-        """List who did what, newest first: everything for a site admin, and their collections for an owner."""
-        events = audit_log(self.actor)
-        if name := request.query_params.get("collection"):
-            events = events.filter(collection_id=get_collection(self.actor, name).pk)
-        if kinds := self.listed("kind"):
-            events = events.filter(kind__in=kinds)
-        return self.page(events, self._items)
-
-    def _items(self, events: list[Event]) -> list[EventItem]:
-        names = collection_names(self.actor)
-        return [
-            EventItem(
-                kind=event.kind,
-                subject=event.subject,
-                actor=event.actor_name,
-                via=event.via,
-                collection=names.get(event.collection_id or 0),
-                data=event.data,
-                created_at=iso(event.created_at),
-            )
-            for event in events
-        ]
-
-
-class OneJob(Endpoint):
-    @documented({200: JobDetail})
-    def get(self, request: Request, id: UUID) -> Response:
-        """Get the state of a job that you started."""
-        return Response(_job(selectors.get_job(self.actor, id)))
-
-
-class CancelJob(Endpoint):
-    @documented({200: JobDetail})
-    def post(self, request: Request, id: UUID) -> Response:
-        """Cancel a job that has not ended."""
-        return Response(_job(actions.cancel_job(actor=self.actor, job_id=id)))

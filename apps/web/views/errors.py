@@ -1,9 +1,10 @@
 import sys
 
 from django.core.exceptions import DisallowedHost
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
+from apps.api.errors import error_response
 from apps.core.errors import Forbidden, NotFound, Refusal
 from apps.core.outages import as_outage
 
@@ -13,9 +14,14 @@ _TITLES = {403: "Not allowed", 404: "Not found", 500: "Something went wrong", 50
 def error_page(request: HttpRequest, refusal: Refusal) -> HttpResponse:
     """It reads nothing from the database, which may be what has failed."""
     if request.path.startswith("/v1/"):
-        return JsonResponse(refusal.as_json(), status=refusal.status)
+        return error_response(refusal)
     context = {"title": _TITLES.get(refusal.status, "That did not work"), "refusal": refusal}
     return HttpResponse(render_to_string("web/error.html", context), status=refusal.status)
+
+
+def failure_page(request: HttpRequest, error: BaseException | None) -> HttpResponse:
+    failed = Refusal("The server failed; its log has the cause.", "INTERNAL_ERROR", status=500)
+    return error_page(request, as_outage(error) or failed)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -38,5 +44,4 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the exception, which may be from a middleware or the admin."""
-    failed = Refusal("The server failed; its log has the cause.", "INTERNAL_ERROR", status=500)
-    return error_page(request, as_outage(sys.exception()) or failed)
+    return failure_page(request, sys.exception())
