@@ -13,6 +13,7 @@ from apps.api.endpoint import FILE, PAGING, Endpoint, Problem, documented
 from apps.api.parsing import OPTIONAL, Body, Id, Text
 from apps.api.query import Parameter
 from apps.api.shapes.changes import ChangeDetail, ChangeItem, DiffItem, change_detail, change_items, diff_items
+from apps.api.shapes.jobs import Queued
 from apps.api.views.versions import ReasonBody
 from apps.authoring import actions
 from apps.authoring.gate import Gate
@@ -68,14 +69,6 @@ class ApprovalResult(TypedDict):
 
 class ApprovalResults(TypedDict):
     results: list[ApprovalResult]
-
-
-class JobReference(TypedDict):
-    id: str
-
-
-class Queued(TypedDict):
-    job: JobReference
 
 
 class ChangeEndpoint(Endpoint):

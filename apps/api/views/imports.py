@@ -1,7 +1,7 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponseBase
@@ -15,6 +15,7 @@ from apps.api.endpoint import PAGING, ZIP, Endpoint, documented
 from apps.api.parsing import OPTIONAL, Body, Flag, Id, Text, Whole
 from apps.api.query import Parameter, flag
 from apps.api.shapes.imports import SourceDetail, SourceItem, source_detail, source_item
+from apps.api.shapes.jobs import Queued
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Invalid
 from apps.core.jobs import UNFINISHED, refusal_of
@@ -77,14 +78,6 @@ class SourceBody(CredentialBody):
     take_over = Flag(default=False, help_text="Become the source's owner. Its credential is dropped.")
 
 
-class JobReference(TypedDict):
-    id: str
-
-
-class Started(TypedDict):
-    job: JobReference
-
-
 def _credential(fields: dict[str, Any]) -> Credential:
     token = fields["token"] or fields["github_token"]
     return checked_credential(token or "", fields["username"] or "", fields["ssh_key"] or "")
@@ -114,7 +107,7 @@ class JobEndpoint(Endpoint):
         self, job: Job | None, wait: bool, status: int = 200, if_failed: Callable[[Job], Any] | None = None
     ) -> Response:
         assert job is not None
-        started = Response(Started(job={"id": str(job.pk)}), status=202, headers={"Location": f"/v1/jobs/{job.pk}"})
+        started = Response(Queued(job={"id": str(job.pk)}), status=202, headers={"Location": f"/v1/jobs/{job.pk}"})
         self.commit_so_far(started)
         job = _awaited(self.actor, job) if wait else job
         if job.state in UNFINISHED:
@@ -127,7 +120,7 @@ class JobEndpoint(Endpoint):
 
 
 class InspectImport(JobEndpoint):
-    @documented({200: Inspected, 202: Started}, InspectBody)
+    @documented({200: Inspected, 202: Queued}, InspectBody)
     def post(self, request: Request) -> Response:
         """Fetch a source and preview its skills. Past 30 seconds, the reply names the job."""
         fields = self.body(InspectBody)
@@ -139,7 +132,7 @@ class InspectImport(JobEndpoint):
 
 
 class ApplyImport(JobEndpoint):
-    @documented({201: Imported, 202: Started}, ApplyBody)
+    @documented({201: Imported, 202: Queued}, ApplyBody)
     def post(self, request: Request) -> Response:
         """Propose a source's skills, and follow them from then on. Past 30 seconds, the reply names the job."""
         fields = self.body(ApplyBody)
@@ -192,7 +185,7 @@ class ImportSource(Endpoint):
 
 
 class RefreshSource(JobEndpoint):
-    @documented({200: Refreshed, 202: Started}, RefreshBody)
+    @documented({200: Refreshed, 202: Queued}, RefreshBody)
     def post(self, request: Request, id: UUID) -> Response:
         """Check a source; with `apply`, also open or update its changes. A preview that fails has `error`."""
         fields, source = self.body(RefreshBody), selectors.get_source(self.actor, id, Scope.WRITE)
