@@ -153,12 +153,13 @@ def _handle(run: Run) -> None:
 
 
 def _retry(run: Run, outage: Refusal | None) -> None:
-    """An outage says nothing against the job, so the wait after it does not grow."""
+    """An outage says nothing against the job, so only its last attempt is kept back for long."""
     error = outage.message if outage else "The job failed; the server's log has the cause."
     if run.job.attempts >= MOST_ATTEMPTS:
         _finish(run, Job.State.FAILED, error=error)
     else:
-        wait = FIRST_RETRY if outage else FIRST_RETRY * 4 ** (run.job.attempts - 1)
+        is_soon = outage and run.job.attempts < MOST_ATTEMPTS - 1
+        wait = FIRST_RETRY if is_soon else FIRST_RETRY * 4 ** (run.job.attempts - 1)
         _release(run, state=Job.State.QUEUED, due_at=timezone.now() + wait, error=error)
 
 

@@ -1,0 +1,67 @@
+"""One `skillnote serve` with a data folder of its own, and the ways to kill it."""
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from bench.harness import COMMAND, Site
+from bench.processes import family
+from tests.faults.waiting import wait_for
+
+_COMMAND = os.environ.get("SKILLNOTE_TEST_COMMAND") or COMMAND
+_WORD_IN_COMMAND = {"web": "skillnote.cli.web", "worker": "worker", "beat": "beat"}
+
+
+class Part:
+    def __init__(self, folder, settings, *options):
+        (folder / "tmp").mkdir(parents=True)
+        inherited = {name: text for name, text in os.environ.items() if not name.startswith(("SKILLNOTE_", "DJANGO_"))}
+        own = {"SKILLNOTE_DATA_DIR": str(folder / "data"), "TMPDIR": str(folder / "tmp"), "SKILLNOTE_EMBEDDINGS": "off"}
+        self.site, self._options = Site(_COMMAND, folder, {**inherited, **own, **settings}, None), options
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.kill_all()
+
+    @property
+    def pids(self):
+        return family(self.site.process.pid) if self.site.process.poll() is None else []
+
+    def start(self):
+        site = self.site
+        with open(site.folder / "serve.log", "ab") as log:
+            command, streams = [site.command, "serve", *self._options], {"stdout": log, "stderr": log}
+            site.process = subprocess.Popen(
+                command, env=site.environment, cwd=site.folder, start_new_session=True, **streams
+            )
+
+    def wait_for(self, role):
+        def is_there():
+            if self.site.process.poll() is not None:
+                raise RuntimeError(f"skillnote serve has ended:\n{self.site.log[-3000:]}")
+            return self._child(role)
+
+        wait_for(f"a {role} process", is_there)
+
+    def kill(self, role):
+        """One child, which the supervisor must replace."""
+        self.wait_for(role)
+        os.kill(self._child(role), signal.SIGKILL)
+
+    def kill_all(self):
+        for pid in self.pids:
+            with suppress(ProcessLookupError):  # A child may have gone with its supervisor.
+                os.kill(pid, signal.SIGKILL)
+        self.site.process.wait()
+
+    def _child(self, role):
+        for pid in self.pids[1:]:
+            with suppress(OSError):
+                if _WORD_IN_COMMAND[role] in Path(f"/proc/{pid}/cmdline").read_text().split("\0"):
+                    return pid
+        return None
