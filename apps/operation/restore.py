@@ -1,69 +1,101 @@
 """From a backup to a working site, on either database."""
 
+from dataclasses import dataclass
+
 from django.apps import apps
-from django.core.management import call_command
+from django.core.exceptions import ValidationError
 from django.core.management.color import no_style
-from django.db import DatabaseError, connection, transaction
+from django.core.management.sql import emit_post_migrate_signal
+from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
-from apps.accounts.models import User
 from apps.core.actions import accept_secret_key, key_fingerprint
 from apps.core.actor import Actor
 from apps.core.errors import Conflict, Invalid
 from apps.core.events import record, recorded
-from apps.core.models import Ledger, new_epoch
+from apps.core.models import Event, Ledger, new_epoch
 from apps.operation.backup import Backup
+from apps.operation.database import all_or_nothing, execute, settle_references
+from apps.operation.integrity import content
 from apps.operation.secrets import lost_secrets
-from apps.operation.tables import tables_of, write_rows
+from apps.operation.tables import MigrationKey, tables_of, write_rows
+
+# What a site writes for itself, by being started or checked.
+_OWN_TABLES = {"core.event", "core.job", "core.ledger", "core.sitesettings", "feedback.tally", "notifications.cursor"}
+_OWN_EVENTS = ("site.key_accepted", "site.backed_up", "site.restored", "site.resumed")
 
 
-def restore_backup(*, actor: Actor, backup: Backup, resume: bool) -> list[str]:
-    """Fill an empty database, and give the encrypted items that were lost for want of the backup's secret key."""
+@dataclass(frozen=True)
+class Restored:
+    lost_secrets: list[str]
+    faults: list[str]  # In content that was damaged before it was backed up.
+    is_on_hold: bool
+
+
+def restore_backup(*, actor: Actor, backup: Backup, resume: bool) -> Restored:
+    """Fill an empty database. It is one transaction, so one that fails or is killed can simply be run again."""
     actor.require_site_admin()
-    applied = [(app, name) for app, name in backup.contents["migrations"]]
-    if not set(applied) <= MigrationLoader(None).graph.nodes.keys():
-        raise backup.too_new()
-    _clear_unused_database()
-    try:
-        _load(backup, applied)
-    except DatabaseError as error:
-        raise Invalid(f"The database refused the backup, and holds none of it: {error}") from error
-    call_command("migrate", interactive=False, verbosity=0)
-    with recorded():
-        if Ledger.objects.get().key_fingerprint != key_fingerprint():
-            accept_secret_key(actor=actor)
-        Ledger.objects.update(is_on_hold=not resume)
-        record(actor, "site.restored", "backup", made_at=backup.contents["created_at"], on_hold=not resume)
-    return lost_secrets(actor)
+    with all_or_nothing():
+        _drop_unused_tables()
+        _migrate_to(backup.contents.migrations)
+        _load(backup)
+        _migrate_to(list(MigrationLoader(None).graph.nodes))
+        emit_post_migrate_signal(verbosity=0, interactive=False, db=connection.alias)
+        faults = [*content.blobs(), *content.revisions()]
+        is_on_hold = bool(faults) or not resume
+        with recorded():
+            if Ledger.objects.get().key_fingerprint != key_fingerprint():
+                accept_secret_key(actor=actor)
+            Ledger.objects.update(epoch=new_epoch(), is_on_hold=is_on_hold)
+            record(actor, "site.restored", "backup", made_at=backup.contents.created_at, on_hold=is_on_hold)
+        return Restored(lost_secrets(actor), faults, is_on_hold)
 
 
-def _clear_unused_database() -> None:
+def _drop_unused_tables() -> None:
     """A site that was only ever started has tables, and they may be newer than the backup's."""
     present = set(connection.introspection.table_names())
-    if User._meta.db_table in present and User.objects.exists():
-        raise Conflict("The database holds data. Restore into an empty one, or into a new SKILLNOTE_DATA_DIR.")
     ours = {model._meta.db_table for model in apps.get_models(include_auto_created=True)}
-    ours.add(MigrationRecorder.Migration._meta.db_table)
-    if others := present - ours:
+    if others := present - ours - {MigrationRecorder.Migration._meta.db_table}:
         raise Conflict(f"The database holds a table that is not SkillNote's: {min(others)}. Restore into an empty one.")
+    if connection.vendor == "postgresql" and present:  # Or a running server could add a row after it was looked for.
+        execute(f"LOCK TABLE {', '.join(map(connection.ops.quote_name, sorted(present)))}")
+    if used := _table_in_use(present):
+        raise Conflict(f"The database holds data ({used}). Restore into an empty one, or a new SKILLNOTE_DATA_DIR.")
     with connection.schema_editor() as editor:
         for table in present:
             editor.execute(editor.sql_delete_table % {"table": editor.quote_name(table)})
 
 
-def _load(backup: Backup, applied: list[tuple[str, str]]) -> None:
+def _table_in_use(present: set[str]) -> str:
+    for label, table in tables_of(apps).items():
+        if table._meta.db_table in present and label not in _OWN_TABLES and table._base_manager.exists():
+            return table._meta.db_table
+    if Event._meta.db_table in present and Event.objects.exclude(kind__in=_OWN_EVENTS).exists():
+        return Event._meta.db_table
+    return ""
+
+
+def _migrate_to(wanted: list[MigrationKey]) -> None:
+    executor = MigrationExecutor(connection, lambda *progress: settle_references())
+    nodes, applied = executor.loader.graph.node_map, executor.loader.applied_migrations
+    last = [key for key in wanted if not any(child.key in wanted for child in nodes[key].children)]
+    executor.migrate([key for key in last if key not in applied])
+
+
+def _load(backup: Backup) -> None:
     """Into the tables as they were when the backup was made. Later migrations then run as in any upgrade."""
-    executor = MigrationExecutor(connection)
-    graph = executor.loader.graph
-    last = [key for key in applied if not any(child.key in applied for child in graph.node_map[key].children)]
-    tables = tables_of(executor.migrate(last).apps)
-    with transaction.atomic():
-        for label, entry in backup.contents["tables"].items():
-            write_rows(tables[label], entry["columns"], backup.lines(label))
-        # With the data, so that no crash leaves a restored site that serves.
-        tables["core.ledger"]._base_manager.update(epoch=new_epoch(), is_on_hold=True)
-        with connection.cursor() as cursor:
-            for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
-                cursor.execute(statement)
+    for table in backup.tables.values():  # A migration may have put rows there, which the backup has too.
+        execute(f"DELETE FROM {connection.ops.quote_name(table._meta.db_table)}")
+    for label, entry in backup.contents.tables.items():
+        try:
+            write_rows(backup.tables[label], entry.columns, backup.lines(label))
+        except (DatabaseError, TypeError, ValidationError, ValueError) as error:
+            cause = " ".join(str(error).split())
+            raise Invalid(f"Nothing was restored, since the rows of {label} could not be stored: {cause}") from error
+    for statement in connection.ops.sequence_reset_sql(no_style(), list(backup.tables.values())):
+        execute(statement)
+    if connection.vendor == "postgresql":
+        execute("ANALYZE")  # Until autovacuum came round, queries would be planned for empty tables.
+    settle_references()

@@ -2,27 +2,40 @@
 
 import base64
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 from django.apps.registry import Apps
-from django.db import models
+from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.migrations.loader import MigrationLoader
 from django.utils.duration import duration_iso_string
+
+from apps.operation.database import insert_rows
 
 # Sign-ins are left behind on purpose. The rest is Django's own, and is made again by migrating.
 _LEFT_OUT = ("admin", "auth", "contenttypes", "sessions")
-_BATCH_BYTES = 4 * 1024 * 1024
 _BATCH_ROWS = 1000
 
 Table = type[models.Model]
+MigrationKey = tuple[str, str]
 
 
 def tables_of(registry: Apps) -> dict[str, Table]:
     kept = (model for model in registry.get_models(include_auto_created=True) if model._meta.app_label not in _LEFT_OUT)
     return {model._meta.label_lower: model for model in kept if model._meta.managed and not model._meta.proxy}
+
+
+def tables_after(migrations: Iterable[MigrationKey]) -> dict[str, Table]:
+    """As they are once `migrations` have run, which may be fewer than this release has."""
+    return tables_of(MigrationLoader(None).project_state(list(migrations)).apps)
+
+
+def unknown_migration(migrations: Iterable[MigrationKey]) -> str:
+    """The name of one that this release does not have, if there is any."""
+    return ".".join(min(set(migrations) - MigrationLoader(None).graph.nodes.keys(), default=()))
 
 
 def columns_of(table: Table) -> list[str]:
@@ -31,27 +44,18 @@ def columns_of(table: Table) -> list[str]:
 
 def read_rows(table: Table) -> Iterator[bytes]:
     holds_files = any(isinstance(field, models.BinaryField) for field in table._meta.concrete_fields)
+    encode = json.JSONEncoder(default=_as_text, separators=(",", ":")).encode
     rows = table._base_manager.order_by().values_list(*columns_of(table))
     for row in rows.iterator(4 if holds_files else _BATCH_ROWS):
-        yield json.dumps(row, default=_as_text, separators=(",", ":")).encode() + b"\n"
+        yield encode(row).encode() + b"\n"
 
 
 def write_rows(table: Table, columns: list[str], lines: Iterable[bytes]) -> None:
-    """`table` must be a historical model: its automatic times are switched off, so that rows keep their own."""
     by_column = {field.attname: field for field in table._meta.concrete_fields}
     fields = [by_column[column] for column in columns]
-    for field in fields:
-        if isinstance(field, models.DateField):
-            field.auto_now = field.auto_now_add = False
-    waiting, waiting_bytes = [], 0
-    for line in lines:
-        values = zip(fields, json.loads(line), strict=True)
-        waiting.append(table(**{field.attname: _from_json(field, value) for field, value in values}))
-        waiting_bytes += len(line)
-        if len(waiting) >= _BATCH_ROWS or waiting_bytes >= _BATCH_BYTES:
-            table._base_manager.bulk_create(waiting)
-            waiting, waiting_bytes = [], 0
-    table._base_manager.bulk_create(waiting)
+    readers = [_reader_for(field) for field in fields]
+    rows = ([read(value) for read, value in zip(readers, json.loads(line), strict=True)] for line in lines)
+    insert_rows(table._meta.db_table, [str(field.column) for field in fields], rows)
 
 
 def _as_text(value: object) -> str:
@@ -66,5 +70,9 @@ def _as_text(value: object) -> str:
     raise TypeError(f"a backup cannot hold a {type(value).__name__}")
 
 
-def _from_json(field: "models.Field[Any, Any]", value: Any) -> Any:
-    return None if value is None else field.to_python(value)
+def _reader_for(field: "models.Field[Any, Any]") -> Callable[[Any], Any]:
+    """From a value of `read_rows` to the driver's. In a JSON column that cannot be NULL, null is JSON's own."""
+    database = connections[DEFAULT_DB_ALIAS]  # `connection` would look it up again for every value.
+    return lambda value: (
+        None if value is None and field.null else field.get_db_prep_value(field.to_python(value), database)
+    )

@@ -10,6 +10,7 @@ from apps.core.errors import Refusal
 from apps.core.startup import migrating_alone
 from apps.operation.backup import Backup
 from apps.operation.restore import restore_backup
+from apps.operation.secrets import describe_loss
 
 _ON_HOLD = (
     "Tokens get 503 for now, since the backup revives whatever was withdrawn or revoked after it was made. "
@@ -19,6 +20,7 @@ _ON_HOLD = (
 
 class Command(BaseCommand):
     help = "Verify a backup, and load it into an empty database of either kind. Stop the server first."
+    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
@@ -26,16 +28,21 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            backup = Backup(options["file"])
-            with migrating_alone():
-                lost = restore_backup(actor=OPERATOR, backup=backup, resume=options["resume"])
+            with open(options["file"], "rb") as file:
+                backup = Backup(file, str(options["file"]))
+                with migrating_alone():
+                    restored = restore_backup(actor=OPERATOR, backup=backup, resume=options["resume"])
         except OSError as error:
-            raise CommandError(f"cannot read {options['file']}: {error.strerror}") from error
-        except (Refusal, DatabaseError) as error:
-            raise CommandError(str(error)) from error
-        self.stdout.write(f"Restored the site as it was at {backup.contents['created_at'][:19]} UTC.")
-        if lost:
-            self.stdout.write("The backup was made under another secret key, so these must be set up again:")
-            self.stdout.write("\n".join(f"  {item}" for item in lost))
-        if not options["resume"]:
+            raise CommandError(f"cannot open {error.filename or options['file']}: {error.strerror}") from error
+        except DatabaseError as error:
+            raise CommandError(f"Nothing was restored, since the database failed: {error}") from error
+        except Refusal as refusal:
+            raise CommandError(refusal.message) from refusal
+        self.stdout.write(f"Restored the site as it was at {backup.contents.created_at[:19]} UTC.")
+        if restored.lost_secrets:
+            self.stdout.write(describe_loss(restored.lost_secrets))
+        if restored.is_on_hold:
             self.stdout.write(_ON_HOLD)
+        if restored.faults:
+            heading = "The site is restored, and on hold, but this was already damaged when it was backed up:"
+            raise CommandError("\n  ".join([heading, *restored.faults]))

@@ -5,6 +5,7 @@ from django.core.management.base import CommandError
 from apps.core.actor import OPERATOR
 from apps.core.management.base import OperatorCommand
 from apps.operation.integrity import find_faults
+from apps.operation.secrets import describe_loss, lost_secrets
 
 
 class Command(OperatorCommand):
@@ -17,4 +18,6 @@ class Command(OperatorCommand):
             count += 1
         if count:
             raise CommandError(f"faults found: {count:,}")
+        if lost := lost_secrets(OPERATOR):
+            self.stderr.write(describe_loss(lost))
         self.stdout.write("No fault found.")

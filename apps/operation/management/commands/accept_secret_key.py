@@ -4,6 +4,7 @@ from django.core.management.base import BaseCommand
 
 from apps.core.actions import accept_secret_key
 from apps.core.actor import OPERATOR
+from apps.operation.secrets import describe_loss, lost_secrets
 
 
 class Command(BaseCommand):
@@ -12,3 +13,5 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         accept_secret_key(actor=OPERATOR)
         self.stdout.write("The database now expects this secret key.")
+        if lost := lost_secrets(OPERATOR):
+            self.stdout.write(describe_loss(lost))
