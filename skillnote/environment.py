@@ -52,13 +52,20 @@ def secret_key(folder: Path) -> str:
         return given
     stored = folder / "secret_key"
     if not stored.exists():
-        # Linking a finished file lets processes that start together agree on one whole key.
-        with tempfile.NamedTemporaryFile("w", dir=folder) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(48))
-            draft.flush()
-            os.fsync(draft.fileno())
-            os.link(draft.name, stored)
+        try:
+            _store_new_key(stored)
+        except OSError as error:
+            raise ImproperlyConfigured(f"cannot write {stored} (SKILLNOTE_DATA_DIR): {error.strerror}") from error
     return stored.read_text().strip()
+
+
+def _store_new_key(stored: Path) -> None:
+    """Linking a finished file lets processes that start together agree on one whole key."""
+    with tempfile.NamedTemporaryFile("w", dir=stored.parent) as draft, suppress(FileExistsError):
+        draft.write(secrets.token_urlsafe(48))
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, stored)
 
 
 def public_url() -> str:

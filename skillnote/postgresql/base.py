@@ -7,6 +7,10 @@ from django.db.backends.postgresql import base
 from psycopg_pool import PoolTimeout
 
 _SECONDS_IN_AN_OUTAGE = 0.1
+_PROBE_US = (
+    "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3; "
+    "SET tcp_user_timeout = 30000"
+)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -30,6 +34,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
             raise
         self.pool.timeout = self.settings_dict["OPTIONS"]["pool"]["timeout"]
         return connection
+
+    def _configure_connection(self, connection: Any) -> bool:
+        """A host that vanishes in mid-write keeps its locks until the server notices, by default after two hours."""
+        super()._configure_connection(connection)  # type: ignore[misc]
+        connection.execute(_PROBE_US)
+        return True
 
 
 def _was_hung_up_on(connection: Any) -> bool:

@@ -1,9 +1,11 @@
 """A failure at the worst moment. `tests/faults` kills real processes; these tests choose the line at which it comes."""
 
 import errno
+import os
 
 import pytest
 from django.contrib import admin
+from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, connection
 from redis.exceptions import ConnectionError as RedisAway
 
@@ -11,6 +13,7 @@ from apps.api import replay
 from apps.api.views import imports, skills
 from apps.core import jobs, outages
 from apps.core.models import Event, Job
+from skillnote import environment
 from skillnote.cli import supervisor
 from tests.cast import ok, refusal
 
@@ -85,6 +88,20 @@ def test_pool_full_of_dead_connections_gives_a_live_one(monkeypatch):
     connection.close()
     monkeypatch.setattr("psycopg_pool.pool.sleep", lambda seconds: seconds and pytest.fail("it paused"))
     assert not Job.objects.exists()
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has no server")
+def test_server_is_asked_to_notice_a_host_that_vanishes(db):
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT source FROM pg_settings WHERE name = 'tcp_keepalives_idle'")
+        assert cursor.fetchone() == ("session",)
+
+
+def test_first_start_on_a_full_disk_says_so_and_leaves_no_half_key(tmp_path, monkeypatch):
+    fail_once(monkeypatch, os, "fsync", OUTAGES[2])
+    with pytest.raises(ImproperlyConfigured, match="No space left"):
+        environment.secret_key(tmp_path)
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(
