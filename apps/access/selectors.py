@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.db import connection
 from django.db.models import BooleanField, Q, QuerySet
@@ -78,9 +79,14 @@ def require_role(actor: Actor, collection: Collection, at_least: Role) -> None:
         raise Forbidden(f"This needs the {at_least.label} role on {where}.", "ROLE_REQUIRED")
 
 
+@prepared
+def _called(actor: Actor, name: str) -> QuerySet[Collection]:
+    return collections_for(actor).filter(names__name=name)
+
+
 def find_collection(actor: Actor, name: str) -> Collection | None:
     """By its name or an old one, in any case."""
-    return collections_for(actor).filter(names__name=name.strip().lower()).first()
+    return next(iter(_called(actor, name.strip().lower())), None)
 
 
 def get_collection(actor: Actor, name: str) -> Collection:
@@ -90,10 +96,14 @@ def get_collection(actor: Actor, name: str) -> Collection:
     return collection
 
 
+@prepared
+def _locked(ids: list[int]) -> QuerySet[Collection, tuple[datetime | None]]:
+    return Collection.objects.select_for_update(no_key=True).filter(pk__in=ids).order_by("pk").values_list("deleted_at")
+
+
 def hold_collections(collections: Sequence[Collection]) -> None:
     """Keep `collections` from being deleted until the transaction ends, since a skill is entering them."""
-    rows = Collection.objects.select_for_update(no_key=True).filter(pk__in=[held.pk for held in collections])
-    if any(rows.order_by("pk").values_list("deleted_at", flat=True)):
+    if any(deleted_at for (deleted_at,) in _locked([held.pk for held in collections])):
         raise Conflict("The collection that this would enter was deleted.", "COLLECTION_DELETED")
 
 

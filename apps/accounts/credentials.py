@@ -85,7 +85,7 @@ def actor_for_token(token: Checked | None) -> Actor:
         raise Unauthenticated("The token has expired.", "INVALID_TOKEN")
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_WITHIN:
         _used.add(token.id)
-    return Actor(
+    actor = Actor(
         token.user_id,
         token.username,
         "token",
@@ -97,6 +97,9 @@ def actor_for_token(token: Checked | None) -> Actor:
         is_on_hold=token.is_on_hold,
         as_of=Position(token.epoch, token.last_event),
     )
+    if actor.is_on_hold:
+        actor.require_no_hold(*Scope)
+    return actor
 
 
 @cache

@@ -11,6 +11,7 @@ from apps.accounts.link_codes import code_for, value_of
 from apps.accounts.models import Group, Invitation, Token, User
 from apps.core.actor import SYSTEM, Actor, Scope
 from apps.core.errors import NotFound
+from apps.core.prepared import prepared
 from apps.core.queries import first_of
 from apps.core.selectors import position, site_settings
 
@@ -108,9 +109,14 @@ def require_open_sign_up() -> None:
         raise NotFound("Sign-up is closed here. Ask an admin for an invitation.", "SIGN_UP_CLOSED")
 
 
+@prepared
+def _two_people() -> QuerySet[User, tuple[int]]:
+    return User.objects.filter(is_service=False).values_list("pk")[:2]
+
+
 def site_has_one_person() -> bool:
     """Deactivated people count, or deactivating the others would be a way round review."""
-    return User.objects.filter(is_service=False)[:2].count() < 2
+    return len(_two_people()) < 2
 
 
 def site_has_admin() -> bool:

@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from uuid import UUID
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from apps.access.models import Collection, Role
 from apps.access.policy import Policy, strictest_policy
 from apps.access.selectors import has_role
 from apps.accounts.credentials import actor_for_user
 from apps.authoring.checks import EVAL, PENDING, WAIVED, Verdict, case_keys, verdict_on
-from apps.authoring.models import Change, Check
+from apps.authoring.models import Approval, Change, Check, ReviewComment
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden
+from apps.core.prepared import prepared
 from apps.publishing.labels import STABLE, Label, same_release, would_lead
 from apps.publishing.placement import Placement
 from apps.publishing.standing import Standing, State, is_withdrawn
@@ -28,6 +31,18 @@ def why_no_model(home: Collection) -> Conflict | None:
     if settings.MODEL is None:
         return Conflict(NO_MODEL, "NO_MODEL")
     return None if home.sends_to_model else Conflict(NOT_OPTED_IN, "MODEL_NOT_ALLOWED")
+
+
+@prepared
+def _approvals(change_id: UUID, digest: str) -> QuerySet[Approval]:
+    standing = Approval.objects.filter(change_id=change_id, digest=digest, voided_at=None, user__is_active=True)
+    return standing.select_related("user").order_by("pk")
+
+
+@prepared
+def _unanswered_requests(change_id: UUID) -> QuerySet[ReviewComment]:
+    requests = ReviewComment.objects.filter(change_id=change_id, requests_changes=True, answered_at=None)
+    return requests.filter(author__is_active=True).select_related("author")
 
 
 @dataclass(frozen=True)
@@ -182,16 +197,14 @@ class Gate:
 
     def approvers(self) -> list[str]:
         """Those whose approval names this digest, and who could still give it today."""
-        approvals = self.change.approvals.filter(voided_at=None, digest=self.change.revision_id, user__is_active=True)
-        actors = [actor_for_user(approval.user) for approval in approvals.select_related("user").order_by("pk")]
+        actors = [actor_for_user(approval.user) for approval in _approvals(self.change.pk, self.change.revision_id)]
         if not self.change.is_waiting:
             return [actor.name for actor in actors]
         return [actor.name for actor in actors if self.is_reviewer(actor) and not self.is_own(actor)]
 
     def critics(self) -> list[str]:
         """The reviewers whose request for changes is unanswered. They hold the change."""
-        requests = self.change.comments.filter(requests_changes=True, answered_at=None, author__is_active=True)
-        actors = {actor_for_user(request.author) for request in requests.select_related("author")}
+        actors = {actor_for_user(request.author) for request in _unanswered_requests(self.change.pk)}
         return sorted(actor.name for actor in actors if self.is_reviewer(actor))
 
     def require_reviewer(self, actor: Actor) -> None:

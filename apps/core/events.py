@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db import connection, transaction
+from django.db.models import QuerySet
 
 from apps.core.actor import Actor
 from apps.core.models import Event, Ledger
@@ -64,9 +64,15 @@ def record(
     )
 
 
+def _take_numbers(count: int) -> int:
+    """Gives the last of them. It is one statement, since every other writer waits for this one from here on."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"UPDATE {Ledger._meta.db_table} SET last_event = last_event + %s RETURNING last_event", [count])
+        return int(cursor.fetchall()[0][0])
+
+
 def _append(events: list[Event]) -> None:
-    Ledger.objects.update(last_event=F("last_event") + len(events))
-    last = Ledger.objects.values_list("last_event", flat=True).get()
+    last = _take_numbers(len(events))
     for number, event in enumerate(events, last - len(events) + 1):
         event.number = number
     Event.objects.bulk_create(events)

@@ -7,7 +7,7 @@ longer to plan it than to run it.
 import copy
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, wraps
+from functools import cached_property, lru_cache, wraps
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 from uuid import UUID
 
@@ -39,7 +39,7 @@ def prepared(build: Callable[[*Arguments], QuerySet[Any, Row]]) -> Callable[[*Ar
 
     @wraps(build)
     def rows(*arguments: *Arguments) -> list[Row]:
-        if any(isinstance(each, list) and not 0 < len(each) <= _LONGEST_LIST for each in arguments):
+        if any(type(each) is list and not 0 < len(each) <= _LONGEST_LIST for each in arguments):
             return list(build(*arguments))
         return compiled(*map(_shape, arguments)).rows(arguments)
 
@@ -119,14 +119,19 @@ class _Compiled:
 
     def _fetch(self, values: list[Any]) -> list[tuple[Any, ...]]:
         connection: Any = connections[DEFAULT_DB_ALIAS]
-        if connection.vendor == "postgresql":
-            connection.close_if_health_check_failed()
-            connection.ensure_connection()
+        if connection.vendor != "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute(self._sql, [each.hex if type(each) is UUID else each for each in values])
+                return list(cursor.fetchall())
+        connection.close_if_health_check_failed()
+        connection.ensure_connection()
+        with connection.wrap_database_errors:
             # Django's own cursor puts the values into the text, so PostgreSQL could keep no plan.
-            with connection.wrap_database_errors:
-                cursor = connection._prepare_cursor(psycopg.Cursor(connection.connection))
-        else:
-            cursor, values = connection.cursor(), [each.hex if type(each) is UUID else each for each in values]
+            cursor = connection._prepare_cursor(psycopg.RawCursor(connection.connection))
         with cursor:
-            cursor.execute(self._sql, values)
+            cursor.execute(self._numbered_sql, values)
             return list(cursor.fetchall())
+
+    @cached_property
+    def _numbered_sql(self) -> str:
+        return self._sql % tuple(f"${number}" for number in range(1, len(self._parameters) + 1))

@@ -144,12 +144,20 @@ def _with_origins() -> QuerySet[UpstreamSkill]:
 
 
 @prepared
+def _imported(skill_ids: list[UUID]) -> QuerySet[UpstreamSkill, tuple[UUID | None]]:
+    return UpstreamSkill.objects.filter(skill_id__in=skill_ids).values_list("skill_id")
+
+
+@prepared
 def _with_origins_among(skill_ids: list[UUID]) -> QuerySet[UpstreamSkill]:
     return _with_origins().filter(skill_id__in=skill_ids)
 
 
 def _origin_entries(skills: Sequence[Placed]) -> Iterable[UpstreamSkill]:
-    return _with_origins_among([skill.pk for skill in skills]) if len(skills) <= FEW else _with_origins()
+    if len(skills) > FEW:
+        return _with_origins()
+    ids = [skill.pk for skill in skills]
+    return _with_origins_among(ids) if _imported(ids) else []
 
 
 def origins(actor: Actor, skills: Sequence[Placed]) -> dict[UUID, dict[str, Any]]:

@@ -20,6 +20,7 @@ async def serve_mcp(scope: Scope, receive: Receive, send: Send) -> None:
         request = checked_request(scope)
         _check_origin(request)
         caller = await authenticate(scope, request)
+        caller.actor.require_no_hold()
         admit(caller.actor, Limit.READS)
     except Unauthenticated as refusal:
         return await failure_response(refusal, {"WWW-Authenticate": _challenge(request, refusal)})(scope, receive, send)

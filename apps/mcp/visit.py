@@ -18,6 +18,7 @@ from apps.core.models import SiteSettings
 from apps.core.selectors import site_settings
 from apps.feedback.actions import record_use
 from apps.feedback.reports import UseReport
+from apps.publishing.listing import Live, all_if_few, is_selected
 from apps.publishing.models import Publication
 from apps.publishing.pins import announce_delivery
 from apps.publishing.recalled import recall_selection
@@ -70,10 +71,9 @@ class Visit:
     def skills(self) -> QuerySet[Publication]:
         return deliverable(self.actor, self.selection)
 
-    def skills_if_few(self) -> list[Publication] | None:
+    def skills_if_few(self) -> list[Live] | None:
         """None once the selection is too large for a tool each."""
-        skills = list(self.skills()[: settings.MCP_SKILL_TOOLS + 1])
-        return skills if len(skills) <= settings.MCP_SKILL_TOOLS else None
+        return all_if_few(self.actor, self.selection, settings.MCP_SKILL_TOOLS)
 
     def page(self, cursor: str | None, size: int) -> tuple[list[Publication], str | None]:
         """The skills after the name in `cursor`, and the next cursor."""
@@ -85,12 +85,12 @@ class Visit:
     def skill(self, name: str) -> Publication:
         """By its name or an old one."""
         name = checked_line(name).strip()
-        if found := self.skills().filter(skill__names__name=name.lower()).first():
-            return found
         try:
-            get_deliverable(self.actor, name)
+            found = get_deliverable(self.actor, name)
         except NotFound as refusal:
             raise NotFound(f"{refusal.message} {self.unavailable}".strip(), refusal.code) from refusal
+        if is_selected(found.skill, self.selection):
+            return found
         text = f"{name} is not in this connection's collections. They are chosen with ?collections= in its address."
         raise NotFound(text, "SKILL_NOT_FOUND")
 

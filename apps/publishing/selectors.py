@@ -38,9 +38,10 @@ def _served_in(collections: QuerySet[Collection] | Sequence[int]) -> QuerySet[Pu
     linked = Link.objects.filter(collection__in=collections).values("skill_id")
     return Publication.objects.filter(
         Q(skill__home__in=collections) | Q(skill_id__in=linked),
+        # Asked this way round, the database can start from the few withdrawals and not from every version.
+        ~Exists(Withdrawal.objects.filter(revision__versions=OuterRef("version_id"))),
         withdrawn_at=None,
         archived_at=None,
-        version__revision__withdrawal=None,
     )
 
 
@@ -63,9 +64,13 @@ def _deliverable_named(actor: Actor, name: str) -> QuerySet[Publication]:
     return deliverable(actor).filter(skill__names__name=name).order_by()
 
 
-def get_deliverable(actor: Actor, name: str) -> Publication:
+def find_deliverable(actor: Actor, name: str) -> Publication | None:
     """By the skill's name or an old one."""
-    for publication in _deliverable_named(actor, name.lower()):
+    return next(iter(_deliverable_named(actor, name.lower())), None)
+
+
+def get_deliverable(actor: Actor, name: str) -> Publication:
+    if publication := find_deliverable(actor, name):
         return publication
     why = _NOT_SERVED.get(get_standing(actor, name).state, "is not being served")
     raise NotFound(f"The skill {name} {why}.", "SKILL_NOT_FOUND")
@@ -103,11 +108,22 @@ def _is_served_to(actor: Actor, skill: Skill) -> bool:
     return _served_in(collections_for(actor)).filter(skill=skill).exists()
 
 
+@prepared
+def _lock(skill_id: UUID) -> QuerySet[Skill, tuple[UUID]]:
+    # NO KEY, or the foreign-key checks of a writer that holds the event counter could wait for this lock.
+    return Skill.objects.select_for_update(no_key=True).filter(pk=skill_id).values_list("pk")
+
+
+@prepared
+def _with_standing(skill_id: UUID) -> QuerySet[Skill]:
+    return Skill.objects.select_related(*WITH_STANDING).filter(pk=skill_id)
+
+
 def lock_standing(actor: Actor, skill_id: UUID) -> Standing:
     """Queue behind other writers of the skill, then read it afresh. Every write to a skill starts here."""
-    # NO KEY, or the foreign-key checks of a writer that holds the event counter could wait for this lock.
-    Skill.objects.select_for_update(no_key=True).values_list("pk").get(pk=skill_id)
-    skill = Skill.objects.select_related(*WITH_STANDING).get(pk=skill_id)
+    if not _lock(skill_id):
+        raise Skill.DoesNotExist(skill_id)
+    (skill,) = _with_standing(skill_id)
     return Standing(skill, role_on(actor, skill.home))
 
 
@@ -123,8 +139,13 @@ def lock_for_reviewer(actor: Actor, name: str) -> Standing:
     return standing
 
 
+@prepared
+def _withdrawals(digest: str) -> QuerySet[Withdrawal]:
+    return Withdrawal.objects.filter(revision_id=digest)
+
+
 def refuse_withdrawn(digest: str) -> None:
-    if Withdrawal.objects.filter(revision_id=digest).exists():
+    if _withdrawals(digest):
         raise Conflict("This exact content was withdrawn. Change it, or have it reinstated.", "REVISION_WITHDRAWN")
 
 

@@ -1,11 +1,15 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 from apps.access.models import Collection, Role
 from apps.core.actor import Actor, Scope
 from apps.core.events import record
 from apps.core.models import Event
+from apps.core.prepared import prepared
 from apps.publishing.models import Publication, Version
 from apps.versioning.models import Revision, Skill
 
@@ -21,6 +25,17 @@ class State(StrEnum):
 
 def is_withdrawn(revision: Revision) -> bool:
     return hasattr(revision, "withdrawal")
+
+
+@prepared
+def _linked_into(skill_id: UUID) -> QuerySet[Collection]:
+    return Collection.objects.filter(links__skill_id=skill_id).order_by("name")
+
+
+@prepared
+def _withdrawals_and_returns(skill_id: UUID) -> QuerySet[Event]:
+    said = Event.objects.filter(skill_id=skill_id, kind__in=("skill.withdrawn", "skill.reinstated"))
+    return said.order_by("-number")
 
 
 @dataclass(frozen=True)
@@ -65,8 +80,7 @@ class Standing:
         """A skill with no version has no Publication to mark as withdrawn, so the event is the mark."""
         if self.publication:
             return None
-        said = Event.objects.filter(skill_id=self.skill.pk, kind__in=("skill.withdrawn", "skill.reinstated"))
-        last = said.order_by("number").last()
+        last = next(iter(_withdrawals_and_returns(self.skill.pk)), None)
         return last if last and last.kind == "skill.withdrawn" else None
 
     def was_ever_served(self) -> bool:
@@ -83,7 +97,7 @@ class Standing:
 
     def collections(self) -> list[Collection]:
         """The home, then the links, whoever may see them."""
-        return [self.skill.home, *Collection.objects.filter(links__skill=self.skill).order_by("name")]
+        return [self.skill.home, *_linked_into(self.skill.pk)]
 
     def shows_text(self, actor: Actor, *revisions: Revision | None) -> bool:
         """Text that was taken back is for people who review. It never goes to an agent's token."""

@@ -1,7 +1,7 @@
 """File content in the database, in chunks. Nothing here checks rights: a blob is reached through a revision."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache, partial
 from operator import itemgetter
 
@@ -20,15 +20,19 @@ _BATCH_BYTES = 4 * CHUNK_BYTES
 UNUSED_FOR = timedelta(days=1)
 
 
+@prepared
+def _purge_times(hashes: list[str]) -> QuerySet[Blob, tuple[str, datetime | None]]:
+    return Blob.objects.filter(pk__in=hashes).values_list("pk", "purged_at")
+
+
 def store_blobs(files: Iterable[File], touch: bool = False) -> None:
     """Write the content that is not stored yet. With `touch`, what is stored is also safe from the sweep."""
     by_hash = {file.sha256: file for file in files}
     # One order for every writer, so that two of them cannot wait for each other.
     for hashes in batches(sorted(by_hash)):
-        stored = Blob.objects.filter(pk__in=hashes)
         if touch:
-            stored.update(touched_at=timezone.now())
-        present = dict(stored.values_list("pk", "purged_at"))
+            Blob.objects.filter(pk__in=hashes).update(touched_at=timezone.now())
+        present = dict(_purge_times(hashes))
         for path in (by_hash[sha256].path for sha256, purged_at in present.items() if purged_at):
             raise Conflict(f"{path} was purged by an admin. Replace it or remove it.", "FILE_PURGED", path=path)
         missing = [by_hash[sha256] for sha256 in hashes if sha256 not in present]

@@ -4,9 +4,11 @@ from collections.abc import Container
 from itertools import chain, count
 
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 
 from apps.access.models import Collection
 from apps.core.errors import Conflict
+from apps.core.prepared import prepared
 from apps.versioning.models import Skill, SkillName
 from skillnote.format.paths import MAX_NAME_CHARS, is_skill_name
 
@@ -15,10 +17,14 @@ def name_taken(name: str, why: str = "") -> Conflict:
     return Conflict(f"The name {name} is taken{why}.", "SKILL_SLUG_EXISTS")
 
 
+@prepared
+def _holders(name: str) -> QuerySet[Skill]:
+    return Skill.objects.select_related("home").filter(names__name=name)
+
+
 def holder_of(name: str) -> Skill | None:
     """Whoever holds `name`, seen or not. Tell a caller who cannot see it only that the name is taken."""
-    held = SkillName.objects.select_related("skill__home").filter(name=name).first()
-    return held.skill if held else None
+    return next(iter(_holders(name)), None)
 
 
 def free_name(wanted: str, avoiding: Container[str] = ()) -> str:
@@ -42,7 +48,8 @@ def create_skill(name: str, home: Collection) -> Skill | None:
 def take_name(skill: Skill, name: str) -> None:
     """Make `name` the skill's own. The one that it had goes on leading to it."""
     try:
-        SkillName.objects.get_or_create(name=name, skill=skill)
+        if holder_of(name) != skill:
+            SkillName.objects.get_or_create(name=name, skill=skill)
     except IntegrityError as error:
         raise name_taken(name) from error
     if skill.name != name:

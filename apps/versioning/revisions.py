@@ -23,9 +23,14 @@ class FileRow(NamedTuple):
     size: int
 
 
+@prepared
+def _stored(digest: str) -> QuerySet[Revision]:
+    return Revision.objects.filter(pk=digest)
+
+
 def store_revision(content: SkillContent) -> Revision:
     """Call inside the action's transaction."""
-    if stored := Revision.objects.filter(pk=content.digest).first():
+    for stored in _stored(content.digest):
         return stored
     store_blobs(content.files)
     revision = Revision(

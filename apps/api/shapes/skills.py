@@ -10,7 +10,7 @@ from apps.imports.selectors import origins
 from apps.publishing.listing import Live
 from apps.publishing.models import Publication, Version
 from apps.publishing.pins import newest_releases
-from apps.publishing.selectors import collections_shown, deliverable, shows_version_text
+from apps.publishing.selectors import collections_shown, find_deliverable, shows_version_text
 from apps.publishing.standing import Standing, State, is_withdrawn
 from apps.versioning.models import Revision, Skill
 from apps.versioning.revisions import bodies_of, files_of
@@ -139,8 +139,9 @@ def text_of_detail(actor: Actor, shown: Mapping[str, Any]) -> SkillText:
     """The text for a reply that names a skill and a digest, if that is what `actor` would be served now."""
     if not actor.has(Scope.READ):
         return WITHOUT_TEXT
-    served = deliverable(actor).filter(skill_id=shown["id"], version__revision_id=shown["digest"]).first()
-    return _text(served.version.revision) if served else WITHOUT_TEXT
+    served = find_deliverable(actor, shown["name"])
+    is_same = served and (str(served.pk), served.version.revision_id) == (str(shown["id"]), shown["digest"])
+    return _text(served.version.revision) if served and is_same else WITHOUT_TEXT
 
 
 def served_detail(actor: Actor, publication: Publication) -> Detail:
@@ -149,9 +150,10 @@ def served_detail(actor: Actor, publication: Publication) -> Detail:
 
 def written_detail(actor: Actor, standing: Standing, outcome: str, messages: list[str]) -> WrittenDetail:
     assert standing.latest is not None
-    text = text_of_detail(actor, {"id": standing.skill.pk, "digest": standing.latest.revision_id})
+    skill = standing.skill
+    text = text_of_detail(actor, {"id": skill.pk, "name": skill.name, "digest": standing.latest.revision_id})
     return {
-        **_detail(actor, standing.skill, standing.latest, standing.state, text),
+        **_detail(actor, skill, standing.latest, standing.state, text),
         "outcome": outcome,
         "messages": messages,
     }

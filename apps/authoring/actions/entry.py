@@ -8,10 +8,9 @@ from apps.access.actions import create_collection
 from apps.access.models import Collection, Role
 from apps.access.selectors import find_collection, get_collection, has_role, hold_collections, require_role
 from apps.authoring.actions.lifecycle import PLACING_SCOPES, place
-from apps.authoring.actions.propose import BY_HAND, Proposal, Provenance, checked_note, propose
+from apps.authoring.actions.propose import BY_HAND, Proposal, Provenance, checked_note, propose, waiting_changes
 from apps.authoring.candidate import Candidate
 from apps.authoring.edits import Edit, merged_content
-from apps.authoring.models import Change
 from apps.authoring.outcomes import Written
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Invalid
@@ -38,7 +37,7 @@ def propose_skill(
     with recorded():
         home, *links = collections_named(actor, collections)
         standing = lock_by_name(actor, content.name, home)
-        waiting = standing.skill.changes.filter(state__in=Change.WAITING).values_list("revision_id", flat=True)
+        waiting = [change.revision_id for change in waiting_changes(standing.skill.pk)]
         if standing.state in (State.LIVE, State.WITHDRAWN) or (waiting and candidate.digest not in waiting):
             raise name_taken(content.name)
         placement = Placement(link=tuple(link for link in links if link not in standing.collections()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.access.models import Role
@@ -17,6 +18,7 @@ from apps.authoring.outcomes import ALREADY_WAITING, Outcome, Written
 from apps.core.actor import Actor, Scope
 from apps.core.errors import checked_text
 from apps.core.jobs import enqueue_job
+from apps.core.prepared import prepared
 from apps.publishing.labels import Label, would_lead
 from apps.publishing.placement import Placement, require_placement_rights
 from apps.publishing.selectors import refuse_withdrawn, require_on_home
@@ -57,6 +59,11 @@ def checked_note(note: str) -> str:
     return checked_text(note, "note", 2000)
 
 
+@prepared
+def waiting_changes(skill_id: UUID) -> QuerySet[Change]:
+    return Change.objects.filter(skill_id=skill_id, state__in=Change.WAITING).order_by("created_at")
+
+
 def propose(*, actor: Actor, standing: Standing, proposal: Proposal) -> Written:
     """Open a change on top of the latest version, or find the one that already says the same."""
     require_on_home(actor, standing, Role.EDITOR, Scope.WRITE)
@@ -72,7 +79,7 @@ def propose(*, actor: Actor, standing: Standing, proposal: Proposal) -> Written:
         return Written(Outcome.UNCHANGED, standing, None, [STAYS_WITHDRAWN] if is_withdrawn else candidate.messages)
 
     placement, release = proposal.placement.as_json(), proposal.release.as_json() if proposal.release else {}
-    waiting = standing.skill.changes.filter(state__in=Change.WAITING, kind=kind).order_by("created_at")
+    waiting = [change for change in waiting_changes(standing.skill.pk) if change.kind == kind]
     alike = [change for change in waiting if (change.placement, change.release) == (placement, release)]
     change = replaced or next((change for change in alike if change.revision_id == candidate.digest), None)
     if change and (change.revision_id, change.base_version) == (candidate.digest, standing.number):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -14,6 +15,7 @@ from apps.authoring.selectors import lock_picked_change
 from apps.core.actor import SYSTEM
 from apps.core.events import recorded
 from apps.core.models import Event
+from apps.core.prepared import prepared
 from apps.evals.actions import retry_change_run
 from apps.evals.selectors import measured
 from apps.evolution.drafting.actions import conclude, lock_all, put_off
@@ -28,8 +30,14 @@ from apps.publishing.standing import State
 _FOLLOWED = {"change.checked", "change.approved", "change.rejected", "change.closed"}
 
 
+@prepared
+def _drafted(change_ids: list[UUID]) -> QuerySet[Drafting, tuple[Any]]:
+    return Drafting.objects.filter(change__in=change_ids).values_list("pk")
+
+
 def follow_events(events: Sequence[Event], **signal: Any) -> None:
-    if ids := {event.data["change"] for event in events if event.kind in _FOLLOWED}:
+    ids = list({UUID(event.data["change"]) for event in events if event.kind in _FOLLOWED})
+    if ids and _drafted(ids):
         _follow_each(Drafting.objects.filter(change__in=ids))
 
 

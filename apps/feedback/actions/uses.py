@@ -9,9 +9,9 @@ from django.db import transaction
 from apps.access.selectors import collections_for
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Invalid
+from apps.core.scrub import scrub_json, scrubbed
 from apps.feedback.models import Invoker, Outcome, Task, Use
 from apps.feedback.reports import Subject, UseReport, find_subject
-from apps.feedback.scrub import scrub_json, scrubbed
 from apps.feedback.upserts import insert_new
 
 _MOST_SUMMARY = 1000

@@ -7,7 +7,7 @@ from datetime import date, datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum, Window
 from django.utils import timezone
 
 from apps.access.selectors import collection_names
@@ -75,11 +75,11 @@ def _totals(actor: Actor, part: Slice, among: Iterable[UUID] | None = None) -> Q
     return days
 
 
-def _totals_by_agent(actor: Actor, part: Slice) -> QuerySet[Any]:
+def _totals_by_agent(actor: Actor, part: Slice, among: Iterable[UUID] | None = None) -> QuerySet[Any]:
     if column := _running_column(part):
-        rows = within(actor, part, RunningUse).exclude(agent=ALL_AGENTS)
+        rows = within(actor, part, RunningUse, among).exclude(agent=ALL_AGENTS)
         return rows.annotate(amount=F(column)).filter(amount__gt=0)
-    return within(actor, part, DetailedUse).annotate(amount=F("uses"))
+    return within(actor, part, DetailedUse, among).annotate(amount=F("uses"))
 
 
 def summary(actor: Actor, part: Slice) -> Summary:
@@ -87,11 +87,12 @@ def summary(actor: Actor, part: Slice) -> Summary:
     rows = _totals(actor, part)
     if _running_column(part):
         # Each skill has one row here, and each of these ranges holds the last 24 hours.
-        found = rows.aggregate(uses=Sum("amount"), skills=Count("pk"), most=Max("amount"), today=Sum("last_24_hours"))
-        top = rows.filter(amount__gte=found["most"] or 0).order_by("-amount", "skill__name")
-        name = top.values_list("skill__name", flat=True).first()
-        agents = Agent.objects.filter(Exists(_totals_by_agent(actor, part).filter(agent=OuterRef("pk")))).count()
-        return Summary(found["uses"] or 0, found["skills"], agents, found["today"] or 0, name)
+        over_all = (Window(Sum("amount")), Window(Count("pk")), Window(Sum("last_24_hours")))
+        top = rows.order_by("-amount", "skill__name").values_list("skill_id", "skill__name", *over_all).first()
+        if top is None:
+            return Summary(0, 0, 0, 0, None)
+        skill_id, name, uses, skill_count, last_24_hours = top
+        return Summary(int(uses), skill_count, _count_agents(actor, part, skill_id), int(last_24_hours), name)
     skills = by_skill(actor, part)
     return Summary(
         sum(skill.uses for skill in skills),
@@ -100,6 +101,17 @@ def summary(actor: Actor, part: Slice) -> Summary:
         _last_24_hours(actor, replace(part, first=None, last=None)),
         skills[0].name if skills else None,
     )
+
+
+def _count_agents(actor: Actor, part: Slice, most_used: UUID) -> int:
+    """Most agents have used the most used skill, so all the others are searched only for the rest."""
+    of_agent = _totals_by_agent(actor, part, [most_used]).filter(agent=OuterRef("pk"))
+    agents = Agent.objects.filter(pk=part.agent) if part.agent else Agent.objects.all()
+    have_used = dict(agents.values_list("pk", Exists(of_agent)))
+    found = sum(have_used.values())
+    if rest := [name for name, has_used in have_used.items() if not has_used]:
+        found += _totals_by_agent(actor, part).filter(agent__in=rest).values("agent").distinct().count()
+    return found
 
 
 def _last_24_hours(actor: Actor, part: Slice) -> int:

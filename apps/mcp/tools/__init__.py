@@ -50,14 +50,14 @@ def fixed_tools(actor: Actor, switches: SiteSettings) -> list[Tool]:
 def list_tools(visit: Visit, params: object) -> ListToolsResult:
     for_skills = [
         Tool(
-            name=skill.skill.name,
-            description=skill.version.revision.description,
+            name=skill.name,
+            description=skill.description,
             input_schema={"type": "object", "properties": {}},
             annotations=READ_ONLY,
-            _meta={VERSION_KEY: skill.version.number},
+            _meta={VERSION_KEY: skill.number},
         )
         for skill in (visit.reads and visit.skills_if_few()) or []
-        if is_for_models(skill.version.revision)
+        if is_for_models(skill)
     ]
     return ListToolsResult(tools=fixed_tools(visit.actor, visit.switches) + for_skills)
 

@@ -1,3 +1,0 @@
-from apps.core.scrub import scrub_json, scrubbed
-
-__all__ = ["scrub_json", "scrubbed"]
