@@ -7,6 +7,7 @@ from datetime import datetime
 from django.db import connection
 from django.db.models import BooleanField, Q, QuerySet
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Lower
 
 from apps.access.models import Collection, CollectionName, Grant, Role, Visibility
 from apps.core.actor import Actor, Scope
@@ -130,18 +131,28 @@ class Selection:
     unavailable: tuple[str, ...] = ()
 
 
+_Found = tuple[str, int, str, bool]  # As asked for, id, present name, and the site's switch.
+
+
+@prepared
+def _held(actor: Actor) -> QuerySet[Collection, _Found]:
+    held = collections_for(actor).filter(_granted(actor) | Q(is_default=True))
+    return held.values_list(Lower("name"), "pk", "name", _DELIVERY_IS_ON)
+
+
+@prepared
+def _known_as(actor: Actor, names: list[str]) -> QuerySet[CollectionName, _Found]:
+    known = CollectionName.objects.filter(name__in=names, collection__in=collections_for(actor))
+    return known.values_list("name", "collection_id", "collection__name", _DELIVERY_IS_ON)
+
+
 def select_collections(actor: Actor, names: Sequence[str] = ()) -> Selection:
     """No name, like "*", covers grants and defaults only: being able to read is not asking to receive."""
     actor.require(Scope.READ)
-    readable = collections_for(actor)
-    found: list[tuple[str, int, str, bool]] = []  # As asked for, id, present name, and the site's switch.
-    if not names or EVERYTHING_GRANTED in names:
-        held = readable.filter(_granted(actor) | Q(is_default=True))
-        found += ((name, pk, name, is_on) for pk, name, is_on in held.values_list("pk", "name", _DELIVERY_IS_ON))
+    found = _held(actor) if not names or EVERYTHING_GRANTED in names else []
     missing = {name.lower(): name for name in names if name != EVERYTHING_GRANTED}
     if missing:
-        known = CollectionName.objects.filter(name__in=list(missing), collection__in=readable)
-        found += known.values_list("name", "collection_id", "collection__name", _DELIVERY_IS_ON)
+        found += _known_as(actor, list(missing))
     chosen = {}
     for asked, collection_id, name, is_on in found:
         if is_on or actor.token_id is None:

@@ -12,14 +12,14 @@ from typing import NamedTuple, TypedDict
 from uuid import UUID
 
 from apps.access.models import Collection
-from apps.access.selectors import Selection, delivering_collections, select_collections
+from apps.access.selectors import Selection, delivering_collections
 from apps.core.actor import Actor, Scope
 from apps.core.selectors import position
 from apps.publishing.kept import Kept, catch_up, is_caught_up
 from apps.publishing.models import Release, Version
 from apps.publishing.pins import Pin, parse_pins, shelves
 from apps.publishing.reach import ANY_COLLECTION, Tag, selection_tags
-from apps.publishing.recalled import rights_of
+from apps.publishing.recalled import recall_selection, rights_of
 from apps.publishing.selectors import deliverable
 
 
@@ -116,7 +116,7 @@ def kept_etag(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...])
 def _order_of(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> tuple[Selection, _Order]:
     def build() -> tuple[Selection, _Order]:
         parsed = parse_pins(pins)
-        selection = select_collections(actor, collections) if collections or not parsed else Selection({})
+        selection = recall_selection(actor, collections) if collections or not parsed else Selection({})
         readable = delivering_collections(actor).values_list("pk", flat=True) if parsed else ()
         return selection, _Order(frozenset(selection.names_by_id), selection.unavailable, parsed, frozenset(readable))
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import connection
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Q, QuerySet, When
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
@@ -80,7 +80,11 @@ def within(actor: Actor, part: Slice, model: type[Row], among: Iterable[UUID] | 
         named = SkillName.objects.filter(name=str(part.skill).lower()).values_list("skill_id", flat=True)
         only = {part.skill} if isinstance(part.skill, UUID) else set(named)
         among = only if among is None else only.intersection(among)
-    rows = model._default_manager.filter(seen_by(actor, among))
+    seen = seen_by(actor, among)
+    if seen and model is RunningUse and among is None:
+        # Wrapped, it is no join to PostgreSQL, which would look up each skill's row apart and take thrice as long.
+        seen = Q(Case(When(seen, then=True), default=False))
+    rows = model._default_manager.filter(seen)
     if part.collection:
         collection = find_collection(actor, part.collection)
         if collection is None:
