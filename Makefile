@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 SYNC := env -u VIRTUAL_ENV -u UV_PROJECT_ENVIRONMENT $(UV) sync --quiet --frozen --compile-bytecode --python "$(PYTHON)"
 
-.PHONY: run test test-sweeps test-system lint bench install install-dev install-all
+.PHONY: run test test-sweeps test-system faults lint bench install install-dev install-all
 
 run: install
 	@exec $(BIN)/skillnote serve $(ARGS)
@@ -19,6 +19,10 @@ test-sweeps: install-dev
 test-system: install-all
 	tests/tools/install
 	$(BIN)/pytest tests/system -n 2 --dist loadfile $(ARGS)
+
+# Kills and restarts each part under load. It needs PostgreSQL's server programs, redis-server, nginx and openssl.
+faults: install-dev
+	$(BIN)/python -m tests.faults $(ARGS)
 
 lint: install-all
 	$(BIN)/ruff check .

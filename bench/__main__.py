@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench import writing
 
-PARTS = ("writing", "pages", "review", "streams", "client", "imports", "insight")
+PARTS = ("costs", "fleet", "streams", "large", "writing", "pages", "review", "client", "imports", "insight")
 
 
 def main() -> int:

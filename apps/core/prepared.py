@@ -109,7 +109,7 @@ class _Compiled:
         converted: Iterator[Any] = iter(found)
         if self._converters:
             converted = map(tuple, self._compiler.apply_converters(found, self._converters))
-        if self._queryset.query.values_select or self._queryset.query.selected:
+        if self._queryset.query.selected:
             return list(converted)
         compiler: Any = copy.copy(self._compiler)
         compiler.execute_sql, compiler.results_iter = lambda **how: None, lambda results: converted

@@ -20,6 +20,7 @@ from redis import RedisError
 from apps.core.actor import Actor
 from apps.core.buffers import buffered
 from apps.core.prepared import prepared
+from apps.core.queries import batches
 from apps.feedback.models import Delivery
 from apps.feedback.upserts import keep_latest
 
@@ -100,7 +101,8 @@ def save_deliveries() -> None:
 def _save(user_id: int, credential: str, handed: Handed) -> None:
     if len(handed) > _FEW:
         # A sync hands over every skill again when one has changed.
-        saved = dict(Delivery.objects.filter(user_id=user_id, credential=credential).values_list("skill_id", "version"))
+        own = Delivery.objects.filter(user_id=user_id, credential=credential).values_list("skill_id", "version")
+        saved = {pk: number for some in batches(handed) for pk, number in own.filter(skill_id__in=some)}
         handed = {pk: (at, number) for pk, (at, number) in handed.items() if saved.get(pk) != number}
     if handed:
         rows = [(user_id, pk, credential, *handed[pk]) for pk in sorted(handed)]

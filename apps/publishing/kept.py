@@ -55,7 +55,7 @@ _clock = _Clock()
 
 
 def catch_up(actor: Actor) -> None:
-    """Call before asking any Kept on behalf of `actor`."""
+    """Call before asking any Kept on behalf of `actor`, and never in a transaction that has written."""
     _clock.catch_up(actor.as_of or position())
 
 

@@ -12,7 +12,7 @@ from apps.access.selectors import Selection
 from apps.core.actor import Actor
 from apps.core.prepared import prepared
 from apps.publishing.models import Link, Publication
-from apps.publishing.selectors import Placed, deliverable_in, links_of
+from apps.publishing.selectors import FEW, Placed, deliverable_in, links_of
 from apps.versioning.models import Skill
 
 _OF_REVISION = (f"version__revision__{name}" for name in ("digest", "description", "extra_frontmatter", "skill_md_id"))
@@ -36,45 +36,25 @@ class Live(NamedTuple):
         return cls(skill.pk, skill.name, skill.home_id, version.number, revision.digest, *text)
 
 
-def _members(collection_ids: list[int]) -> QuerySet[Any, Any]:
-    linked = Link.objects.filter(collection__in=collection_ids).values_list("skill_id")
-    return Skill.objects.filter(home__in=collection_ids).values_list("pk").union(linked, all=True)
-
-
-def _selected(actor: Actor, collection_ids: list[int]) -> QuerySet[Publication]:
-    # `deliverable` has an OR, for which no index serves. Saying the same as a union spares a scan of the library.
-    return deliverable_in(actor, collection_ids).filter(skill_id__in=_members(collection_ids))
-
-
 def _rows(actor: Actor, collection_ids: list[int]) -> QuerySet[Publication, tuple[Any, ...]]:
-    return _selected(actor, collection_ids).values_list(*_COLUMNS)
+    return deliverable_in(actor, collection_ids).values_list(*_COLUMNS)
 
 
-_all_rows = prepared(_rows)
+@prepared
+def _some_members(collection_ids: list[int]) -> QuerySet[Skill, tuple[UUID]]:
+    linked = Link.objects.filter(collection__in=collection_ids).values_list("skill_id")
+    return Skill.objects.filter(home__in=collection_ids).values_list("pk").union(linked, all=True)[: FEW + 1]
 
 
-def all_if_few(actor: Actor, selection: Selection, most: int) -> list[Live] | None:
-    """None if there are more than `most`, which it finds out without reading them all."""
-    ids, (members, served) = list(selection.names_by_id), _one_more_than(most)
-    if len(members(ids)) > most and len(served(actor, ids)) > most:
-        return None
-    return Listing(actor, selection)[:]
+@prepared
+def _rows_among(actor: Actor, collection_ids: list[int], ids: list[UUID]) -> QuerySet[Publication, tuple[Any, ...]]:
+    return _rows(actor, collection_ids).filter(skill_id__in=ids)
 
 
-@cache
-def _one_more_than(most: int) -> tuple[Callable[[list[int]], Sized], Callable[[Actor, list[int]], Sized]]:
-    def members(collection_ids: list[int]) -> QuerySet[Any, Any]:
-        return _members(collection_ids)[: most + 1]
-
-    def served(actor: Actor, collection_ids: list[int]) -> QuerySet[Any, Any]:
-        return deliverable_in(actor, collection_ids).order_by().values_list("pk")[: most + 1]
-
-    return prepared(members), prepared(served)
-
-
-def is_selected(skill: Placed, selection: Selection) -> bool:
-    chosen = selection.names_by_id
-    return skill.home_id in chosen or any(collection_id in chosen for _, collection_id in links_of([skill]))
+def _rows_if_small(actor: Actor, collection_ids: list[int]) -> list[tuple[Any, ...]] | None:
+    """No index serves the OR in `deliverable`, so naming the skills first spares a scan of the library."""
+    members = [pk for (pk,) in _some_members(collection_ids)]
+    return _rows_among(actor, collection_ids, members) if len(members) <= FEW else None
 
 
 @dataclass(frozen=True)
@@ -89,5 +69,24 @@ class Listing:
 
     def __getitem__(self, part: slice) -> list[Live]:
         ids = list(self.selection.names_by_id)
-        rows = _rows(self.actor, ids)[part] if part.start or part.stop is not None else _all_rows(self.actor, ids)
-        return list(map(Live._make, rows))
+        rows = _rows_if_small(self.actor, ids)
+        return list(map(Live._make, (_rows(self.actor, ids) if rows is None else rows)[part]))
+
+
+def all_if_few(actor: Actor, selection: Selection, most: int) -> list[Live] | None:
+    """None if there are more than `most`, which it finds out without reading them all."""
+    ids = list(selection.names_by_id)
+    rows = _rows_if_small(actor, ids)
+    if rows is None and not _beyond(most)(actor, ids):
+        rows = list(_rows(actor, ids))
+    return None if rows is None or len(rows) > most else list(map(Live._make, rows))
+
+
+@cache
+def _beyond(most: int) -> Callable[[Actor, list[int]], Sized]:
+    return prepared(lambda actor, ids: deliverable_in(actor, ids).order_by().values_list("pk")[most : most + 1])
+
+
+def is_selected(skill: Placed, selection: Selection) -> bool:
+    chosen = selection.names_by_id
+    return skill.home_id in chosen or any(collection_id in chosen for _, collection_id in links_of([skill]))

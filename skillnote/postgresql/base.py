@@ -23,6 +23,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
             connection.close()
             self.pool.putconn(connection)
 
+    def _configure_connection(self, connection: Any) -> bool:
+        # Only `core.prepared` sends parameters apart, and planning its joins afresh costs more than running them.
+        connection.execute("SET plan_cache_mode = force_generic_plan")
+        super()._configure_connection(connection)  # type: ignore[misc]
+        return True
+
     def _next_connection(self, conn_params: dict[str, Any]) -> Any:
         """A short outage is waited out. In a longer one, waiting would only pile up requests behind these threads."""
         if not self.pool:

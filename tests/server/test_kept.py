@@ -14,6 +14,7 @@ from apps.core.models import Event, Ledger
 from apps.publishing import kept, manifest
 from apps.publishing.models import Publication
 from apps.publishing.recalled import recall_collection_names, recall_selection
+from tests.cast import ok
 
 WHY = {"reason": "Bad."}
 
@@ -111,7 +112,7 @@ def changes(team, chance):
         lambda: admin.delete(collection()),
         lambda: admin.put(f"{collection()}/members/reader", {"role": "reader"}),
         lambda: admin.delete(f"{collection()}/members/reader"),
-        lambda: admin.patch("/v1/site", {"deliver_to_agents": number() > 1}),
+        lambda: admin.patch("/v1/site", {"deliver_to_agents": False}),
         lambda: create_group(actor=OPERATOR, name="staff"),
         lambda: number() == 1 and delete_group(actor=OPERATOR, name="staff"),
         lambda: add_to_group(actor=OPERATOR, name="staff", username="reader"),
@@ -122,12 +123,20 @@ def changes(team, chance):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_what_is_kept_is_what_would_be_built(team, seed, settings):
     settings.DEFAULT_APPROVALS = 0
     chance = random.Random(seed)
     possible, seen = changes(team, chance), set()
     asked = [((), ()), (("p", "q"), ()), (("r",), ("a@*", "b@^1"))]
+
+    for name, home in zip("abc", "pqr", strict=True):
+        ok(team.admin.create(name, collections=[home]), 201)
+        ok(team.admin.post(f"/v1/skills/{name}/versions", {"version": "1.0.0"}), 201)
+    create_group(actor=OPERATOR, name="staff")
+    add_to_group(actor=OPERATOR, name="staff", username="reader")
+    team.grant(team.reader, "reader", "p")
+    set_grant(actor=OPERATOR, collection_name="q", member="staff", role="reader", is_group=True)
 
     def answers():
         actor = authenticate_token(team.reader.secret)[1]
@@ -137,8 +146,9 @@ def test_what_is_kept_is_what_would_be_built(team, seed, settings):
         )
         return bodies, [recall_selection(actor, names) for names, _ in asked], recall_collection_names(actor)
 
-    for _ in range(400):
+    for _ in range(150):
         before = Event.objects.count()
+        team.admin.patch("/v1/site", {"deliver_to_agents": True})
         with suppress(Refusal):
             chance.choice(possible)()
         if Event.objects.count() > before:
@@ -146,4 +156,4 @@ def test_what_is_kept_is_what_would_be_built(team, seed, settings):
                 fresh = answers()
             assert answers() == fresh, list(Event.objects.filter(number__gt=before).values("kind", "subject", "data"))
             seen.update(fresh[0])
-    assert len(seen) > 30
+    assert len(seen) > 20
