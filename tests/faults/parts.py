@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.harness import COMMAND, Site
 from bench.processes import family
-from tests.faults.waiting import wait_for
+from tests.faults.waiting import GaveUp, wait_for
 
 _COMMAND = os.environ.get("SKILLNOTE_TEST_COMMAND") or COMMAND
 _WORD_IN_COMMAND = {"web": "skillnote.cli.web", "worker": "worker", "beat": "beat"}
@@ -40,17 +40,12 @@ class Part:
                 command, env=site.environment, cwd=site.folder, start_new_session=True, **streams
             )
 
-    def wait_for(self, role):
-        def is_there():
-            if self.site.process.poll() is not None:
-                raise RuntimeError(f"skillnote serve has ended:\n{self.site.log[-3000:]}")
-            return self._child(role)
-
-        wait_for(f"a {role} process", is_there)
+    def wait_until_started(self):
+        wait_for("skillnote serve to start", lambda: any(map(self._child, _WORD_IN_COMMAND)))
 
     def kill(self, role):
         """One child, which the supervisor must replace."""
-        self.wait_for(role)
+        wait_for(f"a {role} process", lambda: self._child(role))
         os.kill(self._child(role), signal.SIGKILL)
 
     def kill_all(self):
@@ -60,6 +55,8 @@ class Part:
         self.site.process.wait()
 
     def _child(self, role):
+        if self.site.process.poll() is not None:
+            raise GaveUp(f"skillnote serve has ended:\n{self.site.log[-3000:]}")
         for pid in self.pids[1:]:
             with suppress(OSError):
                 if _WORD_IN_COMMAND[role] in Path(f"/proc/{pid}/cmdline").read_text().split("\0"):

@@ -44,6 +44,9 @@ class Reader:
         if (served := ROUTES[route](self.client, name, digest)) is not None:
             self._saw(route, began, {"list": "*", "search": ""}.get(route, name), served)
 
+    def is_ready(self):
+        return self.client.insist("GET", "/ready", (200, 503)).status_code == 200
+
     def _saw(self, route, began, asked, served):
         self.client.record.sights.append(
             Sight(f"{route} at {self.client.name}", began, time.monotonic(), asked, served)

@@ -1,6 +1,6 @@
 """The two ways to run a site, each with the faults that can befall it.
 
-A fault is a generator: it strikes, yields while the fault lasts, and then takes the cause away. Only where a whole
+A fault strikes on entry, gives a function that keeps it up, and takes its cause away on exit. Only where a whole
 `skillnote serve` was killed does it start anything of ours, as systemd would.
 """
 
@@ -108,17 +108,17 @@ def cluster(folder, settings):
 
         web = [part(f"web-{number}", "web", "--port", str(port)) for number, port in enumerate(ports, 1)]
         workers, beat = [part("worker-1", "worker"), part("worker-2", "worker")], part("beat", "beat")
-        web[0].wait_for("web")
-        web[1].wait_for("web")
+        for each in web:
+            each.wait_until_started()
         counting, restart = partial(_counting_held, postgres), partial(_restarted, postgres)
         faults = [
             Fault("kill both workers", partial(_killed, "worker", *workers), hold=counting, kills_workers=True),
             Fault("crash PostgreSQL", partial(restart, signal.SIGQUIT), UNAVAILABLE, counting, is_outage=True),
+            Fault("restart Redis", partial(_redis_restarted, queue, True), stops_sign_in=True),
+            Fault("kill and empty Redis", partial(_redis_restarted, queue, False), stops_sign_in=True),
             Fault("lose host of worker 1", partial(_lost, workers[0]), leaves_service=True),
             Fault("kill worker 2", partial(_killed, "worker", workers[1])),
             Fault("restart PostgreSQL", partial(restart, signal.SIGINT), UNAVAILABLE, is_outage=True),
-            Fault("restart Redis", partial(_redis_restarted, queue, True), stops_sign_in=True),
-            Fault("kill and empty Redis", partial(_redis_restarted, queue, False), stops_sign_in=True),
             Fault("kill beat", partial(_killed, "beat", beat)),
             Fault("lose host of web 1", partial(_lost, web[0]), CUT_OFF, leaves_service=True),
             Fault("kill web 2", partial(_killed, "web", web[1]), CUT_OFF),
@@ -145,7 +145,7 @@ def one_machine(folder, settings, may_mount=True):
         small_disk(folder / "disk", may_mount) as disk,
         Part(folder / "disk/site", settings, "--port", str(port)) as part,
     ):
-        part.wait_for("web")
+        part.wait_until_started()
         fill = partial(_filled, disk, part)
         faults = [
             Fault("kill the worker", partial(_killed, "worker", part), kills_workers=True),

@@ -16,6 +16,7 @@ from tests.faults.stored import has_sent_everything, stored_facts
 from tests.faults.waiting import pause, wait_for
 
 _LASTS_SECONDS = 3
+_MESSAGES_LAST_SECONDS = 2
 _REFUSALS_IN_AN_OUTAGE = 5
 _HEARD_OF = ["skill.published", "skill.withdrawn", "revision.withdrawn"]
 _CSRF = "a" * 32
@@ -85,10 +86,8 @@ class Trial:
 
         def has_refused():
             keep_up()
-            return (
-                sum(each.status == 503 and each.began > struck for each in self.record.failures)
-                >= _REFUSALS_IN_AN_OUTAGE
-            )
+            refusals = [each for each in self.record.failures if each.status == 503 and each.began > struck]
+            return len(refusals) >= _REFUSALS_IN_AN_OUTAGE
 
         if fault.is_outage:
             wait_for("the outage to be answered with 503", has_refused)
@@ -106,8 +105,9 @@ class Trial:
         healed, load = time.monotonic(), self._load
 
         def has_delivered():
-            lives = list(self.record.lives.items())
-            fresh = {(name, number) for name, life in lives for number, at in life.published.items() if at > healed}
+            """Takes beat and a worker both, for what happened after beat's earlier messages had expired."""
+            lives, since = list(self.record.lives.items()), healed + _MESSAGES_LAST_SECONDS
+            fresh = {(name, number) for name, life in lives for number, at in life.published.items() if at > since}
             return any(each.fact[2:] in fresh for each in self.record.deliveries[-20:])
 
         signs = {
@@ -124,12 +124,9 @@ class Trial:
 
         wait_for("service, streams and workers to recover", shows_every_sign)
         self._wait_for_a_job()
-        for reader in load.readers:
-            wait_for(
-                "/ready",
-                lambda client=reader.client: client.insist("GET", "/ready", (200, 503)).status_code != 503,
-                0.5,
-            )
+        wait_for("/ready", lambda: all(reader.is_ready() for reader in load.readers), 0.5)
+        for part in self._setup.parts:
+            part.wait_until_started()
 
     def _wait_for_a_job(self):
         job = self._jobs.start_import()
