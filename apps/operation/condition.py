@@ -37,7 +37,8 @@ def check_queue() -> None:
     if counters.in_redis:
         counters.in_redis.client.set("skillnote:probe", 1, ex=1)
     else:
-        with tempfile.TemporaryFile(dir=settings.CELERY_BROKER_TRANSPORT_OPTIONS["folder"], buffering=0) as probe:
+        folder = str(settings.CELERY_BROKER_TRANSPORT_OPTIONS["folder"])
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"probe")
 
 
