@@ -13,8 +13,9 @@ from uuid import UUID
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import QuerySet
+from django.db.models import BinaryField, QuerySet
 from django.db.models.expressions import RawSQL
+from psycopg.pq import Format
 
 from apps.core.actor import Actor, Scope
 
@@ -101,6 +102,9 @@ class _Compiled:
         self._compiler = compiler = queryset.query.get_compiler(DEFAULT_DB_ALIAS, elide_empty=False)
         self._sql, self._parameters = compiler.as_sql()
         self._converters = compiler.get_converters([column for column, _, _ in compiler.select])
+        # As text, bytes travel in hex. Django has set up its other types, such as JSON, for text alone.
+        has_bytes = any(isinstance(getattr(column, "target", None), BinaryField) for column, _, _ in compiler.select)
+        self._format = Format.BINARY if has_bytes else Format.TEXT
 
     def rows(self, arguments: Sequence[Any]) -> list[Any]:
         found = self._fetch([each.value_in(arguments) if type(each) is _Slot else each for each in self._parameters])
@@ -127,7 +131,9 @@ class _Compiled:
         connection.ensure_connection()
         with connection.wrap_database_errors:
             # Django's own cursor puts the values into the text, so PostgreSQL could keep no plan.
-            cursor = connection._prepare_cursor(psycopg.RawCursor(connection.connection))
+            raw = psycopg.RawCursor(connection.connection)
+        raw.format = self._format
+        cursor = connection._prepare_cursor(raw)
         with cursor:
             cursor.execute(self._numbered_sql, values)
             return list(cursor.fetchall())

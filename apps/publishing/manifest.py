@@ -1,7 +1,6 @@
 """What an agent should have on disk, with an ETag that changes only when that does."""
 
 import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +9,8 @@ from operator import itemgetter
 from threading import Lock
 from typing import NamedTuple, TypedDict
 from uuid import UUID
+
+import orjson
 
 from apps.access.models import Collection
 from apps.access.selectors import Selection, delivering_collections
@@ -98,7 +99,7 @@ def manifest(actor: Actor, collections: Sequence[str], pins: Sequence[str] = ())
     selection, order = _order_of(actor, tuple(collections), tuple(pins))
 
     def build() -> Manifest:
-        body = json.dumps(_build(actor, selection, order.pins), separators=(",", ":")).encode()
+        body = orjson.dumps(_build(actor, selection, order.pins))
         return Manifest(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')
 
     # Nested, so that the tag is kept no fresher than the body that it came from.
