@@ -1,1 +1,1 @@
-"""Delivered skills in the forms that other tools fetch: ZIP checksums and git history."""
+"""Delivered skills in the forms that other tools fetch: the export, ZIP checksums and git history."""

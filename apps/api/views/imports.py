@@ -24,9 +24,9 @@ from apps.core.selectors import get_job
 from apps.imports import actions, selectors
 from apps.imports.actions.sources import MOST_MINUTES
 from apps.imports.actions.starting import ON_CONFLICT
-from apps.imports.export import export_files
 from apps.imports.fetch.credentials import Credential, checked_credential
 from apps.imports.replies import Imported, Inspected, Refreshed, nothing_refreshed
+from apps.packaging.export import export_files
 from skillnote.environment import WEB_THREADS
 
 WAIT_SECONDS = 30

@@ -16,9 +16,9 @@ from apps.core.errors import Conflict, Refusal
 from apps.core.jobs import UNFINISHED
 from apps.core.models import Job
 from apps.imports import actions, selectors
-from apps.imports.export import export_files
 from apps.imports.fetch.credentials import Credential, checked_credential
 from apps.imports.models import Import
+from apps.packaging.export import export_files
 from apps.web.markdown import render_markdown
 from apps.web.pages import page, page_of, render_page, wants_fragment
 
