@@ -76,7 +76,7 @@ def test_an_owner_sees_a_skill_get_worse_and_rolls_it_back(shared_site, new_page
     page.locator("article").get_by_role("button", name="Edit").click()
     page.get_by_label("The comment’s text").fill("It deleted all my pods. API_KEY=abcd1234")
     page.get_by_role("button", name="Save").click()
-    expect(page.locator("article .remark")).to_have_text("It deleted all my pods. API_KEY=[redacted]")
+    expect(page.locator("article .as-typed")).to_have_text("It deleted all my pods. API_KEY=[redacted]")
     assert_accessible(page)
 
     page.goto(f"{site.url}/collections/team/overlaps/")
