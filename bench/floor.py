@@ -40,7 +40,7 @@ async def _serve(database_url: str, listener: int) -> None:
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
         found = await connection.execute("SELECT id + 1 FROM floor WHERE id = %s", [int(scope["path"][1:])])
-        body = b"%d" % (await found.fetchall())[0]
+        body = b"%d" % (await found.fetchall())[0][0]
         await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"%d" % len(body))]})
         await send({"type": "http.response.body", "body": body})
 

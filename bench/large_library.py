@@ -132,7 +132,7 @@ def _insert(model: type[Model], columns: Sequence[str], rows: Iterable[Sequence[
     into = f"{model._meta.db_table} ({', '.join(columns)})"
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
-            cursor.executemany(f"INSERT INTO {into} VALUES ({', '.join(['%s'] * len(columns))})", rows)
+            cursor.executemany(f"INSERT INTO {into} VALUES ({', '.join(['%s'] * len(columns))})", list(rows))
         else:
             with cursor.copy(f"COPY {into} FROM STDIN") as copy:
                 for row in rows:

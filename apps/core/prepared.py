@@ -140,4 +140,4 @@ class _Compiled:
 
     @cached_property
     def _numbered_sql(self) -> str:
-        return self._sql % tuple(f"${number}" for number in range(1, len(self._parameters) + 1))
+        return str(self._sql) % tuple(f"${number}" for number in range(1, len(self._parameters) + 1))

@@ -1,3 +1,5 @@
+from collections.abc import Mapping
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
@@ -16,10 +18,10 @@ class _SharedClient(backend.RedisCacheClient):
     def __init__(self, servers: list[str], **options: Any) -> None:
         self._redis, self._serializer = _client(servers[0], **options), backend.RedisSerializer()
 
-    def get_client(self, key: str | None = None, *, write: bool = False) -> Redis:
+    def get_client(self, key: object = None, *, write: bool = False) -> Redis:
         return self._redis
 
-    def set_many(self, data: dict[str, Any], timeout: int | None) -> None:
+    def set_many(self, data: Mapping[Any, Any], timeout: int | timedelta | None) -> None:
         """Half the commands of Django's, which sets each expiry apart, in a transaction."""
         pipeline = self._redis.pipeline(transaction=False)
         for key, value in data.items():

@@ -85,7 +85,7 @@ class _Order(NamedTuple):
 _orders: Kept[Hashable, tuple[Selection, _Order]] = Kept(
     40_000_000, lambda key, kept: kept[1].weight() + len(repr(key))
 )
-_etags: Kept[_Order, str] = Kept(40_000_000, lambda order, etag: order.weight())
+_etags: Kept[_Order, Manifest] = Kept(40_000_000, lambda order, etag: order.weight())
 _manifests: Kept[_Order, Manifest] = Kept(30_000_000, lambda order, kept: order.weight() + len(kept.body))
 # By collection, so that an approval costs the queries once, however many selections hold its collection.
 _entries_by_collection: Kept[int, list[ManifestEntry]] = Kept(50_000, lambda key, entries: 1 + len(entries))
@@ -103,15 +103,15 @@ def manifest(actor: Actor, collections: Sequence[str], pins: Sequence[str] = ())
         return Manifest(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')
 
     # Nested, so that the tag is kept no fresher than the body that it came from.
-    _etags.get(order, lambda: _manifests.get(order, build, order.tags).etag, order.tags)
+    _etags.get(order, lambda: replace(_manifests.get(order, build, order.tags), body=b""), order.tags)
     return _manifests.get(order, build, order.tags)
 
 
-def kept_etag(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> str | None:
-    """That of `manifest`, if it is known with no query."""
+def kept_manifest(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> Manifest | None:
+    """What `manifest` would give, if that is known with no query. Its body is empty if only its ETag is still kept."""
     actor.require(Scope.READ)
     asked = _orders.peek((rights_of(actor), collections, pins)) if is_caught_up(actor) else None
-    return _etags.peek(asked[1]) if asked else None
+    return asked and (_manifests.peek(asked[1]) or _etags.peek(asked[1]))
 
 
 def _order_of(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> tuple[Selection, _Order]:

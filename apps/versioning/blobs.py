@@ -72,7 +72,7 @@ def _even_chunks(file: File) -> Iterator[bytes]:
 
 
 @prepared
-def _chunks(hashes: list[str]) -> QuerySet[Chunk, tuple[str, int, bytes]]:
+def _chunks(hashes: list[str]) -> QuerySet[Chunk, tuple[str, int, bytes | memoryview]]:
     return Chunk.objects.filter(sha256__in=hashes).values_list("sha256", "index", "data")
 
 

@@ -7,6 +7,9 @@ from django.db.backends.postgresql import base
 from psycopg_pool import PoolTimeout
 
 _SECONDS_IN_AN_OUTAGE = 0.1
+# Only `core.prepared` sends parameters apart, and planning its joins afresh costs more than running them.
+_KEEP_PLANS = "SET plan_cache_mode = force_generic_plan"
+# A host that vanishes in mid-write keeps its locks until the server notices, by default after two hours.
 _PROBE_US = (
     "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3; "
     "SET tcp_user_timeout = 30000"
@@ -23,12 +26,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
             connection.close()
             self.pool.putconn(connection)
 
-    def _configure_connection(self, connection: Any) -> bool:
-        # Only `core.prepared` sends parameters apart, and planning its joins afresh costs more than running them.
-        connection.execute("SET plan_cache_mode = force_generic_plan")
-        super()._configure_connection(connection)  # type: ignore[misc]
-        return True
-
     def _next_connection(self, conn_params: dict[str, Any]) -> Any:
         """A short outage is waited out. In a longer one, waiting would only pile up requests behind these threads."""
         if not self.pool:
@@ -42,9 +39,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return connection
 
     def _configure_connection(self, connection: Any) -> bool:
-        """A host that vanishes in mid-write keeps its locks until the server notices, by default after two hours."""
         super()._configure_connection(connection)  # type: ignore[misc]
-        connection.execute(_PROBE_US)
+        connection.execute(f"{_PROBE_US}; {_KEEP_PLANS}")
         return True
 
 

@@ -4,7 +4,6 @@ import gzip
 import io
 
 import pytest
-from apps.core.kept import Kept
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from dulwich.object_store import MemoryObjectStore, iter_tree_contents
@@ -14,6 +13,7 @@ from dulwich.protocol import Protocol, pkt_line
 from apps.authoring.actions import purge_file
 from apps.packaging import history, selectors
 from apps.packaging.models import Packing
+from apps.publishing.kept import Kept
 from tests.cast import Caller, Person, at_once, content_of, ok, proposed, refusal
 from tests.samples import skill_md
 

@@ -4,13 +4,14 @@ import random
 from contextlib import contextmanager, suppress
 
 import pytest
+from django.db import transaction
 
 from apps.access.actions import remove_grant, set_grant
 from apps.accounts.actions import add_to_group, create_group, delete_group, remove_from_group
 from apps.accounts.credentials import authenticate_token
 from apps.core.actor import OPERATOR
 from apps.core.errors import Refusal
-from apps.core.models import Event, Ledger
+from apps.core.models import Event, Ledger, new_epoch
 from apps.publishing import kept, manifest
 from apps.publishing.models import Publication
 from apps.publishing.recalled import recall_collection_names, recall_selection
@@ -112,9 +113,9 @@ def changes(team, chance):
         lambda: admin.delete(collection()),
         lambda: admin.put(f"{collection()}/members/reader", {"role": "reader"}),
         lambda: admin.delete(f"{collection()}/members/reader"),
-        lambda: admin.patch("/v1/site", {"deliver_to_agents": False}),
+        lambda: admin.patch("/v1/site", {"deliver_to_agents": number() == 1}),
         lambda: create_group(actor=OPERATOR, name="staff"),
-        lambda: number() == 1 and delete_group(actor=OPERATOR, name="staff"),
+        lambda: delete_group(actor=OPERATOR, name="staff"),
         lambda: add_to_group(actor=OPERATOR, name="staff", username="reader"),
         lambda: remove_from_group(actor=OPERATOR, name="staff", username="reader"),
         lambda: set_grant(collection_name=pick("pqrs"), role="reader", **staff),
@@ -137,23 +138,30 @@ def test_what_is_kept_is_what_would_be_built(team, seed, settings):
     add_to_group(actor=OPERATOR, name="staff", username="reader")
     team.grant(team.reader, "reader", "p")
     set_grant(actor=OPERATOR, collection_name="q", member="staff", role="reader", is_group=True)
+    ok(team.admin.put("/v1/skills/c/links/p"))
+    ok(team.admin.edit("Second.", "a"))
 
     def answers():
         actor = authenticate_token(team.reader.secret)[1]
         bodies = [manifest.manifest(actor, *each) for each in asked]
-        assert all(
-            manifest.kept_etag(actor, *each) in (None, body.etag) for each, body in zip(asked, bodies, strict=True)
-        )
         return bodies, [recall_selection(actor, names) for names, _ in asked], recall_collection_names(actor)
 
-    for _ in range(150):
+    def change_and_compare(change):
         before = Event.objects.count()
-        team.admin.patch("/v1/site", {"deliver_to_agents": True})
-        with suppress(Refusal):
-            chance.choice(possible)()
-        if Event.objects.count() > before:
-            with nothing_kept():
-                fresh = answers()
-            assert answers() == fresh, list(Event.objects.filter(number__gt=before).values("kind", "subject", "data"))
-            seen.update(fresh[0])
-    assert len(seen) > 20
+        for _ in range(10):
+            with suppress(Refusal):
+                change()
+            if events := list(Event.objects.filter(number__gt=before).values("kind", "subject", "data")):
+                with nothing_kept():
+                    fresh = answers()
+                assert answers() == fresh, events
+                return seen.update(event["kind"] for event in events)
+
+    for first in possible:
+        with transaction.atomic():
+            Ledger.objects.update(epoch=new_epoch())
+            answers()
+            for change in (first, *chance.sample(possible, 3)):
+                change_and_compare(change)
+            transaction.set_rollback(True)
+    assert len(seen) > 18

@@ -23,7 +23,7 @@ from apps.api.views.sync import CACHE_CONTROL, is_held
 from apps.api.views.usage import report_use
 from apps.core.actor import Actor
 from apps.core.rates import Limit, admit
-from apps.publishing.manifest import kept_etag, manifest
+from apps.publishing.manifest import kept_manifest, manifest
 
 Headers = Mapping[bytes, bytes]
 _MOST_REPORT_BYTES = 16_384
@@ -66,11 +66,11 @@ def _is_bodiless(headers: Headers) -> bool:
 async def _poll(actor: Actor, scope: Scope, headers: Headers, receive: Receive) -> _Reply:
     admit(actor, Limit.READS)
     held, asked = headers.get(b"if-none-match", b"").decode("latin-1"), _asked_for(scope["query_string"])
-    etag, body = kept_etag(actor, *asked), b""
-    if not (etag and is_held(etag, held)):
+    current = kept_manifest(actor, *asked)
+    if current is None or not (current.body or is_held(current.etag, held)):
         current = await in_thread(lambda: manifest(actor, *asked))
-        etag, body = current.etag, b"" if is_held(current.etag, held) else current.body
-    return _Reply(200 if body else 304, [(b"etag", etag.encode()), (b"cache-control", CACHE_CONTROL.encode())], body)
+    about = [(b"etag", current.etag.encode()), (b"cache-control", CACHE_CONTROL.encode())]
+    return _Reply(304, about) if is_held(current.etag, held) else _Reply(200, about, current.body)
 
 
 @lru_cache(maxsize=256)
