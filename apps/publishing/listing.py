@@ -1,6 +1,7 @@
 """`deliverable` for a selection, as plain rows. Models would take most of the time of a long list."""
 
-from collections.abc import Callable, Sized
+import sys
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -9,11 +10,13 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from apps.access.selectors import Selection
-from apps.core.actor import Actor
+from apps.core.actor import Actor, Scope
 from apps.core.prepared import prepared
+from apps.publishing.kept import Kept, catch_up
 from apps.publishing.models import Link, Publication
 from apps.publishing.selectors import FEW, Placed, deliverable_in, links_of
 from apps.versioning.models import Skill
+from apps.versioning.revisions import bodies_of
 
 _OF_REVISION = (f"version__revision__{name}" for name in ("digest", "description", "extra_frontmatter", "skill_md_id"))
 _COLUMNS = ("skill_id", "skill__name", "skill__home_id", "version__number", *_OF_REVISION)
@@ -51,10 +54,37 @@ def _rows_among(actor: Actor, collection_ids: list[int], ids: list[UUID]) -> Que
     return _rows(actor, collection_ids).filter(skill_id__in=ids)
 
 
+class _Small(NamedTuple):
+    rows: list[tuple[Any, ...]] | None  # None for a selection that is not small.
+
+
+# The original's clients poll by listing their collections, with the text.
+_small: Kept[frozenset[int], _Small] = Kept(
+    10_000_000, lambda ids, kept: 500 + 100 * len(ids) + sum(300 + len(repr(row)) for row in kept.rows or ())
+)
+_bodies: Kept[str, str] = Kept(20_000_000, lambda digest, body: 400 + sys.getsizeof(body))
+
+
 def _rows_if_small(actor: Actor, collection_ids: list[int]) -> list[tuple[Any, ...]] | None:
-    """No index serves the OR in `deliverable`, so naming the skills first spares a scan of the library."""
-    members = [pk for (pk,) in _some_members(collection_ids)]
-    return _rows_among(actor, collection_ids, members) if len(members) <= FEW else None
+    def build() -> _Small:
+        # No index serves the OR in `deliverable`, so naming the skills first spares a scan of the library.
+        members = [pk for (pk,) in _some_members(collection_ids)]
+        return _Small(_rows_among(actor, collection_ids, members) if len(members) <= FEW else None)
+
+    if actor.as_of is None:
+        return build().rows
+    actor.require(Scope.READ)
+    catch_up(actor)
+    return _small.get(frozenset(collection_ids), build, lambda kept: collection_ids).rows
+
+
+def recall_bodies(actor: Actor, skills: Sequence[Live]) -> dict[str, str]:
+    """`bodies_of`. A digest's text never changes, but for a purge, which voids all that is kept."""
+    if actor.as_of is None or len(skills) > FEW:
+        return bodies_of(skills)
+    catch_up(actor)
+    by_digest = {skill.digest: skill for skill in skills}
+    return _bodies.get_many(by_digest, lambda missing: bodies_of(map(by_digest.__getitem__, missing)), lambda *kept: ())
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from apps.core.actor import OPERATOR
 from apps.core.errors import Refusal
 from apps.core.models import Event, Ledger, new_epoch
 from apps.publishing import kept, manifest
+from apps.publishing.listing import Listing
 from apps.publishing.models import Publication
 from apps.publishing.recalled import recall_collection_names, recall_selection
 from tests.cast import ok
@@ -144,7 +145,8 @@ def test_what_is_kept_is_what_would_be_built(team, seed, settings):
     def answers():
         actor = authenticate_token(team.reader.secret)[1]
         bodies = [manifest.manifest(actor, *each) for each in asked]
-        return bodies, [recall_selection(actor, names) for names, _ in asked], recall_collection_names(actor)
+        selections = [recall_selection(actor, names) for names, _ in asked]
+        return bodies, selections, [Listing(actor, each)[:] for each in selections], recall_collection_names(actor)
 
     def change_and_compare(change):
         before = Event.objects.count()

@@ -7,7 +7,7 @@ from apps.connector.selectors import is_opted_in
 from apps.core.actor import Actor, Scope
 from apps.core.selectors import site_settings
 from apps.imports.selectors import origins
-from apps.publishing.listing import Live
+from apps.publishing.listing import Live, recall_bodies
 from apps.publishing.models import Publication, Version
 from apps.publishing.pins import newest_releases
 from apps.publishing.selectors import collections_shown, find_deliverable, shows_version_text
@@ -98,7 +98,7 @@ WITHOUT_TEXT = SkillText(description=None, content_md=None, extra_frontmatter=No
 
 
 def items(actor: Actor, skills: list[Live], with_content: bool) -> list[Item]:
-    collections, bodies = collections_shown(actor, skills), bodies_of(skills) if with_content else {}
+    collections, bodies = collections_shown(actor, skills), recall_bodies(actor, skills) if with_content else {}
     newest, sources = newest_releases(actor, skills), origins(actor, skills)
     listed = []
     for skill in skills:
