@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from contextlib import suppress
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -61,7 +62,8 @@ def _announce(parts: list[str], url: str) -> None:
     if "web" in parts and not site_has_admin():
         link = url + reverse("welcome", args=[welcome_code()])
         lines.append(f"\nOpen this link to create the first admin. It works once:\n\n  {link}\n")
-    print("\n".join(lines), flush=True)
+    with suppress(OSError):  # With its log on a full disk, a site can still be read.
+        print("\n".join(lines), flush=True)
 
 
 def _children(parts: list[str], listener: socket.socket | None, workers: int) -> list[Child]:
