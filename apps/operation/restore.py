@@ -59,9 +59,12 @@ def _drop_unused_tables() -> None:
     ours = {model._meta.db_table for model in apps.get_models(include_auto_created=True)}
     if others := present - ours - {MigrationRecorder.Migration._meta.db_table}:
         raise Conflict(f"The database holds a table that is not SkillNote's: {min(others)}. Restore into an empty one.")
-    if connection.vendor == "postgresql" and present:  # Or a running server could add a row after it was looked for.
+    used = _table_in_use(present)
+    # A running server could still add a row. Locking comes second, so that a site in use is never held up.
+    if present and not used and connection.vendor == "postgresql":
         execute(f"LOCK TABLE {', '.join(map(connection.ops.quote_name, sorted(present)))}")
-    if used := _table_in_use(present):
+        used = _table_in_use(present)
+    if used:
         raise Conflict(f"The database holds data ({used}). Restore into an empty one, or a new SKILLNOTE_DATA_DIR.")
     with connection.schema_editor() as editor:
         for table in present:

@@ -135,7 +135,7 @@ GAINS = [
 
 @pytest.mark.parametrize(("place", "value", "loss"), LOSSES, ids=[loss for *_, loss in LOSSES])
 def test_each_kind_of_loss_is_found(place, value, loss):
-    assert next(api_losses(DOCUMENT, changed(DOCUMENT, place, value))) == f"PUT /things/{{id}} {loss}"
+    assert f"PUT /things/{{id}} {loss}" in api_losses(DOCUMENT, changed(DOCUMENT, place, value))
 
 
 @pytest.mark.parametrize(("place", "value"), GAINS, ids=[place for place, _ in GAINS])

@@ -93,12 +93,13 @@ def test_backup_of_a_busy_site_moves_to_the_other_database_and_back(used, new_da
     moved.manage("restore", str(first))
     moved.manage("backup", str(second))
     before, after = rows_in(first), rows_in(second)
-    assert [name for name in before if before[name] != after[name]] == [
-        f"tables/core.{name}.jsonl" for name in ("ledger", "event")
-    ]
+    changed = {name for name in before if before[name] != after[name]}
+    assert changed == {"tables/core.event.jsonl", "tables/core.ledger.jsonl"}
     assert set(before["tables/core.event.jsonl"]) < set(after["tables/core.event.jsonl"])
 
     back = stopped_site(tmp_path / "back", command, KEY)
+    RELEASE.unpack_database(back.folder / "data")
+    back.manage("flush", "--no-input")  # It now has tables, as a site that was only started does.
     back.manage("restore", str(second), "--resume")
     assert back.manage("verify") == "No fault found."
     assert sql(back, "SELECT is_on_hold FROM core_ledger") == [(0,)]
