@@ -10,7 +10,6 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import LEXERS, get_lexer_by_name
 
-from apps.web.long_texts import kept_if_long
 from skillnote.format.budget import Budget, OverBudget
 
 # Colour costs about a second for this much, and some lexers take far longer on one endless line.
@@ -33,7 +32,6 @@ def _lexer(alias: str) -> Lexer:
     return get_lexer_by_name(alias, stripnl=False, ensurenl=False)
 
 
-@kept_if_long
 def _tokens(code: str, lexer: Lexer, budget: Budget) -> Iterator[tuple[Any, str]]:
     """Many lexers take quadratic time, such as on comments that are never closed."""
     budget.check()

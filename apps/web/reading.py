@@ -19,6 +19,7 @@ from apps.publishing.standing import Standing, is_withdrawn
 from apps.versioning.lines import text_of
 from apps.versioning.revisions import files_of
 from apps.web.highlighting import coloured
+from apps.web.long_texts import kept_if_long
 from apps.web.markdown import render_markdown
 from apps.web.templatetags.skillnote import icon
 from skillnote.format.document import split_document
@@ -155,6 +156,7 @@ def _shown(value: Value) -> str:
     return format_html("<code>{}</code>", "null" if value is None else str(value).lower())
 
 
+@kept_if_long
 def numbered(text: str, path: str) -> SafeString:
     """Each line with the id that `#L12` leads to."""
     language = posixpath.basename(path).rpartition(".")[2]

@@ -34,6 +34,11 @@ def test_long_text_is_parsed_once_and_each_page_gets_its_own_links(monkeypatch):
     assert 'href="/second"' in render_markdown(text, {"a.md": "/second"})
 
 
+def test_long_source_is_coloured_once():
+    source = "# A remark.\n" * 2000
+    assert numbered(source, "long.py") is numbered(source, "long.py")
+
+
 def test_hidden_characters_in_a_reason_are_spelt_out(team):
     team.publish("notes", "One.\n", "Two.\n")
     ok(team.reviewer.post("/v1/skills/notes/withdraw", {"reason": "Bad\u200bnews", "version": 2}))

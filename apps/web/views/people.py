@@ -49,7 +49,7 @@ def people(request: HttpRequest, actor: Actor) -> HttpResponse:
         invited = invite_person(actor=actor, **{**fields, "role": fields["role"] if fields["collection"] else ""})
     except Refusal as refusal:
         return _render(request, actor, {"typed": request.POST}, refusal)
-    return _render(request, actor, {"invited": invited, "link": site_address(request) + invited.path})
+    return _render(request, actor, {"invited": invited, "link": f"{site_address(request)}{invited.path}"})
 
 
 @page("POST")
