@@ -99,7 +99,7 @@ def manifest(actor: Actor, collections: Sequence[str], pins: Sequence[str] = ())
     selection, order = _order_of(actor, tuple(collections), tuple(pins))
 
     def build() -> Manifest:
-        body = orjson.dumps(_build(actor, selection, order.pins))
+        body = orjson.dumps(_build(actor, selection, order))
         return Manifest(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')
 
     # Nested, so that the tag is kept no fresher than the body that it came from.
@@ -127,11 +127,11 @@ def _order_of(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...])
     return _orders.get((rights_of(actor), collections, pins), build, tags)
 
 
-def _build(actor: Actor, selection: Selection, pins: Sequence[Pin]) -> ManifestBody:
+def _build(actor: Actor, selection: Selection, order: _Order) -> ManifestBody:
     entries: dict[str, ManifestEntry] = {}
     for entry in _entries_of_each(actor, selection):
         entries[entry["id"]] = _joined(entries[entry["id"]], entry) if entry["id"] in entries else entry
-    unserved = _apply_pins(actor, entries, pins) if pins else []
+    unserved = _apply_pins(actor, entries, order) if order.pins else []
     skills = sorted(entries.values(), key=itemgetter("name", "id"))
     return {"epoch": position().epoch, "skills": skills, "unavailable": [*selection.unavailable, *unserved]}
 
@@ -197,12 +197,12 @@ def _live_rows(actor: Actor, selection: Selection) -> list[tuple[UUID, _Row]]:
     return [(pk, row) for (pk, _), row in rows.items()]
 
 
-def _apply_pins(actor: Actor, entries: dict[str, ManifestEntry], pins: Sequence[Pin]) -> list[str]:
+def _apply_pins(actor: Actor, entries: dict[str, ManifestEntry], order: _Order) -> list[str]:
     """Put what is pinned in `entries`, and give the pins that cannot be served. Nothing stands in for those."""
-    found = shelves(actor, (pin.skill for pin in pins))
+    found = shelves(actor, (pin.skill for pin in order.pins), order.readable)
     rows: dict[UUID, _Row | None] = {}
     unserved = []
-    for pin in pins:
+    for pin in order.pins:
         shelf = found.get(pin.skill)
         served = shelf.serve(pin.wanted) if shelf else None
         if shelf and shelf.standing.skill.pk not in rows:

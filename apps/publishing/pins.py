@@ -1,6 +1,7 @@
 """`deliverable`, for what is pinned: releases and earlier versions that are approved, granted and not withdrawn."""
 
 from collections import defaultdict
+from collections.abc import Collection as Some
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -75,15 +76,19 @@ class Shelf:
         return Served(self.standing.skill, revision, number, release)
 
 
-def shelves(actor: Actor, keys: Iterable[str]) -> dict[str, Shelf]:
-    """By the name or id that was asked for. A skill that is unknown, unseen, withdrawn or archived is left out."""
+def shelves(actor: Actor, keys: Iterable[str], within: Some[int] | None = None) -> dict[str, Shelf]:
+    """By the name or id that was asked for. A skill that is unknown, unseen, withdrawn or archived is left out.
+
+    `within` is the ids of the actor's `delivering_collections`, for a result that is kept under those.
+    """
     actor.require(Scope.READ)
     asked = set(keys)
     ids = dict(SkillName.objects.filter(name__in=[key.lower() for key in asked]).values_list("name", "skill_id"))
     # An id comes first, or a skill could be named after another's id to take over its pins.
     by_id = {key: UUID(key) for key in asked if _is_id(key)}
     skills = Skill.objects.select_related(*WITH_STANDING).in_bulk([*ids.values(), *by_id.values()])
-    holding = _holding(delivering_collections(actor), list(skills.values()))
+    readable = delivering_collections(actor) if within is None else Collection.objects.filter(pk__in=within)
+    holding = _holding(readable, list(skills.values()))
     versions, releases = defaultdict(list), defaultdict(list)
     every_version = Version.objects.filter(skill_id__in=holding, revision__withdrawal=None).select_related("revision")
     for version in every_version.order_by("-number"):

@@ -16,7 +16,7 @@ from apps.publishing import kept, manifest
 from apps.publishing.listing import Listing
 from apps.publishing.models import Publication
 from apps.publishing.recalled import recall_collection_names, recall_selection
-from tests.cast import ok
+from tests.cast import Person, ok
 
 WHY = {"reason": "Bad."}
 
@@ -72,6 +72,25 @@ def test_a_later_change_cannot_hide_whom_an_event_concerned(team, monkeypatch):
 
     monkeypatch.setattr(kept, "reach_between", after_leaving)
     assert team.outsider.synced() == {}
+
+
+@pytest.mark.parametrize("is_gained", [True, False])
+def test_rights_that_change_during_a_build_reach_nobody_else(team, monkeypatch, is_gained):
+    team.publish()
+    changing, other = Person("changing"), team.outsider if is_gained else team.reader
+    grant = {"actor": OPERATOR, "collection_name": "team", "member": "changing"}
+    if not is_gained:
+        set_grant(role="reader", **grant)
+    apply_pins = manifest._apply_pins
+
+    def after_the_change(*given):
+        monkeypatch.undo()
+        set_grant(role="reader", **grant) if is_gained else remove_grant(**grant)
+        return apply_pins(*given)
+
+    monkeypatch.setattr(manifest, "_apply_pins", after_the_change)
+    ok(changing.get("/v1/sync?pins=notes@*"))
+    assert len(ok(other.get("/v1/sync?pins=notes@*"))["skills"]) == (0 if is_gained else 1)
 
 
 def test_the_least_used_goes_first():

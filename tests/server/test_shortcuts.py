@@ -76,7 +76,7 @@ def test_a_poll_hears_at_once_of_whatever_takes_a_skill_away(team, monkeypatch):
     assert poll() == 401
 
 
-def test_other_forms_are_left_to_django(team):
+def test_other_forms_are_left_to_django(team, settings, monkeypatch):
     team.publish()
     agent = team.reader.token("read", "feedback")
     assert send(agent, "GET", "/v1/sync", headers={"Host": "elsewhere.example"}).status == 400
@@ -86,6 +86,9 @@ def test_other_forms_are_left_to_django(team):
     for _ in range(2):
         assert send(agent, "POST", USED, {"skill_slug": "notes"}, {**JSON, "Idempotency-Key": "one"}).status == 202
     assert Use.objects.count() == 1
+    settings.SECURE_SSL_REDIRECT = True
+    monkeypatch.setattr(shortcuts, "actor_for_secret", None)
+    assert send(agent, "GET", "/v1/sync").status == 200  # Django's handler has read the setting already.
 
 
 def test_callers_who_share_a_query_get_their_own_answers(team):

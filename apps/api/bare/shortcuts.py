@@ -41,7 +41,8 @@ async def take_shortcut(scope: Scope, receive: Receive, send: Send) -> bool:
     if (route := _ROUTES.get((scope["method"], scope["path"]))) is None:
         return False
     headers, (fits, answer) = dict(scope["headers"]), route
-    if not (fits(headers) and (secret := plain_secret(scope, headers))):
+    is_redirected = settings.SECURE_SSL_REDIRECT and scope["scheme"] != "https"
+    if is_redirected or not (fits(headers) and (secret := plain_secret(scope, headers))):
         return False
     try:
         status, reply_headers, body = await answer(

@@ -190,6 +190,7 @@ class Waivers(ChangeEndpoint):
     @documented({200: ChangeDetail}, WaiverBody)
     def post(self, request: Request, id: UUID) -> Response:
         """Waive the findings that block a change. A waiver holds for its rule and file hash in the collection."""
+        self.commit_so_far()  # It goes on to lock other skills, which must not wait behind the event counter.
         return self.reply(actions.waive_findings(actor=self.actor, change_id=id, **self.body(WaiverBody)))
 
 

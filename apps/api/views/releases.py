@@ -54,6 +54,7 @@ class Publish(Endpoint):
         """Propose a ZIP as a release. Once approved, it also goes live if it is the highest stable release."""
         self.actor.require(Scope.WRITE)  # Before the work of unpacking.
         fields = self.body(PublishBody)
+        self.commit_so_far()
         written = publish_release(
             actor=self.actor,
             label=checked_label(fields["version"], fields["channel"], fields["release_notes"], fields["status"]),

@@ -69,6 +69,7 @@ class ImportedSkill(ExtensionEndpoint):
     def post(self, request: Request) -> Response:
         """Propose a skill from claude.ai. `outcome` says what became of it; `diverged` waits for its user."""
         fields = self.body(ImportedSkillBody)
+        self.commit_so_far()
         imported = actions.import_skill(
             actor=self.actor,
             browser_id=self.browser_id,

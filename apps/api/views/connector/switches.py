@@ -73,5 +73,6 @@ class ExtensionSwitch(ExtensionEndpoint):
     def put(self, request: Request, name: str) -> Response:
         """Switch a published collection on or off for this browser alone."""
         is_on = self.body(EnabledBody)["enabled"]
+        self.commit_so_far()  # The plan that follows is kept by event number, so its event must have committed.
         actions.switch_collection(actor=self.actor, browser_id=self.browser_id, collection_name=name, is_on=is_on)
         return Response(status=204)
