@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 from contextlib import suppress
+from typing import NoReturn
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -12,14 +13,14 @@ from django.urls import reverse
 
 from apps.accounts.selectors import site_has_admin, welcome_code
 from apps.core.startup import prepare_database
-from skillnote.cli.supervisor import Child, supervise
+from skillnote.cli.supervisor import Child, become_supervisor
 from skillnote.client.console import CommandError
 
 _ALL_ADDRESSES = ("0.0.0.0", "::")
 _PARTS = ("web", "worker", "beat")
 
 
-def serve(host: str, port: int, workers: int, only: str) -> int:
+def serve(host: str, port: int, workers: int, only: str) -> NoReturn:
     if workers < 1 or not 0 <= port <= 65535:
         raise CommandError("--workers must be 1 or more, and --port from 0 to 65535")
     parts = _parts(only)
@@ -40,11 +41,12 @@ def serve(host: str, port: int, workers: int, only: str) -> int:
         "SKILLNOTE_DATA_DIR": str(settings.DATA_DIR),
         "SKILLNOTE_ANNOUNCED_URL": url,  # For links that the worker sends, where SKILLNOTE_URL is not set.
         "SKILLNOTE_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, "*" if any_name else shown_host]),
+        "CELERY_SKIP_CHECKS": "1",  # They would load every view into the worker and beat.
     }
     # Celery imports from its working directory, where a user's own `apps` folder would shadow ours.
     empty = settings.DATA_DIR / "run"
     empty.mkdir(exist_ok=True)
-    return supervise(_children(parts, listener, workers), environment, empty)
+    become_supervisor(_children(parts, listener, workers), environment, empty, settings.LOGGING)
 
 
 def _parts(only: str) -> list[str]:

@@ -1,7 +1,9 @@
 """Keep a set of processes running, and leave none behind."""
 
 import ctypes
+import json
 import logging
+import os
 import signal
 import subprocess
 import sys
@@ -9,14 +11,19 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NoReturn
 
-logger = logging.getLogger(__name__)
+from skillnote import logs
+
+logger = logging.getLogger("skillnote.cli.supervisor")
 
 _STOP_SECONDS = 10
 _MOST_FAILED_STARTS = 3
 _LONGEST_PAUSE_SECONDS = 10
 _QUICK_SECONDS = 10
 _PR_SET_PDEATHSIG = 1
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_PLAN = "_SKILLNOTE_SUPERVISOR_PLAN"
 
 
 @dataclass
@@ -49,12 +56,33 @@ def _end_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def become_supervisor(
+    children: list[Child], environment: Mapping[str, str], folder: Path, log_settings: dict[str, Any]
+) -> NoReturn:
+    """Keep the pid and drop all that has been imported: Django alone would hold 100 MB for as long as the site runs."""
+    for child in children:
+        for descriptor in child.descriptors:
+            os.set_inheritable(descriptor, True)
+    # Not among the arguments, which other users can read: the log's settings list the secrets to hide.
+    plan = json.dumps([[(each.name, each.command, each.descriptors) for each in children], str(folder), log_settings])
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # They wait until `supervise` listens for them.
+    os.execve(sys.executable, [sys.executable, "-P", "-m", "skillnote.cli.supervisor"], {**environment, _PLAN: plan})
+
+
+def _follow_plan() -> int:
+    listed, folder, log_settings = json.loads(os.environ.pop(_PLAN))
+    logs.configure(log_settings)
+    children = [Child(name, command, tuple(descriptors)) for name, command, descriptors in listed]
+    return supervise(children, os.environ, Path(folder))
+
+
 def supervise(children: list[Child], environment: Mapping[str, str], folder: Path) -> int:
     """Run until a signal says to stop, restarting what exits. A child that cannot start ends it all."""
     received: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, lambda signalled, frame: received.append(signalled))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     try:
         for child in children:
             child.start(environment, folder)
@@ -98,3 +126,7 @@ def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+if __name__ == "__main__":
+    sys.exit(_follow_plan())
