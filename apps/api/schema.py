@@ -31,7 +31,7 @@ class Schema(AutoSchema):
             for converter, name in _PATH_PARAMETER.findall(self.path_regex)
             if converter != "uuid"
         ]
-        if self.method != "GET" and self.view.is_replayed:
+        if self.method != "GET" and getattr(self.view, "is_replayed", False):
             text = "Sent again within 24 hours, the request gets its first reply and does nothing."
             parameters.append(OpenApiParameter("Idempotency-Key", TEXT, "header", description=text))
         return parameters
@@ -48,8 +48,8 @@ class Schema(AutoSchema):
             schema["minLength"] = 1
         if isinstance(field, serializers.ListField) and not field.allow_empty:
             schema["minItems"] = 1
-        if isinstance(field, serializers.ListSerializer) and field.max_length:
-            schema["maxItems"] = field.max_length
+        if isinstance(field, serializers.ListSerializer) and (most := getattr(field, "max_length", None)):
+            schema["maxItems"] = most
         schema |= {key: value for key, value in getattr(field, "holds", {}).items() if key != "type"}
         if field.allow_null and None not in schema.get("enum", [None]):
             schema["enum"] = [*schema["enum"], None]
