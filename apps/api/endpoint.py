@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypedDict, TypeVar
 
-from django.conf import settings
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
 from drf_spectacular.plumbing import resolve_type_hint
@@ -15,6 +14,7 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from apps.api import replay
+from apps.api.addresses import site_address
 from apps.api.limits import limit_of
 from apps.api.parsing import Body
 from apps.api.query import Parameter, listed, whole, whole_parameter
@@ -92,7 +92,7 @@ class Endpoint(APIView):
         return list(listed(self.request.query_params, name))
 
     def absolute(self, path: str) -> str:
-        return f"{settings.PUBLIC_URL}{path}" if settings.PUBLIC_URL else self.request.build_absolute_uri(path)
+        return site_address(self.request) + path
 
     def page(self, rows: Rows[Row], present: Callable[[list[Row]], Sequence[Any]], limit: int = 0) -> Response:
         """`limit` is for a request that gives none."""

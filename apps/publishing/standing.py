@@ -10,7 +10,7 @@ from apps.core.actor import Actor, Scope
 from apps.core.events import record
 from apps.core.models import Event
 from apps.core.prepared import prepared
-from apps.publishing.models import Publication, Version
+from apps.publishing.models import Publication, Release, Version
 from apps.versioning.models import Revision, Skill
 
 WITH_STANDING = ("home", "publication__version__revision__withdrawal")
@@ -75,6 +75,9 @@ class Standing:
     def is_taken_back(self) -> bool:
         """Whether the skill as a whole is withdrawn or archived, which stops its pins too."""
         return bool(self.publication and (self.publication.withdrawn_at or self.publication.archived_at))
+
+    def status_of(self, release: Release) -> Release.Status:
+        return Release.Status.WITHDRAWN if self.is_taken_back else release.status
 
     def withdrawal_of_releases(self) -> Event | None:
         """A skill with no version has no Publication to mark as withdrawn, so the event is the mark."""

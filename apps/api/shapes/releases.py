@@ -24,15 +24,11 @@ class Published(ReleaseItem):
     messages: list[str]
 
 
-def status_of(standing: Standing, release: Release) -> Release.Status:
-    return Release.Status.WITHDRAWN if standing.is_taken_back else release.status
-
-
 def release_item(actor: Actor, standing: Standing, release: Release) -> ReleaseItem:
     return ReleaseItem(
         version=release.name,
         checksumSha256=release.checksum,
-        status=status_of(standing, release).value,
+        status=standing.status_of(release).value,
         channel=release.channel,
         publishedAt=iso(release.created_at),
         releaseNotes=release.notes if release.notes and standing.shows_text(actor, release.revision) else None,

@@ -7,7 +7,6 @@ from django.shortcuts import redirect, render
 
 from apps.access.models import Role
 from apps.api.bundles import content_of_bundle
-from apps.api.shapes.releases import status_of
 from apps.authoring.actions import publish_release
 from apps.authoring.models import Change
 from apps.authoring.outcomes import Outcome
@@ -117,7 +116,7 @@ def _tab(request: HttpRequest, actor: Actor, name: str) -> dict[str, Any]:
     return {
         "standing": standing,
         "page": shown,
-        "rows": [(release, status_of(standing, release), render_markdown(release.notes, {})) for release in shown],
+        "rows": [(release, standing.status_of(release), render_markdown(release.notes, {})) for release in shown],
         "live": standing.revision if standing.state is State.LIVE else None,
         "channels": [STABLE, *channels],
         "heads": [(channel, head) for channel in (STABLE, *channels) if (head := choose(channel, served))],
