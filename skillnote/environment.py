@@ -95,7 +95,7 @@ def database(folder: Path) -> dict[str, Any]:
         pool = {"min_size": 1, "max_size": WEB_THREADS + 3, "timeout": 5, "reconnect_timeout": 2}
         # These find out a server that went away without closing its connections.
         probes = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3, "tcp_user_timeout": 30_000}
-        options = {"pool": pool, "connect_timeout": 5, "prepare_threshold": 2, **probes}
+        options = {"pool": pool, "connect_timeout": 5, **probes}
         config["OPTIONS"] = {**options, **config.get("OPTIONS", {})}
     else:
         raise ImproperlyConfigured("SKILLNOTE_DATABASE_URL must start with postgresql:// or sqlite://")

@@ -22,6 +22,7 @@ from apps.core.actor import Actor, Scope
 Arguments = TypeVarTuple("Arguments")
 Row = TypeVar("Row")
 _LONGEST_LIST = 256
+_RUNS_BEFORE_A_PLAN_IS_KEPT = 2
 _ANY_TOKEN = UUID(int=0)
 
 
@@ -134,9 +135,14 @@ class _Compiled:
             raw = psycopg.RawCursor(connection.connection)
         raw.format = self._format
         cursor = connection._prepare_cursor(raw)
-        with cursor:
-            cursor.execute(self._numbered_sql, values)
-            return list(cursor.fetchall())
+        # For this query alone. While it is set, psycopg keeps the last 100 statements, and Django's hold whole files.
+        raw.connection.prepare_threshold = _RUNS_BEFORE_A_PLAN_IS_KEPT
+        try:
+            with cursor:
+                cursor.execute(self._numbered_sql, values)
+                return list(cursor.fetchall())
+        finally:
+            raw.connection.prepare_threshold = None
 
     @cached_property
     def _numbered_sql(self) -> str:
