@@ -47,7 +47,7 @@ def _write_chunks(files: list[File]) -> None:
         for index, data in enumerate(_even_chunks(file)):
             waiting.append(Chunk(sha256=file.sha256, index=index, data=data))
             waiting_bytes += len(data)
-            if waiting_bytes >= _BATCH_BYTES:
+            if waiting_bytes >= CHUNK_BYTES:  # On PostgreSQL a statement is in hex, and is copied several times.
                 _insert(waiting)
                 waiting, waiting_bytes = [], 0
     _insert(waiting)
