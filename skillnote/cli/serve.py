@@ -37,6 +37,7 @@ def serve(host: str, port: int, workers: int, only: str) -> NoReturn:
     # With no public address, a server that listens everywhere cannot know the names that it is reached by.
     any_name = host in _ALL_ADDRESSES and not settings.PUBLIC_URL
     environment = {
+        "MALLOC_ARENA_MAX": "2",  # Or with glibc each thread would keep, for itself, the most that it ever used.
         **os.environ,
         "SKILLNOTE_DATA_DIR": str(settings.DATA_DIR),
         "SKILLNOTE_ANNOUNCED_URL": url,  # For links that the worker sends, where SKILLNOTE_URL is not set.

@@ -1,5 +1,6 @@
 """One web process of `skillnote serve`, on the listening socket that it inherits."""
 
+import gc
 import resource
 import socket
 import sys
@@ -31,6 +32,7 @@ def _allow_many_streams() -> None:
 
 def main(listener: int) -> None:
     _allow_many_streams()
+    gc.freeze()  # What has been imported stays for good, and walking it would hold up every request in flight.
     config = uvicorn.Config(
         BehindProxies(application, settings.TRUSTED_PROXIES, is_https=settings.SECURE_SSL_REDIRECT),
         proxy_headers=False,
