@@ -21,6 +21,7 @@ from apps.api.query import Parameter, listed, whole, whole_parameter
 from apps.core.actor import Actor
 from apps.core.errors import Invalid
 from apps.core.rates import admit
+from skillnote.format.limits import MIB
 
 Row = TypeVar("Row", covariant=True)
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -115,6 +116,11 @@ class Endpoint(APIView):
         """
         if self._attempt:
             self._attempt.commit(reply)
+
+    def commit_if_large(self) -> None:
+        """Before content is scanned: on SQLite, every other writer would wait for that. Proposing again is harmless."""
+        if int(self.request.META.get("CONTENT_LENGTH") or 0) > MIB:
+            self.commit_so_far()
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)

@@ -38,7 +38,7 @@ def keep_reply(request: IdempotentRequest, status: int, reply: Any) -> None:
 
 
 def free_key(request: IdempotentRequest) -> None:
-    IdempotentRequest.objects.filter(key=request.key).delete()
+    IdempotentRequest.objects.filter(key=request.key, status=None).delete()
 
 
 def forget_old_requests() -> None:
@@ -46,7 +46,7 @@ def forget_old_requests() -> None:
 
 
 def forget_replies_naming(hashes: Sequence[str]) -> None:
-    """A reply's messages may quote the content that it is about."""
+    """A reply's messages may quote the content that it is about. Its key stays, so a repeat still does nothing."""
     replies = IdempotentRequest.objects.annotate(text=Cast("reply", TextField()))
     for each in hashes:
-        replies.filter(text__contains=each).delete()
+        replies.filter(text__contains=each).update(reply={})

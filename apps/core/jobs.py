@@ -73,6 +73,7 @@ def job_handler(kind: str, at_once: int | None = None) -> Callable[[Handler], Ha
     """Register, in an app's `tasks.py`, the function that does jobs of `kind`. It returns the result.
 
     Give slow work `at_once`, the most threads of one worker that it may take, so that other jobs still get one.
+    Together they must stay under the ten threads that `serve` gives a worker.
     """
 
     def register(handler: Handler) -> Handler:

@@ -10,6 +10,7 @@ from skillnote.format.limits import MIB
 
 _MOST_READ_AS_TEXT = 2 * MIB
 _SHORTEST_VALUE = 4
+_NO_SECRETS = ("true", "false", "null", "none")
 _SHORTEST = 8
 _WORDS = (re.compile(r"\S+"), re.compile(r"[\w+/-]+"))
 _AROUND_A_WORD = "\"'`.,;:!?()[]{}<>*"
@@ -23,7 +24,8 @@ class Quotes:
         self._content = content
         text = content[:_MOST_READ_AS_TEXT].decode(errors="replace")
         lines = {line for line in map(str.strip, text.splitlines()) if len(line) >= _SHORTEST}
-        self._known = lines | {value for value in values_of_secrets(text) if len(value) >= _SHORTEST_VALUE}
+        values = (value for value in values_of_secrets(text) if value.lower() not in _NO_SECRETS)
+        self._known = lines | {value for value in values if len(value) >= _SHORTEST_VALUE}
         self.found: set[str] = set()
 
     def erased(self, text: str) -> str:

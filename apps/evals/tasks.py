@@ -3,7 +3,7 @@ from apps.evals import actions, work
 from skillnote.celery import every
 
 
-@job_handler(actions.RUN_JOB, at_once=3)
+@job_handler(actions.RUN_JOB, at_once=2)
 def run_eval(job: Run) -> None:
     work.carry_out(job)
 

@@ -25,7 +25,7 @@ def refresh(run: Run) -> Any:
     return run_refresh(work.Work(run), is_scheduled=False)
 
 
-@job_handler(work.SCHEDULED_REFRESH, at_once=2)
+@job_handler(work.SCHEDULED_REFRESH, at_once=1)
 def refresh_on_schedule(run: Run) -> Any:
     return run_refresh(work.Work(run), is_scheduled=True)
 

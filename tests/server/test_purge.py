@@ -87,3 +87,15 @@ def test_purge_of_a_skill_md_erases_its_description_and_history_stays_readable(t
     assert ok(team.reviewer.browser.get("/skills/notes/"))
     ok(team.reviewer.approve(proposed(team.editor.edit("Mended.\n", description="Use when mended."))))
     assert team.reader.body_of() == "Mended.\n"
+
+
+def test_a_purge_leaves_keys_spent_and_plain_words_alone(team):
+    content = f"use_token: true\n{SECRET}"
+    change = proposed(team.editor.create(files={"key.txt": {"content": content}}))
+    comments, key = f"/v1/changes/{change['id']}/comments", {"Idempotency-Key": "once"}
+    ok(team.reviewer.post(comments, {"body": f"Is it true that {SECRET} works?"}, **key), 201)
+    purge(team, content)
+    assert ok(team.reviewer.post(comments, {"body": f"Is it true that {SECRET} works?"}, **key), 201) == {}
+    (kept,) = ok(team.reviewer.get(comments))
+    assert kept["body"].startswith("Is it true that ")
+    assert SECRET not in kept["body"]

@@ -4,7 +4,9 @@ from collections import Counter
 from functools import partial
 
 import pytest
+from django.db import connection
 
+from apps.authoring import candidate
 from apps.core.models import Event
 from apps.versioning.models import Revision, Skill
 from tests.cast import at_once, ok, proposed, refusal
@@ -82,3 +84,14 @@ def test_one_idempotency_key_does_the_write_once(team):
     create = partial(team.editor.browser.post, "/v1/drafts", {"collection": "team"}, **{"Idempotency-Key": "k"})
     assert statuses(at_once([create] * 20)) == {201: 20}
     assert len(ok(team.editor.get("/v1/drafts"))) == 1
+
+
+def test_a_large_write_with_a_key_is_scanned_outside_its_transaction(team, monkeypatch):
+    in_transaction, run_scan = [], candidate.run_scan
+    monkeypatch.setattr(
+        candidate, "run_scan", lambda content: in_transaction.append(connection.in_atomic_block) or run_scan(content)
+    )
+    files = {"picture.bin": {"content_base64": "A" * 1_200_000}}
+    skill = {"name": "notes", "description": "Use when asked.", "content_md": "Text.", "collections": ["team"]}
+    first, again = (team.editor.post("/v1/skills", {**skill, "files": files}, **{"Idempotency-Key": "k"}) for _ in "ab")
+    assert (proposed(first), in_transaction) == (proposed(again), [False])

@@ -127,6 +127,7 @@ class OneChange(ChangeEndpoint):
     def patch(self, request: Request, id: UUID) -> Response:
         """Edit a waiting change, which voids its approvals."""
         fields = self.body(ReviseBody)
+        self.commit_if_large()
         return self.reply(
             actions.revise_change(
                 actor=self.actor, change_id=id, edit=edit_from(fields), digest=fields["digest"], note=fields["note"]

@@ -55,6 +55,7 @@ class Skills(Endpoint):
     def post(self, request: Request) -> Response:
         """Propose a new skill."""
         fields = self.body(NewSkillBody)
+        self.commit_if_large()
         name, slug = fields["name"], fields["slug"]
         if slug and repair_name(name or "") != slug:
             name = slug
@@ -81,6 +82,7 @@ class Skill(Endpoint):
     def patch(self, request: Request, slug: str) -> Response:
         """Propose an edit. Only the fields that are sent are applied; a new name renames the skill."""
         fields = self.body(SkillEditBody)
+        self.commit_if_large()
         written = actions.propose_edit(
             actor=self.actor,
             name=slug,
