@@ -3,11 +3,15 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+if "SKILLNOTE_TEST_EFFORT" not in os.environ:
+    # Hypothesis mixes in the constants of whichever modules earlier tests have imported, so no seed would repeat a run.
+    providers._get_local_constants = lambda: providers._local_constants
 pytest.register_assert_rewrite("tests.cast", "tests.system.browser")
 
 
