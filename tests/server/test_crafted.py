@@ -93,3 +93,8 @@ def test_markdown_that_is_slow_to_parse_is_shown_as_written(monkeypatch):
 def test_code_that_is_slow_to_colour_is_left_plain():
     code = "/*<\n" * 25_000
     assert coloured(code, "java", Budget(0.02)) == code.replace("<", "&lt;")
+
+
+def test_reading_far_past_the_end_of_a_download_gives_nothing(session):
+    piece = session.keep([b"short"])
+    assert (piece.read(2**62), piece.read(3)) == (b"", b"rt")

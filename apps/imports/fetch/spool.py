@@ -41,7 +41,7 @@ class Piece:
 
     def read(self, offset: int = 0, most: int | None = None) -> bytes:
         left = max(self.size - offset, 0)
-        self.file.seek(self.start + offset)
+        self.file.seek(self.start + min(offset, self.size))  # A damaged header may point past what a file can hold.
         return self.file.read(left if most is None else min(left, most))
 
     def chunks(self) -> Iterator[bytes]:
