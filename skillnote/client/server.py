@@ -51,6 +51,15 @@ class _Chunks:
         return iter(lambda: self._file.read(_CHUNK_BYTES), b"")
 
 
+@contextmanager
+def _bad_chunks_as_outage() -> Iterator[None]:
+    """http.client passes on a chunk's size unchecked, even if it is negative or huge."""
+    try:
+        yield
+    except (ValueError, OverflowError) as error:
+        raise http.client.HTTPException("its reply is damaged") from error
+
+
 class Server:
     def __init__(self, url: str, token: str = "", seconds: float | None = None) -> None:
         """`url` comes from `logins.checked_url`. `seconds` replaces the usual time allowed for an answer.
@@ -170,7 +179,7 @@ class Server:
         try:
             for pauses in count():
                 request = urllib.request.Request(self._url + path, body, headers, method=method)
-                with self._opener.open(request, timeout=seconds) as response:
+                with self._opener.open(request, timeout=seconds) as response, _bad_chunks_as_outage():
                     if response.status < 300 or (response.status == 304 and "If-None-Match" in headers):
                         yield response
                         return

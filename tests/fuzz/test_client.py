@@ -91,3 +91,11 @@ def test_a_broken_stream_ends_or_is_called_an_outage(web, content, is_chunked):
     web.pages["/v1/events"] = 200, headers, content
     with suppress(CommandError):
         assert all("\n" not in line for line in Server(web.url, "token").lines("/v1/events"))
+
+
+@pytest.mark.parametrize("size", [b"-11", b"9" * 22])
+def test_an_impossible_chunk_size_is_an_outage(web, size):
+    headers = {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}
+    web.pages["/v1/events"] = 200, headers, size + b"\r\nevent: manifest\n\n\r\n0\r\n\r\n"
+    with pytest.raises(CommandError, match="unavailable"):
+        list(Server(web.url, "token").lines("/v1/events"))
