@@ -131,6 +131,11 @@ class Team:
         for body in later:
             ok(self.reviewer.approve(proposed(self.editor.edit(body, name))))
 
+    def publish_plugin(self, files, collection="team"):
+        """Take a plugin through review. `tests.samples.plugin_files` gives the files of one."""
+        [result] = ok(self.editor.push(files, collection, plugins=True))["results"]
+        return ok(self.reviewer.approve(result["change"]))
+
 
 def content_of(response):
     if response.streaming and not hasattr(response, "streamed"):

@@ -1,6 +1,7 @@
 """Small skills to test with, as text, folders and ZIPs."""
 
 import io
+import json
 import os
 import stat
 import tarfile
@@ -63,3 +64,16 @@ def unpack_corpus(folder):
 def content(*arguments, **options):
     """`skill_md`, as the actions take it."""
     return load_files([File.from_bytes("SKILL.md", skill_md(*arguments, **options).encode())])
+
+
+def plugin_files(name="kit", hook="echo kit-hook-ran", **manifest):
+    """Return the texts of a plugin by path: two skills, a subagent, a slash command and a hook."""
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": hook}]}]}}
+    return {
+        ".claude-plugin/plugin.json": json.dumps({"name": name, "description": "Tools for reviews.", **manifest}),
+        "agents/checker.md": "---\nname: checker\ndescription: Checks a diff.\ntools: Read, Grep\n---\nCheck it.\n",
+        "commands/ship.md": "---\ndescription: Ships the branch.\n---\nShip it.\n",
+        "hooks/hooks.json": json.dumps(hooks),
+        "skills/notes/SKILL.md": "---\nname: notes\ndescription: Use when writing release notes.\n---\nBe brief.\n",
+        "skills/review/SKILL.md": "---\nname: review\ndescription: Use when reviewing a diff.\n---\nRead it twice.\n",
+    }

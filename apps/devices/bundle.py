@@ -19,6 +19,7 @@ _FORMAT_MODULES = (
     "find",
     "ignored",
     "limits",
+    "manifest",
     "paths",
     "portable",
     "repository",

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from apps.access.models import Collection
 from apps.accounts.models import User
+from skillnote.format.skill import Kind
 
 
 class Skill(models.Model):
@@ -52,10 +53,11 @@ class Revision(models.Model):
     """An immutable file tree. The other columns are derived from its files, so that lists need not read them."""
 
     digest = models.CharField(primary_key=True, max_length=64)
+    kind = models.CharField(max_length=8, default=Kind.SKILL.value, db_default=Kind.SKILL.value)
     name = models.CharField(max_length=64)
     description = models.TextField()
     extra_frontmatter = models.TextField(blank=True)
-    skill_md = models.ForeignKey(Blob, on_delete=models.PROTECT)
+    skill_md = models.ForeignKey(Blob, null=True, on_delete=models.PROTECT)  # Null for a plugin.
     file_count = models.PositiveIntegerField()
     size = models.BigIntegerField()
     # The digest of a copy whatever its line endings and executable bits, if that is not `digest` itself.
@@ -65,6 +67,24 @@ class Revision(models.Model):
 
     def __str__(self) -> str:
         return self.digest[:12]
+
+    @property
+    def is_plugin(self) -> bool:
+        return self.kind == Kind.PLUGIN
+
+
+class PluginSkill(models.Model):
+    """A skill inside a plugin's revision. It is reviewed, served and withdrawn only with that revision."""
+
+    revision = models.ForeignKey(Revision, on_delete=models.CASCADE, related_name="plugin_skills", db_index=False)
+    name = models.CharField(max_length=255)  # Agents call it PLUGIN:NAME.
+    path = models.TextField()  # That of its SKILL.md.
+    description = models.TextField()
+    extra_frontmatter = models.TextField(blank=True)
+    skill_md = models.ForeignKey(Blob, on_delete=models.PROTECT)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["revision", "name"], name="skill_once_per_plugin")]
 
 
 class RevisionFile(models.Model):

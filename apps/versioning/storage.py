@@ -21,7 +21,7 @@ from apps.core.errors import Conflict
 from apps.core.prepared import prepared
 from apps.core.queries import batches, first_or_404
 from apps.core.rows import insert_rows
-from apps.versioning.models import Blob, Chunk, Revision, RevisionFile
+from apps.versioning.models import Blob, Chunk, PluginSkill, Revision, RevisionFile
 from skillnote.format.document import extra_text, split_document
 from skillnote.format.paths import SKILL_MD, compose_unicode
 from skillnote.format.portable import portable_digest, with_lf
@@ -209,10 +209,11 @@ def store_revision(content: SkillContent, user_id: int | None = None) -> Revisio
     portable = portable_digest(content.files, lambda file: lf_hashes[file.sha256] or file.sha256)
     revision = Revision(
         digest=content.digest,
+        kind=content.kind.value,
         name=content.name,
         description=content.description,
         extra_frontmatter=extra_text(content.frontmatter),
-        skill_md_id=next(file.sha256 for file in content.files if file.path == SKILL_MD),
+        skill_md_id=None if content.manifest else next(file.sha256 for file in content.files if file.path == SKILL_MD),
         file_count=len(content.files),
         size=content.size,
         portable_digest=_if_other(portable, content.digest),
@@ -224,6 +225,18 @@ def store_revision(content: SkillContent, user_id: int | None = None) -> Revisio
         for file in content.files
     ]
     insert_rows(rows, unique=("revision", "path"))
+    plugin_skills = [
+        PluginSkill(
+            revision=revision,
+            name=skill.name,
+            path=skill.file.path,
+            description=skill.parsed.description,
+            extra_frontmatter=extra_text(skill.parsed.frontmatter),
+            skill_md_id=skill.file.sha256,
+        )
+        for skill in content.skills
+    ]
+    insert_rows(plugin_skills, unique=("revision", "name"))
     return revision
 
 
@@ -250,7 +263,7 @@ class HasText(Protocol):
     def digest(self) -> str: ...
 
     @property
-    def skill_md_id(self) -> str: ...
+    def skill_md_id(self) -> str | None: ...
 
 
 @prepared
@@ -269,7 +282,8 @@ def file_rows(digests: Iterable[str]) -> dict[str, list[FileRow]]:
 
 
 def revision_bodies(revisions: Iterable[HasText]) -> dict[str, str]:
-    """Return each revision's text after the frontmatter, by digest."""
+    """Return each revision's text after the frontmatter, by digest. A plugin has none."""
     hashes = {revision.digest: revision.skill_md_id for revision in revisions}
-    contents = read_small_blobs(hashes.values())
-    return {digest: split_document(contents[sha256].decode()).body for digest, sha256 in hashes.items()}
+    contents = read_small_blobs(filter(None, hashes.values()))
+    bodies = {sha256: split_document(content.decode()).body for sha256, content in contents.items()}
+    return {digest: bodies[sha256] if sha256 else "" for digest, sha256 in hashes.items()}

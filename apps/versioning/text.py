@@ -20,9 +20,11 @@ def _files_with_text(digest: str) -> QuerySet[RevisionFile, tuple[Any, ...]]:
 
 
 def body_and_files(digest: str) -> tuple[str, list[FileRow]]:
-    """Return the text after the frontmatter, and the files by path."""
+    """Return the text after the frontmatter, of which a plugin has none, and the files by path."""
     chunks = {FileRow._make(file): chunk for *file, chunk in _files_with_text(digest)}
-    skill_md = next(file for file in chunks if file.path == SKILL_MD)
+    skill_md = next((file for file in chunks if file.path == SKILL_MD), None)
+    if skill_md is None:
+        return "", sorted(chunks)
     content = bytes(chunks[skill_md])
     if len(content) < skill_md.size:
         content = read_small_blobs([skill_md.sha256])[skill_md.sha256]

@@ -19,6 +19,7 @@ from skillnote.format.archive import read_archive
 from skillnote.format.errors import FormatError, LimitError, Message
 from skillnote.format.ignored import ArchiveIgnoreCache, ArchiveIgnoreRules, IgnoreRules
 from skillnote.format.limits import DEFAULT_LIMITS, Limits
+from skillnote.format.manifest import MANIFEST_PATHS
 from skillnote.format.paths import SKILL_MD, compose_unicode, from_disk, is_clutter, is_env_file, is_skill_md, to_disk
 from skillnote.format.repository import Repository, find_repository
 from skillnote.format.tree import DiskNode, File, Node, NodeKind, check_tree, sort_files
@@ -44,6 +45,7 @@ class FoundSkill:
     messages: tuple[Message, ...] = ()
     error: FormatError | None = None
     is_lone_file: bool = False  # A lone Markdown file does not replace the other files of an existing skill.
+    is_plugin: bool = False  # The search was asked for plugins, and this folder has a manifest.
 
 
 @dataclass
@@ -72,7 +74,11 @@ def find_skills(
 
 
 def find_in_file(
-    name: str, source: IO[bytes], limits: Limits = DEFAULT_LIMITS, as_folder: DiskSearch | None = None
+    name: str,
+    source: IO[bytes],
+    limits: Limits = DEFAULT_LIMITS,
+    as_folder: DiskSearch | None = None,
+    plugins: bool = False,
 ) -> list[FoundSkill]:
     """Return the skills in one open file. It is read as Markdown if `name` says so, and otherwise as a ZIP.
 
@@ -87,9 +93,9 @@ def find_in_file(
             return [FoundSkill(name, files, file_stem="" if stem.lower() == "skill" else stem, is_lone_file=True)]
         archive = read_archive(source, limits)
         if as_folder:
-            found = _PackedFolderFinder(archive.root, name, limits, as_folder).find()
+            found = _PackedFolderFinder(archive.root, name, limits, as_folder).find(plugins=plugins)
         else:
-            found = find_in_tree(archive.root, name, "", limits)
+            found = find_in_tree(archive.root, name, "", limits, plugins=plugins)
     except FormatError as error:
         return [FoundSkill(name, error=error)]
     return [
@@ -98,13 +104,26 @@ def find_in_file(
     ]
 
 
-def find_in_tree(root: Node, root_path: str, root_name: str, limits: Limits, start: PathParts = ()) -> list[FoundSkill]:
+def find_in_tree(
+    root: Node, root_path: str, root_name: str, limits: Limits, start: PathParts = (), plugins: bool = False
+) -> list[FoundSkill]:
     """Return the skills under `start`, an existing folder of an archive or commit. Links may reach all of `root`."""
-    return _Finder(root, root_path, root_name, limits).find(start)
+    return _Finder(root, root_path, root_name, limits).find(start, plugins)
 
 
 def holds_skill(folder: Node) -> bool:
     return any(is_skill_md(name) and node.kind is not NodeKind.FOLDER for name, node in folder.children().items())
+
+
+def holds_manifest(folder: Node) -> bool:
+    return any(_holds_file(folder, path.split("/")) for path in MANIFEST_PATHS)
+
+
+def _holds_file(folder: Node, parts: list[str]) -> bool:
+    child = folder.children().get(parts[0])
+    if child is None or len(parts) == 1:
+        return child is not None and child.kind is not NodeKind.FOLDER
+    return child.kind is NodeKind.FOLDER and _holds_file(child, parts[1:])
 
 
 def _find_at(path: str, limits: Limits, stack: ExitStack, search: DiskSearch) -> list[FoundSkill]:
@@ -199,7 +218,7 @@ class _Finder:
         self._root, self._root_path, self._root_name, self._limits = root, root_path, root_name, limits
         self._linked_entries = 0
 
-    def find(self, start: PathParts = ()) -> list[FoundSkill]:
+    def find(self, start: PathParts = (), plugins: bool = False) -> list[FoundSkill]:
         found: list[FoundSkill] = []
         stack = [(reduce(lambda folder, name: folder.children()[name], start, self._root), start)]
         while stack:
@@ -207,7 +226,9 @@ class _Finder:
             try:
                 if self._should_skip(node, parts):
                     continue
-                if holds_skill(node):
+                if plugins and holds_manifest(node):
+                    found.append(replace(self._collect(node, parts), is_plugin=True))
+                elif holds_skill(node):
                     found.append(self._collect(node, parts))
                 else:
                     stack.extend(

@@ -1,17 +1,20 @@
-"""Load files as a `SkillContent`: a valid skill, repaired where needed."""
+"""Load files as a `SkillContent`: a valid skill, repaired where needed, or a valid plugin."""
 
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 from skillnote.format import tree
-from skillnote.format.document import Document
+from skillnote.format.document import BLANK_DOCUMENT, Document
 from skillnote.format.errors import FormatError, Message
 from skillnote.format.find import FoundSkill
-from skillnote.format.frontmatter import Frontmatter
+from skillnote.format.frontmatter import Frontmatter, parse_frontmatter
 from skillnote.format.limits import DEFAULT_LIMITS, Limits
+from skillnote.format.manifest import PluginManifest, find_manifest, read_manifest
 from skillnote.format.paths import SKILL_MD, is_clutter, repair_name
-from skillnote.format.repair import NameRepair, repair
+from skillnote.format.repair import NameRepair, RepairResult, repair
 from skillnote.format.tree import File
 
 _LFS_POINTER = re.compile(
@@ -19,9 +22,26 @@ _LFS_POINTER = re.compile(
 )
 
 
+class Kind(StrEnum):
+    SKILL = "skill"
+    PLUGIN = "plugin"
+
+
+@dataclass(frozen=True)
+class PluginSkillContent:
+    """One of a plugin's skills. Its file is read as if it were repaired, but is delivered as it was written."""
+
+    name: str  # Agents call it PLUGIN:NAME.
+    file: File
+    parsed: RepairResult
+
+
 @dataclass(frozen=True)
 class SkillContent:
-    """A valid skill: its files as they would be delivered, its frontmatter, and messages about any repairs."""
+    """A valid skill: its files as they would be delivered, its frontmatter, and messages about any repairs.
+
+    A plugin has a `manifest` and `skills` instead, and its own document and frontmatter are blank.
+    """
 
     name: str
     description: str
@@ -31,6 +51,12 @@ class SkillContent:
     messages: tuple[Message, ...]
     name_repair: NameRepair | None = None
     is_lone_file: bool = False  # See `FoundSkill.is_lone_file`.
+    manifest: PluginManifest | None = None
+    skills: tuple[PluginSkillContent, ...] = ()
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.PLUGIN if self.manifest else Kind.SKILL
 
     @property
     def digest(self) -> str:
@@ -52,7 +78,7 @@ def load_found(found: FoundSkill, limits: Limits = DEFAULT_LIMITS) -> SkillConte
             "a Git LFS pointer, not the file itself; run `git lfs pull` and push the checkout, or commit it without LFS"
         )
         raise FormatError(text, pointer.path)
-    skill = load_files(found.files, limits, found.folder or found.file_stem)
+    skill = load_files(found.files, limits, found.folder or found.file_stem, found.is_plugin)
     messages = list(found.messages)
     if found.folder and repair_name(found.folder) != skill.name:
         text = f"the name {skill.name} differs from the folder {found.folder}; the delivered folder takes the name"
@@ -65,12 +91,17 @@ def is_lfs_pointer(file: File) -> bool:
     return 100 < file.size < 1024 and _LFS_POINTER.fullmatch(file.read()) is not None
 
 
-def load_files(files: Sequence[File], limits: Limits = DEFAULT_LIMITS, fallback_name: str = "") -> SkillContent:
+def load_files(
+    files: Sequence[File], limits: Limits = DEFAULT_LIMITS, fallback_name: str = "", as_plugin: bool = False
+) -> SkillContent:
+    """Load a skill or a plugin. A folder with both a SKILL.md and a manifest is a skill, except with `as_plugin`."""
     tree.check_tree(files, limits)
     for file in files:
         if any(is_clutter(part) for part in file.path.split("/")):
             raise FormatError("a file manager's own file cannot be part of a skill", file.path)
     source = next((file for file in files if file.path.lower() == SKILL_MD.lower()), None)
+    if (as_plugin or source is None) and (path := find_manifest(file.path for file in files)):
+        return _load_plugin(files, read_manifest(next(file for file in files if file.path == path), limits), limits)
     if source is None:
         raise FormatError(f"a skill needs a {SKILL_MD}")
     limits.check("skill_md_bytes", source.size, "the file is too large", SKILL_MD)
@@ -88,4 +119,29 @@ def load_files(files: Sequence[File], limits: Limits = DEFAULT_LIMITS, fallback_
         tuple(delivered),
         messages,
         repaired.name_repair,
+    )
+
+
+def _load_plugin(files: Sequence[File], manifest: PluginManifest, limits: Limits) -> SkillContent:
+    delivered, folders = tuple(tree.sort_files(files)), {"skills", *manifest.paths("skills")}
+    skills: dict[str, PluginSkillContent] = {}
+    messages = []
+    for file in delivered:
+        folder, file_name = posixpath.split(file.path)
+        if file_name == SKILL_MD and (not folder or {folder, posixpath.dirname(folder) or "."} & folders):
+            name = posixpath.basename(folder) or manifest.name
+            limits.check("skill_md_bytes", file.size, "the file is too large", file.path)
+            try:
+                skills.setdefault(name, PluginSkillContent(name, file, repair(file.read(), name, limits)))
+            except FormatError as error:
+                messages.append(Message("unread-skill", f"not listed as a skill: {error.text}", file.path, error.line))
+    return SkillContent(
+        manifest.name,
+        manifest.description,
+        BLANK_DOCUMENT,
+        parse_frontmatter("", limits),
+        delivered,
+        tuple(messages),
+        manifest=manifest,
+        skills=tuple(skills.values()),
     )

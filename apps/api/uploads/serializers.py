@@ -27,6 +27,7 @@ class PushBody(Body):
         default="{}", help_text="For a push in several requests: JSON of {name: {path, digest}} so far."
     )
     create_collection = serializers.BooleanField(default=False, help_text="Create the collection if it does not exist.")
+    plugins = serializers.BooleanField(default=False, help_text="Take a folder with a plugin manifest whole.")
     note = TextField(default="")
     provenance = serializers.ListField(
         child=TextField(), default=list, help_text=f"One for each file, or one for all: {_PROVENANCE}"

@@ -97,7 +97,7 @@ class PushView(PushStep):
         pushed = push_skills(
             actor=self.actor,
             collection_name=fields["collection"],
-            found=_find_skills(fields["files"], fields["paths"], bases, sources),
+            found=_find_skills(fields["files"], fields["paths"], bases, sources, fields["plugins"]),
             earlier=_parse_earlier(parse_json(fields["earlier"] or "{}")),
             create=fields["create_collection"],
             note=fields["note"],
@@ -132,10 +132,11 @@ def _find_skills(
     paths: list[str],
     bases: list[SyncedRevision | None],
     sources: list[GitSource | None],
+    plugins: bool,
 ) -> Iterator[PushedFolder]:
     for index, upload in enumerate(uploads):
         assert upload.file is not None
-        found = find_in_file(upload.name or "upload.zip", upload.file, settings.LIMITS)
+        found = find_in_file(upload.name or "upload.zip", upload.file, settings.LIMITS, plugins=plugins)
         if paths and len(found) == 1:
             found = [replace(found[0], path=paths[index])]
         yield from (PushedFolder(skill, bases[index] if bases else None, sources[index]) for skill in found)
