@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from apps.access.models import Collection
 from apps.accounts.models import User
+from skillnote.format.requires import MAX_PIN_CHARS
 from skillnote.format.skill import Kind
 
 
@@ -85,6 +86,18 @@ class PluginSkill(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["revision", "name"], name="skill_once_per_plugin")]
+
+
+class Requirement(models.Model):
+    """A skill or plugin that a revision needs. It is kept as a name, since no skill need hold that name yet."""
+
+    revision = models.ForeignKey(Revision, on_delete=models.CASCADE, related_name="requirements", db_index=False)
+    name = models.CharField(max_length=64)
+    pin = models.CharField(max_length=MAX_PIN_CHARS, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["revision", "name", "pin"], name="requirement_once")]
+        indexes = [models.Index(fields=["name"], name="requirement_by_name")]
 
 
 class RevisionFile(models.Model):

@@ -21,7 +21,7 @@ from apps.core.errors import Conflict
 from apps.core.prepared import prepared
 from apps.core.queries import batches, first_or_404
 from apps.core.rows import insert_rows
-from apps.versioning.models import Blob, Chunk, PluginSkill, Revision, RevisionFile
+from apps.versioning.models import Blob, Chunk, PluginSkill, Requirement, Revision, RevisionFile
 from skillnote.format.document import extra_text, split_document
 from skillnote.format.paths import SKILL_MD, compose_unicode
 from skillnote.format.portable import portable_digest, with_lf
@@ -237,6 +237,8 @@ def store_revision(content: SkillContent, user_id: int | None = None) -> Revisio
         for skill in content.skills
     ]
     insert_rows(plugin_skills, unique=("revision", "name"))
+    requirements = [Requirement(revision=revision, name=need.name, pin=need.pin) for need in content.requires]
+    insert_rows(requirements, unique=("revision", "name", "pin"))
     return revision
 
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from skillnote.format.errors import Message
 from skillnote.format.limits import MIB, human_size
 from skillnote.format.paths import SKILL_MD, compose_unicode
+from skillnote.format.requires import NotRequirementsError, parse_requires
 from skillnote.format.skill import SkillContent
 
 SPEC_KEYS = frozenset({"name", "description", "license", "allowed-tools", "compatibility", "metadata"})
@@ -69,7 +70,15 @@ TARGETS = {
 
 def lint(skill: SkillContent, agents: Sequence[str] = ()) -> list[Message]:
     """Return the warnings for `skill`, including what the named `agents` would refuse. By default, check all agents."""
-    rules = (_lint_description, _lint_body, _lint_flags, _lint_argument_hint, _lint_subagent, _lint_links)
+    rules = (
+        _lint_description,
+        _lint_body,
+        _lint_flags,
+        _lint_argument_hint,
+        _lint_subagent,
+        _lint_requires,
+        _lint_links,
+    )
     messages = [message for rule in rules for message in rule(skill)]
     for agent in agents or TARGETS:
         warnings = target_warnings(skill, TARGETS[agent])
@@ -165,6 +174,14 @@ def _lint_subagent(skill: SkillContent) -> Iterator[Message]:
         if not isinstance(name, str) or not re.fullmatch(r"[^\W\d][\w.:-]*", name):
             text = "`metadata.subagent` must be the name of one subagent, such as `researcher`"
             yield _key_message(skill, "metadata", "subagent", text)
+
+
+def _lint_requires(skill: SkillContent) -> Iterator[Message]:
+    try:
+        parse_requires(skill.frontmatter)
+    except NotRequirementsError as error:
+        text = f"`metadata.requires` is ignored, since {error}; it names the skills that this one needs"
+        yield _key_message(skill, "metadata", "requires", text)
 
 
 def _lint_links(skill: SkillContent) -> Iterator[Message]:

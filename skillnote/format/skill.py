@@ -15,6 +15,7 @@ from skillnote.format.limits import DEFAULT_LIMITS, Limits
 from skillnote.format.manifest import PluginManifest, find_manifest, read_manifest
 from skillnote.format.paths import SKILL_MD, is_clutter, repair_name
 from skillnote.format.repair import NameRepair, RepairResult, repair
+from skillnote.format.requires import Need, collect_needs
 from skillnote.format.tree import File
 
 _LFS_POINTER = re.compile(
@@ -57,6 +58,12 @@ class SkillContent:
     @property
     def kind(self) -> Kind:
         return Kind.PLUGIN if self.manifest else Kind.SKILL
+
+    @property
+    def requires(self) -> tuple[Need, ...]:
+        """What it needs from the registry. A plugin needs what its skills do, apart from each other."""
+        frontmatters = [self.frontmatter, *(skill.parsed.frontmatter for skill in self.skills)]
+        return collect_needs(frontmatters, {self.name, *(skill.name for skill in self.skills)})
 
     @property
     def digest(self) -> str:
