@@ -3,6 +3,8 @@
 Claude Code loads a synced folder as a plugin as soon as it holds a manifest, without a marketplace or a prompt.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 
@@ -26,8 +28,12 @@ _PARTS_BESIDE_A_MANIFEST = {
 }
 
 
+def is_manifest(path: str) -> bool:
+    return _MANIFEST.fullmatch(path.casefold()) is not None
+
+
 def has_manifest(paths: Iterable[str]) -> bool:
-    return any(_MANIFEST.fullmatch(path.casefold()) for path in paths)
+    return any(is_manifest(path) for path in paths)
 
 
 def plugin_part(path: str, is_plugin: bool = False) -> str | None:

@@ -1,0 +1,259 @@
+"""Find what a plugin holds besides skills: its hooks, servers, subagents, slash commands and so on.
+
+Agents differ in which manifest they read, and in whether a path there replaces the default place or adds to it. So this
+lists what any of them could load: the default places, and all that each manifest names or holds.
+"""
+
+from __future__ import annotations
+
+import json
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from skillnote.format.errors import FormatError
+from skillnote.format.limits import MIB
+from skillnote.format.plugins import is_manifest
+from skillnote.format.tree import File
+
+# These bound the work for one plugin. A file that exceeds one is listed as unread.
+_JSON_BYTES = 4 * MIB
+_JSON_DEPTH = 32
+_PARTS_IN_A_FILE = 500
+_TRIGGER_CHARS = 2000
+
+
+class PartKind(Enum):
+    HOOK = "hook"
+    MCP_SERVER = "MCP server"
+    SUBAGENT = "subagent"
+    COMMAND = "slash command"
+    LSP_SERVER = "language server"
+    MONITOR = "monitor"
+    APP = "app"
+    PROGRAM = "program"
+    WORKFLOW = "workflow"
+    OUTPUT_STYLE = "output style"
+    SETTING = "setting"
+    UNREAD = "unread file"  # It may declare anything.
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: PartKind
+    name: str  # A hook has its event for a name.
+    path: str  # The file that is the part, or that declares it.
+    values: dict[str, Any] = field(default_factory=dict)  # What JSON says of it. An unread file has a "cause".
+    file: File | None = None  # This is set if the part is a whole file, as a subagent is.
+
+
+# For each kind, the key of a manifest and the default places.
+_DECLARED_IN_JSON = {
+    PartKind.HOOK: ("hooks", ("hooks/hooks.json", "hooks.json")),
+    PartKind.MCP_SERVER: ("mcpServers", (".mcp.json", "mcp.json")),
+    PartKind.LSP_SERVER: ("lspServers", (".lsp.json",)),
+    PartKind.MONITOR: ("monitors", ("monitors/monitors.json",)),
+    PartKind.APP: ("apps", (".app.json",)),
+    PartKind.SETTING: ("settings", ("settings.json",)),
+}
+# For each kind, the key of a manifest, the default folder, and the endings of the files that count in a folder.
+_WHOLE_FILES = {
+    PartKind.SUBAGENT: ("agents", "agents", (".md",)),
+    PartKind.COMMAND: ("commands", "commands", (".md",)),
+    PartKind.WORKFLOW: ("workflows", "workflows", (".js", ".cjs", ".mjs")),
+    PartKind.OUTPUT_STYLE: ("outputStyles", "output-styles", (".md",)),
+}
+PART_KEYS = frozenset(place[0] for place in (*_DECLARED_IN_JSON.values(), *_WHOLE_FILES.values()))
+_BUNDLE_ENDINGS = (".mcpb", ".dxt")
+
+
+def find_parts(files: Sequence[File]) -> list[Part]:
+    """Return the parts in the order of `PartKind`, or none if there is no manifest. A bad file is an UNREAD part."""
+    return PluginTree(files).parts()
+
+
+def summarize_parts(parts: Iterable[Part]) -> str:
+    """Return words such as "2 hooks, 1 subagent"."""
+    counts = Counter(part.kind for part in parts)
+    return ", ".join(f"{count} {kind.value}{'' if count == 1 else 's'}" for kind, count in counts.items())
+
+
+def hooks_in(events: object, path: str) -> Iterator[Part]:
+    """Yield a part for each handler, with its matcher. Raise FormatError if `events` has another form."""
+    for event, groups in _as_object(events, "the hooks", path).items():
+        for entry in _as_list(groups):
+            group = _as_object(entry, "each hook", path)
+            if "hooks" not in group:
+                yield Part(PartKind.HOOK, event, path, group)
+                continue
+            trigger = {key: value for key, value in group.items() if key != "hooks"}
+            if len(event) + len(json.dumps(trigger)) > _TRIGGER_CHARS:
+                raise FormatError(f"a hook's event and matcher are over {_TRIGGER_CHARS:,} characters long", path)
+            for handler in _as_list(group["hooks"]):
+                # The agent takes the matcher from the group, and all else from the handler.
+                values = {**trigger, **_as_object(handler, "each hook", path), "matcher": trigger.get("matcher")}
+                yield Part(PartKind.HOOK, event, path, values)
+
+
+class PluginTree:
+    """Reads the parts of one file tree. Case is ignored in paths, as it is on macOS and Windows disks."""
+
+    def __init__(self, files: Sequence[File]) -> None:
+        self._files = {file.path.casefold(): file for file in files}
+        self._bytes_left = _JSON_BYTES
+        self._unread: dict[tuple[str, str], Part] = {}
+        self._has_manifest = False
+        # Each item is a manifest's path, and its top level or a section of it that has the same keys.
+        self.sections: list[tuple[str, dict[str, Any]]] = []
+        for file in files:
+            if is_manifest(file.path):
+                self._has_manifest = True
+                try:
+                    manifest = _as_object(self._read_json(file), "a manifest", file.path)
+                    self.sections += [(file.path, section) for section in _sections(manifest)]
+                except FormatError as error:
+                    self._note_unread(file.path, error.text)
+
+    def parts(self) -> list[Part]:
+        if not self._has_manifest:
+            return []
+        parts = [part for kind in _DECLARED_IN_JSON for part in self._declared_parts(kind)]
+        parts += [part for kind in _WHOLE_FILES for part in self._file_parts(kind)]
+        parts += self._mapped_commands()
+        for path, file in self._files.items():
+            if posixpath.dirname(path) == "bin":
+                parts.append(Part(PartKind.PROGRAM, posixpath.basename(file.path), file.path, file=file))
+        order = list(PartKind)
+        return sorted([*parts, *self._unread.values()], key=lambda part: order.index(part.kind))
+
+    def _manifest_entries(self, key: str) -> Iterator[tuple[str, Any]]:
+        return ((path, entry) for path, section in self.sections for entry in _as_list(section.get(key)))
+
+    def _declared_parts(self, kind: PartKind) -> Iterator[Part]:
+        key, defaults = _DECLARED_IN_JSON[kind]
+        sources = {path: self._files[path] for path in defaults if path in self._files}
+        for manifest, entry in self._manifest_entries(key):
+            if not isinstance(entry, str):
+                yield from self._parts_in(kind, manifest, entry)
+            elif kind is PartKind.MCP_SERVER and ("://" in entry or entry.casefold().endswith(_BUNDLE_ENDINGS)):
+                yield Part(kind, posixpath.basename(entry), manifest, {"bundle": entry})
+            elif file := self._files.get(_normalize(entry)):
+                sources[_normalize(entry)] = file
+            else:
+                self._note_unread(manifest, f"{key} names {entry}, which is not a file of the plugin")
+        for file in sources.values():
+            try:
+                yield from self._parts_in(kind, file.path, self._read_json(file))
+            except FormatError as error:
+                self._note_unread(file.path, error.text)
+
+    def _parts_in(self, kind: PartKind, path: str, value: object) -> Iterator[Part]:
+        try:
+            for count, part in enumerate(_declarations(kind, value, path)):
+                if count == _PARTS_IN_A_FILE:
+                    raise FormatError(f"it declares more than {_PARTS_IN_A_FILE} parts", path)
+                yield part
+        except FormatError as error:
+            self._note_unread(path, error.text)
+
+    def _file_parts(self, kind: PartKind) -> Iterator[Part]:
+        key, default, endings = _WHOLE_FILES[kind]
+        places = {default}
+        for manifest, entry in self._manifest_entries(key):
+            if isinstance(entry, str):
+                places.add(_normalize(entry))
+            elif kind is not PartKind.COMMAND or not isinstance(entry, dict):
+                self._note_unread(manifest, f"{key} must be a path or a list of paths")
+        for path, file in self._files.items():
+            if path in places or (path.endswith(endings) and not places.isdisjoint(_folders_above(path))):
+                yield Part(kind, posixpath.splitext(posixpath.basename(file.path))[0], file.path, file=file)
+
+    def _mapped_commands(self) -> Iterator[Part]:
+        """Yield the commands that a manifest gives by name, each with a `source` file or its own `content`."""
+        for manifest, entry in self._manifest_entries("commands"):
+            for part in self._parts_in(PartKind.COMMAND, manifest, entry) if isinstance(entry, dict) else ():
+                source = part.values.get("source")
+                file = self._files.get(_normalize(source)) if isinstance(source, str) else None
+                yield Part(part.kind, part.name, file.path if file else manifest, part.values, file)
+
+    def _read_json(self, file: File) -> Any:
+        if file.size > self._bytes_left:
+            raise FormatError("it is too large", file.path)
+        self._bytes_left -= file.size
+        try:
+            value = json.loads(file.read())
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"not valid JSON: {error}", file.path) from error
+        if _is_deeper(value, _JSON_DEPTH):
+            raise FormatError("it is nested too deeply", file.path)
+        return value
+
+    def _note_unread(self, path: str, cause: str) -> None:
+        file = self._files[path.casefold()]
+        self._unread[path, cause] = Part(PartKind.UNREAD, path, path, {"cause": cause}, file)
+
+
+def _sections(manifest: dict[str, Any]) -> list[dict[str, Any]]:
+    """Claude Code keeps new keys under `experimental`, and Agent Plugins keeps each vendor's under `extensions`."""
+    extensions = manifest.get("extensions")
+    vendors = list(extensions.values()) if isinstance(extensions, dict) else []
+    return [section for section in (manifest, manifest.get("experimental"), *vendors) if isinstance(section, dict)]
+
+
+def _declarations(kind: PartKind, value: object, path: str) -> Iterator[Part]:
+    if kind is PartKind.MONITOR:
+        for entry in _as_list(value):
+            monitor = _as_object(entry, "each monitor", path)
+            yield Part(kind, str(monitor.get("name", "")), path, monitor)
+        return
+    entries = {key: entry for key, entry in _as_object(value, f"the {kind.value}s", path).items() if key != "$schema"}
+    if kind is PartKind.HOOK:
+        for module in _as_list(entries.get("modules")):
+            yield Part(kind, "any event", path, {"module": module})
+        # A file has its events under `hooks`, and a manifest may have them at the top.
+        events = {key: entry for key, entry in entries.items() if isinstance(entry, list) and key != "modules"}
+        yield from hooks_in(entries.get("hooks", {}), path)
+        yield from hooks_in(events, path)
+    elif kind is PartKind.SETTING:
+        yield from (Part(kind, name, path, {"value": entry}) for name, entry in entries.items())
+    else:
+        wrapper = _DECLARED_IN_JSON[kind][0] if kind in _DECLARED_IN_JSON else None
+        if wrapper in entries:
+            wrapped = _as_object(entries.pop(wrapper), wrapper, path)
+            beside = [(name, entry) for name, entry in entries.items() if isinstance(entry, dict)]
+            named = [*wrapped.items(), *beside]
+        else:
+            named = list(entries.items())
+        yield from (Part(kind, name, path, _as_object(entry, f"each {kind.value}", path)) for name, entry in named)
+
+
+def _as_object(value: object, what: str, path: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise FormatError(f"{what} must be a JSON object", path)
+    return value
+
+
+def _as_list(value: object) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def _normalize(path: str) -> str:
+    return posixpath.normpath(path.replace("\\", "/")).casefold()
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path := posixpath.dirname(path):
+        yield path
+    yield "."
+
+
+def _is_deeper(value: object, depth: int) -> bool:
+    if not isinstance(value, (dict, list)):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_is_deeper(item, depth - 1) for item in items)
