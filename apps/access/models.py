@@ -29,6 +29,9 @@ class Collection(models.Model):
     source_url = models.CharField(max_length=500, blank=True, db_default="")
     # A machine that has not synced for this long sets the skills aside. 0 means no limit.
     max_offline_hours = models.PositiveIntegerField(default=0)
+    # An approved update goes first to this group's members, and to everyone after `pilot_hours`. 0 waits for a person.
+    pilot_group = models.ForeignKey(Group, null=True, blank=True, on_delete=models.SET_NULL, related_name="piloting")
+    pilot_hours = models.PositiveIntegerField(default=0, db_default=0)
 
     required_approvals = models.PositiveSmallIntegerField()
     allow_self_approval = models.BooleanField(null=True)  # Null means on while the site has one person.

@@ -53,6 +53,7 @@ class Change(models.Model):
     # It was proposed automatically, so it needs an approval under any policy.
     needs_person = models.BooleanField(default=False)
     undoes = models.JSONField(default=list)  # The numbers of the rollbacks and other people's versions that it undoes.
+    revives = models.JSONField(default=list, db_default=[])  # The numbers of the stopped pilots whose edits it has.
     # What it waited for when it was last advanced: "approval", and the names of its required checks. If the policy
     # stops asking for one of these, a person must still approve the change.
     waits_for = models.JSONField(default=list)

@@ -33,6 +33,7 @@ class Notice(models.Model):
         CLOSED = "closed", "Someone else closes your change, or an archive or a purge does"
         WITHDRAWN = "withdrawn", "A skill is withdrawn"
         REGRESSED = "regressed", "A new version is rated worse, where you review"
+        PILOT_STOPPED = "pilot_stopped", "A pilot is stopped, of your change or where you review"
         SOURCE_FAILED = "source_failed", "A source of yours cannot be checked"
         HANDOVER = "handover", "Something has lost its only owner, if you are a site admin"
 

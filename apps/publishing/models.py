@@ -21,7 +21,7 @@ class Approved(models.Model):
 
 
 class Version(Approved):
-    """One numbered step in a skill's history. A new one is added each time that content goes live."""
+    """One numbered step in a skill's history. One is added each time that content goes live or to a pilot."""
 
     skill = models.ForeignKey(Skill, on_delete=models.PROTECT, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()
@@ -66,11 +66,35 @@ class Release(Approved):
         return self.Status.YANKED if self.yanked_at else self.Status.ACTIVE
 
 
+class Pilot(models.Model):
+    """Holds an approved version back for the pilot group of its skill's home.
+
+    The version is admitted to no collection until it is promoted, so whatever does not know of pilots leaves it out.
+    """
+
+    class State(models.TextChoices):
+        RUNNING = "running"
+        PROMOTED = "promoted"
+        REPLACED = "replaced"  # A newer approval was made on top of it.
+        STOPPED = "stopped"
+
+    version = models.OneToOneField(Version, primary_key=True, on_delete=models.PROTECT, related_name="pilot")
+    baseline = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="+")  # What everyone else kept.
+    admitted_to = models.JSONField(default=list)  # The ids of the collections in which members may be served it.
+    state = models.CharField(max_length=16, choices=State, default=State.RUNNING, db_index=True)
+    ended_at = models.DateTimeField(null=True)
+    reason = models.TextField(blank=True)  # Why it was stopped.
+
+    def __str__(self) -> str:
+        return f"the pilot of {self.version}"
+
+
 class Publication(models.Model):
-    """Points to a skill's latest version, which is live unless it or the skill is withdrawn or archived."""
+    """Points to a skill's published version, which is live unless it or the skill is withdrawn or archived."""
 
     skill = models.OneToOneField(Skill, primary_key=True, on_delete=models.PROTECT, related_name="publication")
     version = models.OneToOneField(Version, on_delete=models.PROTECT)
+    last_pilot = models.OneToOneField(Pilot, null=True, on_delete=models.PROTECT)  # It may have ended.
     withdrawn_at = models.DateTimeField(null=True)
     withdrawn_reason = models.TextField(blank=True)
     archived_at = models.DateTimeField(null=True)
