@@ -37,6 +37,7 @@ class WithdrawnContent(TypedDict):
 class FleetSkill(TypedDict):
     id: str
     name: str
+    kind: str
     digest: str | None
     required: bool
     approved: list[str]
@@ -78,6 +79,7 @@ class _ApprovedRow(NamedTuple):
     home_id: int
     digest: str
     portable_digest: str
+    kind: str
     number: int | None
     admitted_to: list[int]
     latest_digest: str | None
@@ -172,7 +174,7 @@ def _approved_rows(
     rows = approved.filter(which).order_by("pk")
     return rows.values_list(
         *("skill_id", "skill__name", "skill__home_id", "revision_id", "revision__portable_digest"),
-        *(number, "admitted_to"),
+        *("revision__kind", number, "admitted_to"),
         *("skill__publication__version__revision_id", "skill__publication__archived_at"),
         Coalesce("revision__withdrawal__created_at", "skill__publication__withdrawn_at"),
         Coalesce("revision__withdrawal__reason", "skill__publication__withdrawn_reason"),
@@ -202,6 +204,7 @@ def _describe_skill(rows: Sequence[_ApprovedRow], collection_id: int, is_require
     return FleetSkill(
         id=str(skill.skill_id),
         name=skill.name,
+        kind=skill.kind,
         digest=skill.latest_digest if skill.latest_digest in served else None,
         required=is_required,
         approved=sorted(digest for digest in served if digest != skill.latest_digest),

@@ -25,6 +25,7 @@ class TrialDetail(TypedDict):
     change: str
     skill_id: str
     name: str
+    kind: str
     digest: str
     size: int
     download: str
@@ -38,6 +39,7 @@ def trial_detail(trial: Trial, ended: str | None = None) -> TrialDetail:
         change=str(trial.change_id),
         skill_id=str(trial.change.skill_id),
         name=trial.name,
+        kind=trial.change.revision.kind,
         digest=trial.digest,
         size=trial.size,
         download=reverse("api:TrialDownload", args=[trial.pk]),

@@ -25,6 +25,7 @@ from apps.publishing.selectors import MAX_IDS_PER_QUERY, deliverable_in
 class ManifestEntry(TypedDict):
     id: str
     name: str
+    kind: str
     version: int | None
     digest: str
     size: int
@@ -50,6 +51,7 @@ class _Row(NamedTuple):
     version: int | None
     digest: str
     size: int
+    kind: str
     home_id: int
     collection_ids: set[int]
     release: str | None = None
@@ -159,6 +161,7 @@ def _entries(rows: Sequence[tuple[UUID, _Row]]) -> list[ManifestEntry]:
         ManifestEntry(
             id=str(pk),
             name=row.name,
+            kind=row.kind,
             version=row.version,
             digest=row.digest,
             size=row.size,
@@ -179,7 +182,8 @@ def _entries(rows: Sequence[tuple[UUID, _Row]]) -> list[ManifestEntry]:
 def _live_rows(
     actor: Actor, collection_ids: list[int], skill_ids: list[UUID]
 ) -> QuerySet[Publication, tuple[Any, ...]]:
-    columns = ("skill__name", "version__number", "version__revision_id", "version__revision__size", "skill__home_id")
+    revision = ("version__revision_id", "version__revision__size", "version__revision__kind")
+    columns = ("skill__name", "version__number", *revision, "skill__home_id")
     live = deliverable_in(actor, collection_ids).order_by()
     live = live.filter(skill_id__in=skill_ids) if skill_ids else live
     return live.values_list("skill_id", *columns, "skill__links__collection_id")
@@ -191,8 +195,8 @@ def _live_entries(
     """Return an entry for each skill in each of the collections, so a linked skill can occur more than once."""
     selected = set(collection_ids)
     rows = {
-        (pk, holder): _Row(name, number, digest, size, home_id, {holder})
-        for pk, name, number, digest, size, home_id, linked_into in _live_rows(actor, collection_ids, skill_ids)
+        (pk, holder): _Row(name, number, digest, size, kind, home_id, {holder})
+        for pk, name, number, digest, size, kind, home_id, linked_into in _live_rows(actor, collection_ids, skill_ids)
         for holder in (home_id, linked_into)
         if holder in selected
     }
@@ -213,7 +217,7 @@ def _pinned_entries(actor: Actor, key: _ManifestKey) -> tuple[dict[str, Manifest
             if served:
                 revision, release = served.revision, served.release.name if served.release else None
                 # The folder takes the name in its own frontmatter, which a later rename has not changed.
-                fields = (revision.name, served.version, revision.digest, revision.size)
+                fields = (revision.name, served.version, revision.digest, revision.size, revision.kind)
                 rows[skill.pk] = _Row(*fields, skill.home_id, content.collection_ids, release, str(pin))
         if served is None or getattr(rows[served.skill.pk], "digest", None) != served.revision.digest:
             unserved.append(str(pin))
