@@ -55,6 +55,7 @@ class Edit:
     description: str | None = None
     body: str | None = None
     extra_frontmatter: str | None = None
+    as_plugin: bool = False  # See `load_files`.
 
     @property
     def replaces_text(self) -> bool:
@@ -68,7 +69,7 @@ class Edit:
         with convert_format_errors():
             if (self.name, self.description, self.body, self.extra_frontmatter) != (None,) * 4:
                 files[SKILL_MD] = self._with_fields(files.get(SKILL_MD))
-            return load_files(list(files.values()), settings.LIMITS)
+            return load_files(list(files.values()), settings.LIMITS, as_plugin=self.as_plugin)
 
     def _with_fields(self, source: File | None) -> File:
         limits = settings.LIMITS
@@ -108,6 +109,7 @@ def merge_content(
     theirs: Sequence[File],
     shows_text: bool,
     resolutions: Mapping[str, FileEdit | None] | None = None,
+    as_plugin: bool = False,
 ) -> SkillContent:
     """Merge our work onto theirs. Raise Conflict, with each file's text between markers, if any is unresolved."""
     merge, resolutions = merge_trees(base, ours, theirs), dict(resolutions or {})
@@ -128,7 +130,7 @@ def merge_content(
     for conflict in merge.details:
         if conflict.other_path in resolutions:
             files[conflict.other_path] = conflict.shown.moved(conflict.other_path)
-    return Edit(tree=list(files.values()), files=resolutions).apply()
+    return Edit(tree=list(files.values()), files=resolutions, as_plugin=as_plugin).apply()
 
 
 def lint_messages(content: SkillContent) -> list[Message]:

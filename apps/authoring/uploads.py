@@ -142,7 +142,7 @@ def merge_waiting_edits(
     if not kept:
         return sent, []
     try:
-        merged = replace(Edit(tree=merge.files).apply(), messages=sent.messages)
+        merged = replace(Edit(tree=merge.files, as_plugin=bool(sent.manifest)).apply(), messages=sent.messages)
     # Each side is a valid skill, but the merge may not be: both may have added the same key.
     except Invalid as refusal:
         raise EditsInConflict(change, kept, advice) from refusal

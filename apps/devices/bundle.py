@@ -15,9 +15,11 @@ from skillnote.client.launcher import VERSION_FILE
 
 _FORMAT_MODULES = (
     "archive",
+    "budget",
     "errors",
     "find",
     "ignored",
+    "left_behind",
     "limits",
     "manifest",
     "parts",

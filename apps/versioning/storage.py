@@ -201,9 +201,17 @@ def _stored_revision(digest: str) -> QuerySet[Revision]:
     return Revision.objects.filter(pk=digest)
 
 
+def refuse_other_kind(stored: Revision, content: SkillContent) -> None:
+    """A folder with both a SKILL.md and a manifest can be either kind, but a digest names one revision."""
+    if stored.kind != content.kind:
+        text = f"Exactly these files were taken as a {stored.kind} before, so they cannot also be a {content.kind}."
+        raise Conflict(f"{text} Change any of them, such as the manifest's version, and try again.", "KIND_DIFFERS")
+
+
 def store_revision(content: SkillContent, user_id: int | None = None) -> Revision:
     """Return the revision for `content`, storing it if it is new. Call this inside the action's transaction."""
     if stored := _stored_revision(content.digest):
+        refuse_other_kind(stored[0], content)
         return stored[0]
     lf_hashes = store_blobs(content.files, user_id=user_id)
     portable = portable_digest(content.files, lambda file: lf_hashes[file.sha256] or file.sha256)

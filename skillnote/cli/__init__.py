@@ -27,13 +27,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _add_server_commands(commands: Any) -> None:
     """Add the commands that need more than the standard library, and so are not in the zipapp."""
-    from skillnote.client.parser import add_report_arguments
+    from skillnote.client.parser import add_plugins_argument, add_report_arguments
 
     lint = commands.add_parser("lint", help="check skills, offline", description="Check skills, offline.")
     lint.add_argument("paths", nargs="+", metavar="PATH", help="a skill, a tree of skills, a .md file or a ZIP")
     lint.add_argument("--agent", action="append", default=[], help="report all that this agent would refuse")
     lint.add_argument("--strict", action="store_true", help="exit 1 on warnings too")
     lint.add_argument("--json", action="store_true", help="print the results as JSON")
+    add_plugins_argument(lint)
     add_report_arguments(lint)
     lint.set_defaults(command=_lint)
 

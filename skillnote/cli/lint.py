@@ -4,7 +4,8 @@ import argparse
 import os
 from dataclasses import asdict, dataclass, field
 
-from skillnote.client.console import CommandError, count_outcomes, print_json, print_line, print_result, warn
+from skillnote.client.commands.push import warn_of_what_was_left
+from skillnote.client.console import CommandError, count_outcomes, print_json, print_line, print_result
 from skillnote.client.reports import check_report_options, report
 from skillnote.evals.lint import lint_suite
 from skillnote.evals.suite import MAX_SECONDS
@@ -13,7 +14,7 @@ from skillnote.format.find import LEFT_OUT, DiskSearch, FoundSkill, find_skills
 from skillnote.format.limits import Limits
 from skillnote.format.lint import TARGETS, lint
 from skillnote.format.scan import scan
-from skillnote.format.skill import load_found
+from skillnote.format.skill import Kind, load_found
 
 _OUTCOMES = ("ok", "warned", "blocked", "refused")
 
@@ -26,6 +27,7 @@ class LintResult:
     digest: str | None = None
     outcome: str = "refused"
     messages: list[str] = field(default_factory=list)
+    kind: Kind = Kind.SKILL
 
 
 def lint_command(options: argparse.Namespace) -> int:
@@ -33,11 +35,10 @@ def lint_command(options: argparse.Namespace) -> int:
         raise CommandError(f"no rules for the agent {min(unknown)}; there are some for {', '.join(TARGETS)}")
     check_report_options(options)
     limits = Limits.from_environment(os.environ)
-    search = DiskSearch()
+    search = DiskSearch(plugins=options.plugins)
     with find_skills(options.paths, limits, search) as everything:
         results = [_lint_one(found, limits, options.agent) for found in everything]
-    for skipped in search.skipped:
-        warn(str(skipped))
+    warn_of_what_was_left(search)
     totals = count_outcomes((result.outcome for result in results), _OUTCOMES)
     if options.json:
         print_json({"results": [asdict(result) for result in results]})
@@ -59,8 +60,8 @@ def _lint_one(found: FoundSkill, limits: Limits, agents: list[str]) -> LintResul
         warnings += (*lint(skill, agents), *lint_suite(skill, MAX_SECONDS))
         messages = [str(item) for item in (*scanned.findings, *warnings)]
     except FormatError as error:
-        return LintResult(found.path, messages=[str(error)])
+        return LintResult(found.path, messages=[str(error)], kind=Kind.PLUGIN if found.is_plugin else Kind.SKILL)
     outcome = "blocked" if scanned.blocks else "warned" if messages else "ok"
     messages += (str(message) for message in skill.messages if message.code == LEFT_OUT)
     messages += (f"{path}: not text, so not scanned" for path in scanned.unread)
-    return LintResult(found.path, skill.name, skill.description, digest, outcome, messages)
+    return LintResult(found.path, skill.name, skill.description, digest, outcome, messages, skill.kind)

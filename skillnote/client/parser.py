@@ -233,6 +233,7 @@ def _add_push_command(commands: Any) -> None:
     push.add_argument("paths", nargs="*", metavar="PATH", help=about)
     push.add_argument("--collection", default="", metavar="C", help="the skills' home; synced ones have theirs")
     push.add_argument("--create", action="store_true", help="create the collection if it does not exist")
+    add_plugins_argument(push)
     push.add_argument("-m", "--note", default="", help="a note for the reviewers")
     push.add_argument("-v", "--verbose", action="store_true", help="list every skill, with its warnings")
     push.add_argument("--dry-run", action="store_true", help="say what would happen, and write nothing")
@@ -243,6 +244,11 @@ def _add_push_command(commands: Any) -> None:
     source.add_argument("--commit", default="", metavar="HASH")
     source.add_argument("--pull-request", default="", metavar="URL", help="its URL, or its number")
     source.add_argument("--no-provenance", action="store_true", help="report none of these")
+
+
+def add_plugins_argument(parser: ArgumentParser) -> None:
+    about = "take each folder that has a plugin manifest whole, with its hooks, subagents, commands and servers"
+    parser.add_argument("--plugins", action="store_true", help=about)
 
 
 def add_report_arguments(parser: ArgumentParser) -> None:

@@ -55,7 +55,7 @@ class Uploader:
             results = self._find_unchanged(skills)
             changed = [index for index in range(len(skills)) if index not in results]
             progress, indexes = Progress("Checked" if self._options.dry_run else "Pushed", len(changed)), iter(changed)
-            for batch in _batches([skills[index] for index in changed]):
+            for batch in _batches([skills[index] for index in changed], self._options.plugins):
                 results.update((next(indexes), result) for result in self._send(batch))
                 progress.advance(len(batch))
         except CommandError as error:
@@ -75,6 +75,7 @@ class Uploader:
             if self._fields["collection"] and not (skill.error or self._is_synced(skill)):
                 name, is_folder = _safe_file_name(skill.folder or skill.file_stem), bool(skill.folder)
                 folder = {"path": printable(skill.path), "name": name, "is_folder": is_folder}
+                folder |= {"is_plugin": True} if skill.is_plugin else {}
                 with suppress(FormatError):  # Sending it will say which file cannot be read.
                     folders[index] = {**folder, "digest": digest(skill.files)}
         answers = self._ask("unchanged", skills=list(folders.values())) if folders else []
@@ -89,7 +90,8 @@ class Uploader:
         source = None if options.no_provenance else self._sources.of_all(options.paths, own)
         keep = sorted({result["name"] for result in results})
         note = options.note.encode(errors="replace").decode()
-        answers = self._ask("prune", keep=keep, note=note, provenance=source, dry_run=options.dry_run)
+        kinds = {"plugins": True} if options.plugins else {}
+        answers = self._ask("prune", keep=keep, note=note, provenance=source, dry_run=options.dry_run, **kinds)
         return [{**answer, "left_out": []} for answer in answers]
 
     def _ask(self, step: str, **fields: Any) -> list[Any]:
@@ -121,7 +123,8 @@ class Uploader:
                     results[index] = _refused_result(skill, str(error))
             sent = [index for index in range(len(batch)) if index not in results]
             if sent:
-                form.finish({**self._fields, "earlier": json.dumps(self._first_by_name)})
+                plugins = json.dumps(self._options.plugins or batch[0].is_plugin)
+                form.finish({**self._fields, "plugins": plugins, "earlier": json.dumps(self._first_by_name)})
                 answers = self._upload(body, form.content_type, len(sent))
                 results.update((index, self._to_result(batch[index], answer)) for index, answer in zip(sent, answers))
         return [results[index] for index in range(len(batch))]
@@ -173,15 +176,18 @@ class Uploader:
 def _refused_result(skill: FoundSkill, message: str) -> Result:
     result = {"path": skill.path, "name": None, "outcome": "refused", "messages": [message], "digest": None}
     paths: Result = {"added": [], "removed": [], "kept": [], "left_out": []}
-    return {**result, "change": None, "archive": False, "notable": False, **paths}
+    kind = "plugin" if skill.is_plugin else "skill"
+    return {**result, "kind": kind, "change": None, "archive": False, "notable": False, **paths}
 
 
-def _batches(skills: list[FoundSkill]) -> Iterator[list[FoundSkill]]:
+def _batches(skills: list[FoundSkill], plugins: bool) -> Iterator[list[FoundSkill]]:
+    """A request asks for plugins in all its files or in none. So without `plugins`, synced ones are sent apart."""
     batch: list[FoundSkill] = []
     size = 0
     for skill in skills:
         skill_size = sum(file.size for file in skill.files)
-        if batch and (len(batch) == _BATCH_SKILLS or size + skill_size > _BATCH_BYTES):
+        is_full = len(batch) == _BATCH_SKILLS or size + skill_size > _BATCH_BYTES
+        if batch and (is_full or (not plugins and skill.is_plugin != batch[0].is_plugin)):
             yield batch
             batch, size = [], 0
         batch.append(skill)

@@ -1,4 +1,4 @@
-"""Find the skills in folders, Markdown files and ZIPs, and collect the files of each.
+"""Find the skills and plugins in folders, Markdown files and ZIPs, and collect the files of each.
 
 A skill's files are everything in its folder that the ignore rules do not leave out. A symlink becomes a copy of its
 target. File contents are read later, on demand.
@@ -9,17 +9,20 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import accumulate
 from pathlib import Path, PurePath
 from typing import IO
 
 from skillnote.format.archive import read_archive
+from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.errors import FormatError, LimitError, Message
 from skillnote.format.ignored import ArchiveIgnoreCache, ArchiveIgnoreRules, IgnoreRules
+from skillnote.format.left_behind import MAX_SECONDS, describe_other_parts
 from skillnote.format.limits import DEFAULT_LIMITS, Limits
-from skillnote.format.manifest import MANIFEST_PATHS
+from skillnote.format.manifest import ROOT_MANIFEST, holds_manifest, manifest_files, normalize_path, read_manifests
 from skillnote.format.paths import SKILL_MD, compose_unicode, from_disk, is_clutter, is_env_file, is_skill_md, to_disk
 from skillnote.format.repository import Repository, find_repository
 from skillnote.format.tree import DiskNode, File, Node, NodeKind, check_tree, sort_files
@@ -45,7 +48,7 @@ class FoundSkill:
     messages: tuple[Message, ...] = ()
     error: FormatError | None = None
     is_lone_file: bool = False  # A lone Markdown file does not replace the other files of an existing skill.
-    is_plugin: bool = False  # The search was asked for plugins, and this folder has a manifest.
+    is_plugin: bool = False  # The folder is taken whole, as a plugin.
 
 
 @dataclass
@@ -54,10 +57,14 @@ class DiskSearch:
 
     # This lets the caller supply the ignore rules for a skill's folder, as the client does for a synced skill.
     rules_for: Callable[[str], IgnoreRules | None] = lambda folder: None
+    plugins: bool = False  # A folder with a manifest is taken whole.
+    is_synced: Callable[[str], bool] = lambda folder: False  # A plugin that sync wrote is always taken whole.
     # The search adds a message for each ignored folder that holds skills.
     skipped: list[Message] = field(default_factory=list)
     # It also adds the path of each symlink that points at nothing, outside any skill.
     broken_links: list[str] = field(default_factory=list)
+    # And a message for each plugin that holds more than skills, and of which only the skills were taken.
+    split_plugins: list[Message] = field(default_factory=list)
 
 
 @contextmanager
@@ -79,10 +86,11 @@ def find_in_file(
     limits: Limits = DEFAULT_LIMITS,
     as_folder: DiskSearch | None = None,
     plugins: bool = False,
+    split_plugins: list[Message] | None = None,
 ) -> list[FoundSkill]:
     """Return the skills in one open file. It is read as Markdown if `name` says so, and otherwise as a ZIP.
 
-    Ignore rules apply to a ZIP only if `as_folder` is given.
+    Ignore rules apply to a ZIP only if `as_folder` is given. `plugins` and `split_plugins` are as in `DiskSearch`.
     """
     stem, suffix = os.path.splitext(os.path.basename(name))
     try:
@@ -92,10 +100,9 @@ def find_in_file(
             files = (File.from_bytes(SKILL_MD, source.read()),)
             return [FoundSkill(name, files, file_stem="" if stem.lower() == "skill" else stem, is_lone_file=True)]
         archive = read_archive(source, limits)
-        if as_folder:
-            found = _PackedFolderFinder(archive.root, name, limits, as_folder).find(plugins=plugins)
-        else:
-            found = find_in_tree(archive.root, name, "", limits, plugins=plugins)
+        root = archive.root
+        finder = _PackedFolderFinder(root, name, limits, as_folder) if as_folder else _Finder(root, name, "", limits)
+        found = finder.find((), plugins, split_plugins)
     except FormatError as error:
         return [FoundSkill(name, error=error)]
     return [
@@ -115,17 +122,6 @@ def holds_skill(folder: Node) -> bool:
     return any(is_skill_md(name) and node.kind is not NodeKind.FOLDER for name, node in folder.children().items())
 
 
-def holds_manifest(folder: Node) -> bool:
-    return any(_holds_file(folder, path.split("/")) for path in MANIFEST_PATHS)
-
-
-def _holds_file(folder: Node, parts: list[str]) -> bool:
-    child = folder.children().get(parts[0])
-    if child is None or len(parts) == 1:
-        return child is not None and child.kind is not NodeKind.FOLDER
-    return child.kind is NodeKind.FOLDER and _holds_file(child, parts[1:])
-
-
 def _find_at(path: str, limits: Limits, stack: ExitStack, search: DiskSearch) -> list[FoundSkill]:
     path = os.path.normpath(path)
     if os.path.isfile(path) and is_skill_md(os.path.basename(path)):
@@ -135,10 +131,11 @@ def _find_at(path: str, limits: Limits, stack: ExitStack, search: DiskSearch) ->
         node = DiskNode(os.path.realpath(path))
         if node.kind is NodeKind.FOLDER:
             name = from_disk(os.path.basename(os.path.abspath(path)))
-            return _DiskFinder(node, display_path, name, limits, search).find()
+            return _DiskFinder(node, display_path, name, limits, search).find((), search.plugins, search.split_plugins)
         if node.kind is not NodeKind.FILE:
             raise FormatError("not a folder, a Markdown file or a ZIP archive")
-        return find_in_file(display_path, stack.enter_context(open(path, "rb")), limits)
+        source = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+        return find_in_file(display_path, source, limits, plugins=search.plugins, split_plugins=search.split_plugins)
     except FormatError as error:
         return [FoundSkill(display_path, error=error)]
     except OSError as error:
@@ -212,13 +209,14 @@ def _holds_home(repository: Repository) -> bool:
 
 
 class _Finder:
-    """Walks a tree, and collects each outermost folder that holds a SKILL.md."""
+    """Walks a tree, and collects each outermost folder that holds a SKILL.md or is taken whole as a plugin."""
 
     def __init__(self, root: Node, root_path: str, root_name: str, limits: Limits) -> None:
         self._root, self._root_path, self._root_name, self._limits = root, root_path, root_name, limits
         self._linked_entries = 0
+        self._budget = Budget(MAX_SECONDS)
 
-    def find(self, start: PathParts = (), plugins: bool = False) -> list[FoundSkill]:
+    def find(self, start: PathParts, plugins: bool, split_plugins: list[Message] | None = None) -> list[FoundSkill]:
         found: list[FoundSkill] = []
         stack = [(reduce(lambda folder, name: folder.children()[name], start, self._root), start)]
         while stack:
@@ -226,11 +224,13 @@ class _Finder:
             try:
                 if self._should_skip(node, parts):
                     continue
-                if plugins and holds_manifest(node):
-                    found.append(replace(self._collect(node, parts), is_plugin=True))
+                if (plugins and holds_manifest(node)) or self._is_synced_plugin(node, parts):
+                    found.append(self._collect_plugin(node, parts))
                 elif holds_skill(node):
                     found.append(self._collect(node, parts))
                 else:
+                    if split_plugins is not None:
+                        split_plugins += self._describe_split(node, parts)
                     stack.extend(
                         (child, (*parts, name))
                         for name, child in sorted(node.children().items(), reverse=True)
@@ -243,24 +243,48 @@ class _Finder:
                 raise LimitError(f"symlinks to more than {_MAX_LINKED_ENTRIES:,} files and folders in all")
         self._limits.check("import_bytes", sum(file.size for item in found for file in item.files), "too much at once")
         if not found:
-            raise FormatError(f"no skill found: there is no {SKILL_MD} in it")
+            sought = f"{SKILL_MD} or plugin manifest" if plugins else SKILL_MD
+            raise FormatError(f"no skill found: there is no {sought} in it")
         return found
 
     def _should_skip(self, node: Node, parts: PathParts) -> bool:
         return node.kind is NodeKind.LINK  # The link's target is found under its real path.
 
+    def _is_synced_plugin(self, folder: Node, parts: PathParts) -> bool:
+        return False
+
     def _link_scope(self, skill: Node, parts: PathParts) -> _LinkScope:
         return _LinkScope(self._root, parts)
 
-    def _collect(self, skill: Node, parts: PathParts) -> FoundSkill:
-        collector = _FileCollector(skill, self._link_scope(skill, parts), self._limits)
+    def _describe_split(self, folder: Node, parts: PathParts) -> list[Message]:
+        with suppress(OverBudget):
+            if holds_manifest(folder) and (others := describe_other_parts(folder, (), self._budget)):
+                text = f"only a plugin's skills are taken, so these are left out: {others}"
+                return [Message("split-plugin", text, self._display_path(parts))]
+        return []
+
+    def _collect_plugin(self, folder: Node, parts: PathParts) -> FoundSkill:
+        try:
+            return self._collect(folder, parts, is_plugin=True)
+        except LimitError as error:
+            text = f"{error.text}. A plugin is the whole folder of its manifest, and has the limits of one skill"
+            failure: FormatError = type(error)(text, error.path)
+        except FormatError as error:
+            failure = error
+        return FoundSkill(self._display_path(parts), error=failure, is_plugin=True)
+
+    def _collect(self, skill: Node, parts: PathParts, is_plugin: bool = False) -> FoundSkill:
+        collector = _FileCollector(skill, self._link_scope(skill, parts), self._limits, is_plugin)
         try:
             collector.collect()
         finally:
             self._linked_entries += collector.linked_entries
         check_tree(collector.files, self._limits)
+        if is_plugin:
+            collector.check_manifests()
         files, folder = tuple(sort_files(collector.files)), parts[-1] if parts else self._root_name
-        return FoundSkill(self._display_path(parts), files, folder=folder, messages=tuple(collector.messages))
+        messages = tuple(collector.messages)
+        return FoundSkill(self._display_path(parts), files, folder=folder, messages=messages, is_plugin=is_plugin)
 
     def _display_path(self, parts: PathParts) -> str:
         return os.path.normpath(os.path.join(self._root_path, *parts))
@@ -277,7 +301,7 @@ class _DiskFinder(_Finder):
     def _should_skip(self, node: Node, parts: PathParts) -> bool:
         assert isinstance(node, DiskNode)
         if parts and (reason := _ignore_reason(self._ignored, node, "/".join(parts))):
-            if any(any(map(is_skill_md, names)) for _, _, names in os.walk(node.location)):
+            if any(any(map(self._marks_an_item, names)) for _, _, names in os.walk(node.location)):
                 self._search.skipped.append(_left_out_message(reason, self._display_path(parts)))
             return True
         if node.kind is NodeKind.LINK and not os.path.exists(node.location):
@@ -286,6 +310,14 @@ class _DiskFinder(_Finder):
         if is_folder_link and _resolve_link(parts[:-1], node.link_target()) is None:
             raise FormatError("a symlink to a folder outside the tree was not followed; name it on its own")
         return super()._should_skip(node, parts)
+
+    def _marks_an_item(self, file_name: str) -> bool:
+        return is_skill_md(file_name) or (self._search.plugins and file_name == ROOT_MANIFEST)
+
+    def _is_synced_plugin(self, folder: Node, parts: PathParts) -> bool:
+        # Looking for the record of a sync is slow, so it is done only for a folder that looks like a plugin.
+        may_be_plugin = not holds_skill(folder) and ("skills" in folder.children() or holds_manifest(folder))
+        return may_be_plugin and self._search.is_synced(to_disk(self._display_path(parts)))
 
     def _link_scope(self, skill: Node, parts: PathParts) -> _LinkScope:
         assert isinstance(skill, DiskNode)
@@ -347,13 +379,26 @@ class _FileCollector:
     skill: Node
     scope: _LinkScope
     limits: Limits
+    is_plugin: bool = False
     files: list[File] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     # This counts symlinks and the entries behind them, which can multiply without adding a file.
     linked_entries: int = 0
+    links_to_outside: list[str] = field(default_factory=list)
 
     def collect(self) -> None:
         self._add_folder(self.skill, self.scope.parts, "")
+
+    def check_manifests(self) -> None:
+        """Raise FormatError if the plugin's files have no manifest, or one names a symlink that leaves the folder."""
+        if not manifest_files(self.files):
+            raise FormatError("the plugin's manifest is missing, or an ignore rule leaves it out; put it back")
+        links = set(self.links_to_outside)
+        for manifest in read_manifests(self.files, self.limits) if links else ():
+            for key, path in manifest.written_paths():
+                if links.intersection(accumulate(normalize_path(path).split("/"), posixpath.join)):
+                    text = f"{key} names {path[:300]}, which a symlink leads out of the plugin's folder"
+                    raise FormatError(f"{text}; put a copy of its target there", manifest.path)
 
     def _add_folder(self, folder: Node, folder_parts: PathParts, prefix: str, is_linked: bool = False) -> None:
         self.limits.check("path_depth", prefix.count("/"), "the path has too many levels", prefix)
@@ -384,7 +429,7 @@ class _FileCollector:
         self.files.append(File(path, node.size, node.executable, node.chunks))
         self.limits.check("skill_files", len(self.files), "the skill has too many files")
         folder, name = posixpath.split(path)
-        if folder and is_skill_md(name):
+        if folder and is_skill_md(name) and not self.is_plugin:
             text = "a nested skill; it stays a file of this one. Name its folder to take it on its own too"
             self._add_message("nested-skill", text, path)
 
@@ -415,6 +460,8 @@ class _FileCollector:
             reason = "it is a .env file"  # Under the link's name, the scan would not recognise it.
         if reason:
             raise FormatError(f"the symlink points at {relative}, which is left out: {reason}. Remove the link", path)
+        if self.scope.inside_skill(parts) is None:
+            self.links_to_outside.append(path)
         self._add_message("symlink", f"a symlink; taken as a copy of {relative}", path)
 
     def _add_message(self, code: str, text: str, path: str) -> None:

@@ -3,11 +3,13 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from skillnote.format.errors import Message
 from skillnote.format.limits import MIB, human_size
+from skillnote.format.manifest import lint_manifests
 from skillnote.format.paths import SKILL_MD, compose_unicode
 from skillnote.format.requires import NotRequirementsError, parse_requires
 from skillnote.format.skill import SkillContent
@@ -70,20 +72,26 @@ TARGETS = {
 
 def lint(skill: SkillContent, agents: Sequence[str] = ()) -> list[Message]:
     """Return the warnings for `skill`, including what the named `agents` would refuse. By default, check all agents."""
-    rules = (
-        _lint_description,
-        _lint_body,
-        _lint_flags,
-        _lint_argument_hint,
-        _lint_subagent,
-        _lint_requires,
-        _lint_links,
-    )
-    messages = [message for rule in rules for message in rule(skill)]
+    if not skill.manifest:
+        return [*_lint_skill_md(skill), *_lint_links(skill), *_lint_targets(skill, agents)]
+    messages = list(lint_manifests(skill.manifests, skill.files))
+    for inner in skill.skills:
+        parsed = inner.parsed
+        alone = SkillContent(inner.name, parsed.description, parsed.document, parsed.frontmatter, (), ())
+        warnings = (*_lint_skill_md(alone), *_lint_targets(alone, agents))
+        messages += (replace(message, path=inner.file.path) for message in warnings)
+    return [*messages, *_lint_links(skill)]
+
+
+def _lint_skill_md(skill: SkillContent) -> list[Message]:
+    rules = (_lint_description, _lint_body, _lint_flags, _lint_argument_hint, _lint_subagent, _lint_requires)
+    return [message for rule in rules for message in rule(skill)]
+
+
+def _lint_targets(skill: SkillContent, agents: Sequence[str]) -> Iterator[Message]:
     for agent in agents or TARGETS:
         warnings = target_warnings(skill, TARGETS[agent])
-        messages.extend(message for message in warnings if agents or message.code not in _ONLY_ON_REQUEST)
-    return messages
+        yield from (message for message in warnings if agents or message.code not in _ONLY_ON_REQUEST)
 
 
 def target_warnings(skill: SkillContent, target: Target) -> Iterator[Message]:
@@ -190,15 +198,17 @@ def _lint_links(skill: SkillContent) -> Iterator[Message]:
         parts = file.path.split("/")
         present.update("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
     messages: dict[tuple[str, str], Message] = {}
+    skill_folders = {posixpath.dirname(inner.file.path) for inner in skill.skills}
     for file in skill.files:
         if not file.path.endswith(".md") or file.size > MIB:
             continue
+        top = next((str(folder) for folder in PurePosixPath(file.path).parents if str(folder) in skill_folders), "")
         for line, target in _link_targets(file.read().decode(errors="replace")):
             # Agents resolve a link both from the skill's folder and from the file that holds it.
             resolved = posixpath.normpath(posixpath.join(posixpath.dirname(file.path), target))
-            if resolved in present or posixpath.normpath(target) in present:
+            if resolved in present or posixpath.normpath(posixpath.join(top, target)) in present:
                 continue
-            problem = "outside the skill, and is not delivered" if resolved.startswith("..") else "missing"
+            problem = f"outside the {skill.kind}, and is not delivered" if resolved.startswith("..") else "missing"
             text = f"links to {target}, which is {problem}"
             messages.setdefault((file.path, target), Message("missing-file", text, file.path, line))
     yield from list(messages.values())[:MAX_LINK_WARNINGS]

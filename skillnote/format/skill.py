@@ -12,7 +12,7 @@ from skillnote.format.errors import FormatError, Message
 from skillnote.format.find import FoundSkill
 from skillnote.format.frontmatter import Frontmatter, parse_frontmatter
 from skillnote.format.limits import DEFAULT_LIMITS, Limits
-from skillnote.format.manifest import PluginManifest, find_manifest, read_manifest
+from skillnote.format.manifest import CLAUDE_MANIFEST, PluginManifest, read_manifests
 from skillnote.format.paths import SKILL_MD, is_clutter, repair_name
 from skillnote.format.repair import NameRepair, RepairResult, repair
 from skillnote.format.requires import Need, collect_needs
@@ -41,7 +41,7 @@ class PluginSkillContent:
 class SkillContent:
     """A valid skill: its files as they would be delivered, its frontmatter, and messages about any repairs.
 
-    A plugin has a `manifest` and `skills` instead, and its own document and frontmatter are blank.
+    A plugin has `manifests` and `skills` instead, and its own document and frontmatter are blank.
     """
 
     name: str
@@ -52,8 +52,13 @@ class SkillContent:
     messages: tuple[Message, ...]
     name_repair: NameRepair | None = None
     is_lone_file: bool = False  # See `FoundSkill.is_lone_file`.
-    manifest: PluginManifest | None = None
+    manifests: tuple[PluginManifest, ...] = ()
     skills: tuple[PluginSkillContent, ...] = ()
+
+    @property
+    def manifest(self) -> PluginManifest | None:
+        """The manifest that names the plugin."""
+        return self.manifests[0] if self.manifests else None
 
     @property
     def kind(self) -> Kind:
@@ -89,7 +94,8 @@ def load_found(found: FoundSkill, limits: Limits = DEFAULT_LIMITS) -> SkillConte
     messages = list(found.messages)
     if found.folder and repair_name(found.folder) != skill.name:
         text = f"the name {skill.name} differs from the folder {found.folder}; the delivered folder takes the name"
-        messages.append(Message("name-mismatch", text, SKILL_MD, skill.frontmatter.line_of("name")))
+        path = skill.manifest.path if skill.manifest else SKILL_MD
+        messages.append(Message("name-mismatch", text, path, skill.frontmatter.line_of("name")))
     return replace(skill, messages=(*messages, *skill.messages), is_lone_file=found.is_lone_file)
 
 
@@ -107,10 +113,10 @@ def load_files(
         if any(is_clutter(part) for part in file.path.split("/")):
             raise FormatError("a file manager's own file cannot be part of a skill", file.path)
     source = next((file for file in files if file.path.lower() == SKILL_MD.lower()), None)
-    if (as_plugin or source is None) and (path := find_manifest(file.path for file in files)):
-        return _load_plugin(files, read_manifest(next(file for file in files if file.path == path), limits), limits)
+    if (as_plugin or source is None) and (manifests := read_manifests(files, limits)):
+        return _load_plugin(files, manifests, limits)
     if source is None:
-        raise FormatError(f"a skill needs a {SKILL_MD}")
+        raise FormatError(f"a plugin needs a {CLAUDE_MANIFEST}" if as_plugin else f"a skill needs a {SKILL_MD}")
     limits.check("skill_md_bytes", source.size, "the file is too large", SKILL_MD)
     repaired = repair(source.read(), fallback_name, limits)
     messages = repaired.messages
@@ -129,8 +135,9 @@ def load_files(
     )
 
 
-def _load_plugin(files: Sequence[File], manifest: PluginManifest, limits: Limits) -> SkillContent:
-    delivered, folders = tuple(tree.sort_files(files)), {"skills", *manifest.paths("skills")}
+def _load_plugin(files: Sequence[File], manifests: Sequence[PluginManifest], limits: Limits) -> SkillContent:
+    manifest, delivered = manifests[0], tuple(tree.sort_files(files))
+    folders = {"skills", *(path for each in manifests for path in each.paths("skills"))}
     skills: dict[str, PluginSkillContent] = {}
     messages = []
     for file in delivered:
@@ -149,6 +156,6 @@ def _load_plugin(files: Sequence[File], manifest: PluginManifest, limits: Limits
         parse_frontmatter("", limits),
         delivered,
         tuple(messages),
-        manifest=manifest,
+        manifests=tuple(manifests),
         skills=tuple(skills.values()),
     )

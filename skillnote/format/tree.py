@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import posixpath
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -99,6 +100,20 @@ class Node(ABC):
     @abstractmethod
     def link_target(self) -> str:
         """Return a symlink's target, with forward slashes, and relative to the link's folder if possible."""
+
+
+def find_node(folder: Node, path: str) -> Node | None:
+    node: Node | None = folder
+    for name in posixpath.normpath(path).split("/"):
+        node = readable_children(node).get(name) if node else None
+    return node
+
+
+def readable_children(node: Node) -> dict[str, Node]:
+    try:
+        return node.children() if node.kind is NodeKind.FOLDER else {}
+    except FormatError:  # The search for skills reports it.
+        return {}
 
 
 class DiskNode(Node):

@@ -51,6 +51,7 @@ class FolderDigestBody(Body):
     name = TextField(help_text="The folder's name or, without a folder, the file's name without its suffix.")
     digest = TextField()
     is_folder = BooleanField(default=True)
+    is_plugin = BooleanField(default=False, help_text="It would be pushed whole, as a plugin.")
 
     def validate(self, attrs: dict[str, Any]) -> FolderDigest:
         return FolderDigest(**attrs)
@@ -64,6 +65,7 @@ class UnchangedBody(Body):
 class PruneBody(Body):
     collection = TextField()
     keep = SkillListField(child=TextField(), allow_empty=False, help_text="The names of all the pushed skills.")
+    plugins = BooleanField(default=False, help_text="The push took plugins whole, so prune plugins too.")
     note = TextField(default="")
     provenance = serializers.DictField(
         child=TextField(allow_null=True), default=None, allow_null=True, help_text=_PROVENANCE
@@ -83,6 +85,7 @@ class ChangeReference(TypedDict):
 class PushResult(TypedDict):
     path: str
     name: str | None
+    kind: str
     outcome: str
     messages: list[str]
     digest: str | None

@@ -56,6 +56,7 @@ class PushStep(Endpoint):
         return PushResult(
             path=pushed.path,
             name=pushed.name,
+            kind=pushed.kind,
             outcome=pushed.outcome,
             messages=[*pushed.messages, *pushed.effects],
             digest=pushed.digest,
@@ -120,6 +121,7 @@ class PruneView(PushStep):
             actor=self.actor,
             collection_name=fields["collection"],
             keep=fields["keep"],
+            plugins=fields["plugins"],
             note=fields["note"],
             git_source=checked_git_source(fields["provenance"]),
             dry_run=fields["dry_run"],

@@ -17,6 +17,7 @@ from apps.authoring.checks.scan import last_scan_result, store_file_scans
 from apps.authoring.edits import Candidate
 from apps.authoring.events import CHANGE_EDITED, CHANGE_PROPOSED
 from apps.authoring.gate import Gate
+from apps.authoring.kinds import require_same_kind
 from apps.authoring.models import Change, Check, Participant, ReviewComment
 from apps.authoring.outcomes import ALREADY_WAITING, Outcome, WriteResult
 from apps.authoring.provenance import GitSource
@@ -192,8 +193,9 @@ def _lock_change_collections(change: Change, status: SkillStatus) -> None:
 
 
 def require_usable_content(candidate: Candidate, status: SkillStatus) -> None:
-    """Raise Conflict if the content is withdrawn, or if its name belongs to another skill."""
+    """Raise Conflict if the content is withdrawn or of the wrong kind, or if its name belongs to another skill."""
     refuse_withdrawn(candidate.digest)
+    require_same_kind(candidate.content, status)
     name = candidate.content.name
     if name != status.skill.name and is_name_taken(name, status.skill):
         raise name_taken(name)

@@ -17,6 +17,7 @@ from apps.authoring.actions.propose import OPENED_BESIDE, Provenance, checked_no
 from apps.authoring.actions.skills import propose_edit, propose_full_content
 from apps.authoring.edits import MAX_ATTEMPTS, SMALL_BYTES, Candidate, Edit, merge_content, too_many_attempts
 from apps.authoring.gate import PUSH, Gate
+from apps.authoring.kinds import is_edit_of_plugin
 from apps.authoring.mirroring import own_waiting_pushes, taken_back_content
 from apps.authoring.models import Change, RepairedFolder
 from apps.authoring.outcomes import Outcome, WriteResult
@@ -34,7 +35,7 @@ from apps.versioning.names import find_skill_by_name
 from apps.versioning.storage import revision_files
 from skillnote.format import tree
 from skillnote.format.find import FoundSkill
-from skillnote.format.skill import SkillContent, load_found
+from skillnote.format.skill import Kind, SkillContent, load_found
 
 COMES_BACK = "the skill is archived, and approval brings it back"
 _STILL_WAITS = "your earlier change to this skill still waits; close it if you no longer want it"
@@ -79,6 +80,7 @@ class SkillPushResult:
     updates_change: bool = False
     created_collection: bool = False
     archive: bool = False  # It is about archiving a skill that the push lacks.
+    kind: Kind = Kind.SKILL
 
     @property
     def is_notable(self) -> bool:
@@ -166,6 +168,13 @@ def rolled_back() -> Iterator[None]:
 
 
 def _push_one(push: _Push, folder: PushedFolder) -> SkillPushResult:
+    found, home = folder.found, push.home.collection if push.home else None
+    is_plugin = found.is_plugin or is_edit_of_plugin(found.files, home, folder.base.digest if folder.base else None)
+    result = _push_as_found(push, replace(folder, found=replace(found, is_plugin=is_plugin)))
+    return replace(result, kind=Kind.PLUGIN if is_plugin else Kind.SKILL)
+
+
+def _push_as_found(push: _Push, folder: PushedFolder) -> SkillPushResult:
     name, found, home = None, folder.found, push.home
     try:
         with convert_format_errors():
@@ -320,15 +329,16 @@ def _propose_on_base(actor: Actor, candidate: Candidate, base: SyncedRevision, n
     if revision is None:
         text = f"{skill.name} has no version that this folder was synced from. Sync again."
         raise NotFound(text, "VERSION_NOT_FOUND")
-    files = candidate.content.files
-    merged = merge_content(revision_files(revision), files, revision_files(status.revision), shows_text=False)
+    files, latest = candidate.content.files, revision_files(status.revision)
+    as_plugin = candidate.content.kind is Kind.PLUGIN
+    merged = merge_content(revision_files(revision), files, latest, shows_text=False, as_plugin=as_plugin)
     upload = plan_upload(actor, skill, merged)
     # A rollback repeats an earlier digest, and the folder may have been synced before it.
     seen_version = skill.versions.filter(revision=revision).order_by("number").values_list("number", flat=True).first()
     proposed = propose_edit(
         actor=actor,
         name=skill.name,
-        edit=Edit(tree=upload.content.files),
+        edit=Edit(tree=upload.content.files, as_plugin=as_plugin),
         base_version=status.number,
         seen_version=seen_version or 0,
         note=note,

@@ -27,7 +27,7 @@ from apps.versioning.models import Revision
 from apps.versioning.storage import revision_files
 from skillnote.format.errors import FormatError, Message
 from skillnote.format.find import FoundSkill
-from skillnote.format.skill import load_found
+from skillnote.format.skill import Kind, load_found
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class FolderDigest:
     name: str  # The folder's name or, for a skill that has no folder, its file's name without the suffix.
     digest: str
     is_folder: bool = True
+    is_plugin: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def find_unchanged(
     for folder in folders:
         repair = repairs.get((folder.digest, folder.name))
         content, result = known.get(repair.revision_id if repair else folder.digest), None
+        if content and folder.is_plugin and not content.revision.is_plugin:
+            content = None  # The push will say why these files cannot become a plugin.
         if content and (first := first_by_name.get(content.revision.name)):
             if first.digest == content.revision.digest:
                 result = _unchanged(folder, content, [f"identical to {first.path}"])
@@ -101,14 +104,16 @@ def _result(actor: Actor, folder: FolderDigest, content: _Known, repair: Repaire
     if content.message:
         return replace(_unchanged(folder, content, []), effects=[content.message])
     files = tuple(revision_files(content.revision))
-    loaded = load_found(FoundSkill(folder.path, files, folder.name if folder.is_folder else ""), settings.LIMITS)
+    found = FoundSkill(folder.path, files, folder.name if folder.is_folder else "")
+    loaded = load_found(replace(found, is_plugin=content.revision.is_plugin), settings.LIMITS)
     if repair:
         loaded = replace(loaded, messages=tuple(Message(**message) for message in repair.messages))
     return _unchanged(folder, content, Candidate(loaded).messages)
 
 
 def _unchanged(folder: FolderDigest, content: _Known, messages: list[str]) -> SkillPushResult:
-    return SkillPushResult(folder.path, Outcome.UNCHANGED, messages, content.revision.name, content.revision.digest)
+    name, digest, kind = content.revision.name, content.revision.digest, Kind(content.revision.kind)
+    return SkillPushResult(folder.path, Outcome.UNCHANGED, messages, name, digest, kind=kind)
 
 
 def _still_waiting(actor: Actor, folder: FolderDigest, content: _Known, gate: Gate) -> SkillPushResult:

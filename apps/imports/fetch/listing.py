@@ -4,10 +4,9 @@ They are found as `push` finds them. An import also lists nested skills, finds e
 parts of a plugin that it leaves out, such as hooks and MCP servers.
 """
 
-import json
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -19,23 +18,11 @@ from apps.imports.fetch.git_objects import GitNode
 from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.errors import FormatError, LimitError, Message, printable, with_location
 from skillnote.format.find import FoundSkill, find_in_tree, holds_skill
-from skillnote.format.limits import MIB
+from skillnote.format.left_behind import ANY_AGENTS_MANIFESTS, MAX_SECONDS, describe_other_parts
 from skillnote.format.paths import is_clutter
-from skillnote.format.tree import Node, NodeKind
-
-_PLUGIN_MANIFESTS = (
-    ".claude-plugin/plugin.json",
-    ".codex-plugin/plugin.json",
-    ".cursor-plugin/plugin.json",
-    ".github/plugin/plugin.json",
-    "plugin.json",
-    "gemini-extension.json",
-)
-_MAX_NAMES = 20
-_MAX_NAME_CHARS = 64
+from skillnote.format.tree import Node, NodeKind, find_node, readable_children
 
 _LICENCE_FILE = re.compile(r"(?:licen[cs]e|copying)(?:\.(?:md|txt))?", re.I)
-_MAX_PLUGIN_SECONDS = 10
 _SUBMODULE = "a git submodule, whose files are not fetched; import its repository on its own"
 
 PluginEntries = Mapping[str, Sequence[dict[str, Any]]]  # This maps a plugin's folder to its entries in a marketplace.
@@ -125,7 +112,7 @@ def _walk(top: Node, top_path: str, skills: set[str]) -> Iterator[tuple[str, Nod
         yield path, node, outer
         stack += (
             (posixpath.normpath(f"{path}/{name}"), child, outer or (path if path in skills else ""))
-            for name, child in sorted(_readable_children(node).items(), reverse=True)
+            for name, child in sorted(readable_children(node).items(), reverse=True)
             if child.kind is not NodeKind.FILE and not is_clutter(name)
         )
 
@@ -178,24 +165,6 @@ def _licence_title(file: Node) -> str:
     return next((line.strip("# \t")[:80] for line in text.splitlines() if line.strip("# \t")), "See the file")
 
 
-@dataclass(frozen=True)
-class _PluginPart:
-    label: str
-    key: str  # Under this key, a manifest or a marketplace entry has paths or inline definitions.
-    usual_paths: tuple[str, ...]
-    is_json: bool = False
-
-
-_PLUGIN_PARTS = (
-    _PluginPart("subagents", "agents", ("agents",)),
-    _PluginPart("hooks", "hooks", ("hooks/hooks.json", "hooks.json"), is_json=True),
-    _PluginPart("MCP servers", "mcpServers", (".mcp.json", "mcp.json"), is_json=True),
-    _PluginPart("commands", "commands", ("commands",)),
-    _PluginPart("LSP servers", "lspServers", (".lsp.json",), is_json=True),
-    _PluginPart("output styles", "outputStyles", ("output-styles",)),
-)
-
-
 def _plugin_notes(
     root: Node, subpath: str, folders: list[tuple[str, Node]], skills: Collection[str], entries: PluginEntries
 ) -> dict[str, str]:
@@ -203,10 +172,10 @@ def _plugin_notes(
     above = [(str(path), get_node(root, str(path))) for path in PurePosixPath(subpath).parents]
     # A plugin needs no manifest, so any folder that holds a `skills` folder may be one.
     parents = {str(path.parent) for skill in skills for path in PurePosixPath(skill).parents if path.name == "skills"}
-    notes, budget = {}, Budget(_MAX_PLUGIN_SECONDS)
+    notes, budget = {}, Budget(MAX_SECONDS)
     for path, node in [*above, *folders]:
         is_plugin = path not in skills and (path in entries or path in parents or _has_plugin_manifest(path, node))
-        if is_plugin and (parts := _describe_other_parts(node, entries.get(path, ()), budget)):
+        if is_plugin and (parts := describe_other_parts(node, entries.get(path, ()), budget)):
             where = "" if path == "." else f"{printable(path)}: "
             notes[path] = f"{where}only a plugin's skills are imported, so these are left out: {parts}"
     return notes
@@ -214,79 +183,6 @@ def _plugin_notes(
 
 def _has_plugin_manifest(path: str, folder: Node) -> bool:
     """Return whether the folder is a plugin. A folder such as .claude-plugin only holds its parent's manifest."""
-    is_manifest_folder = any(f"/{path}/plugin.json".endswith(f"/{name}") for name in _PLUGIN_MANIFESTS if "/" in name)
-    return not is_manifest_folder and any(_find_node(folder, name) for name in _PLUGIN_MANIFESTS)
-
-
-def _describe_other_parts(folder: Node, entries: Sequence[dict[str, Any]], budget: Budget) -> str:
-    """Return the names of a plugin's other parts, grouped by kind, or "" if it has none.
-
-    `entries` are the plugin's entries in a marketplace, which may define parts too. Only names are returned, since a
-    server's definition may hold a secret.
-    """
-    manifests = [*(_read_json(_find_node(folder, path)) for path in _PLUGIN_MANIFESTS), *entries]
-    descriptions = []
-    for part in _PLUGIN_PARTS:
-        values = [manifest.get(part.key) for manifest in manifests]
-        declared = [source for value in values for source in (value if isinstance(value, list) else [value])]
-        names = set()
-        for source in (*part.usual_paths, *declared):
-            budget.check()  # A manifest may name one large file or folder any number of times.
-            names |= {name[:_MAX_NAME_CHARS] for name in _part_names(folder, part, source)}
-        if names:
-            more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
-            descriptions.append(f"{part.label} ({', '.join(sorted(names)[:_MAX_NAMES])}{more})")
-    return printable("; ".join(descriptions))
-
-
-def _part_names(folder: Node, part: _PluginPart, source: Any) -> Iterator[str]:
-    if isinstance(source, dict):
-        if isinstance(definitions := source.get(part.key, source), dict):
-            yield from (name for name, definition in definitions.items() if isinstance(definition, dict | list))
-    elif isinstance(source, str) and (node := _find_node(folder, source)):
-        name = posixpath.basename(posixpath.normpath(source))
-        if not part.is_json:
-            yield from _document_names(node, name)
-        elif definitions := _read_json(node):
-            yield from _part_names(folder, part, definitions)
-        elif node.kind is not NodeKind.FOLDER and node.size > len("{}\n"):
-            yield name  # It cannot be read here, but an agent may well read it.
-
-
-def _document_names(top: Node, top_name: str) -> Iterator[str]:
-    stack = [(top_name, top)]
-    while stack:
-        name, node = stack.pop()
-        stem, suffix = posixpath.splitext(name)
-        if node.kind is NodeKind.FOLDER:
-            stack += _readable_children(node).items()
-        elif suffix.lower() in (".md", ".toml") and stem.lower() not in ("readme", "skill"):
-            yield stem.removesuffix(".agent")
-
-
-def _find_node(folder: Node, path: str) -> Node | None:
-    node: Node | None = folder
-    for name in posixpath.normpath(path).split("/"):
-        node = _readable_children(node).get(name) if node else None
-    return node
-
-
-def _readable_children(node: Node) -> dict[str, Node]:
-    try:
-        return node.children() if node.kind is NodeKind.FOLDER else {}
-    except FormatError:  # `find_in_tree` reports it.
-        return {}
-
-
-def _read_json(node: Node | None) -> dict[str, Any]:
-    if node is None or node.kind is not NodeKind.FILE or node.size > MIB:
-        return {}
-    return read_json_object(node.chunks())
-
-
-def read_json_object(chunks: Iterable[bytes]) -> dict[str, Any]:
-    try:
-        document = json.loads(b"".join(chunks))
-    except (FormatError, ValueError, RecursionError):
-        return {}
-    return document if isinstance(document, dict) else {}
+    in_folders = (name for name in ANY_AGENTS_MANIFESTS if "/" in name)
+    is_manifest_folder = any(f"/{path}/plugin.json".endswith(f"/{name}") for name in in_folders)
+    return not is_manifest_folder and any(find_node(folder, name) for name in ANY_AGENTS_MANIFESTS)

@@ -29,11 +29,11 @@ from apps.imports.fetch.listing import (
     SkillListing,
     get_node,
     list_skills,
-    read_json_object,
 )
 from apps.imports.fetch.session import FetchSession, FileRange, check_limit
 from skillnote.format.errors import FormatError, LimitError, printable
 from skillnote.format.find import find_in_file
+from skillnote.format.left_behind import read_json_object
 from skillnote.format.paths import is_skill_md
 from skillnote.format.tree import NodeKind
 

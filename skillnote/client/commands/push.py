@@ -29,6 +29,7 @@ from skillnote.format.repository import find_repository
 
 OUTCOMES = ("live", "proposed", "unchanged", "blocked", "refused")
 _FAILURES = ("blocked", "refused")
+PLUGINS_HINT = "To take each plugin whole, add --plugins."
 
 
 def push_command(options: argparse.Namespace) -> int:
@@ -38,10 +39,11 @@ def push_command(options: argparse.Namespace) -> int:
     server = Server.from_environment()
     limits = server.limits()
     synced = SyncedFolders(server)
-    search = DiskSearch(partial(_ignore_rules, server, synced))
+    search = DiskSearch(
+        partial(_ignore_rules, server, synced), options.plugins, lambda path: bool(synced.copy_at(path))
+    )
     with find_skills(options.paths or _edited_folders(), limits, search) as skills:
-        for skipped in search.skipped:
-            warn(str(skipped))
+        warn_of_what_was_left(search)
         limits.check("import_skills", len(skills), "too many skills at once")
         uploader, failure = Uploader(server, synced, options), ""
         results = uploader.run(skills)
@@ -63,6 +65,13 @@ def push_command(options: argparse.Namespace) -> int:
     if failure:
         warn(failure)
     return int(bool(failure) or has_failures(results))
+
+
+def warn_of_what_was_left(search: DiskSearch) -> None:
+    for message in (*search.skipped, *search.split_plugins):
+        warn(str(message))
+    if search.split_plugins:
+        warn(PLUGINS_HINT)
 
 
 def _reasons_not_to_prune(paths: list[str], search: DiskSearch, results: list[Result]) -> Iterator[str]:
@@ -112,6 +121,7 @@ def print_results(results: list[Result], is_verbose: bool, origin: str) -> None:
     """Print the results of `push` or `import`. Of a long list, print only the failures and surprises."""
     unlisted = 0
     for result in results:
+        is_plugin = result.get("kind") == "plugin"
         added = [path for path in result.get("added", ()) if path != SKILL_MD]
         differs_from_folder = any(result.get(key) for key in ("left_out", "removed", "kept"))
         surprises = added or differs_from_folder or (result["change"] or {}).get("undoes")
@@ -120,7 +130,7 @@ def print_results(results: list[Result], is_verbose: bool, origin: str) -> None:
         if is_verbose or len(results) <= MAX_LISTED or needs_a_look:
             link = result["outcome"] != "live" and (result["change"] or {}).get("url")
             place = "archive" if result.get("archive") else result["path"] or "not in the push"
-            heading = f"{result['outcome']:<9} {result['name'] or '-'}  ({place})"
+            heading = f"{result['outcome']:<9} {result['name'] or '-'}  ({'plugin, ' if is_plugin else ''}{place})"
             print_result(heading, *result["messages"], *(f"{path}: added" for path in added), *([link] if link else []))
         else:
             unlisted += bool(result["messages"])
