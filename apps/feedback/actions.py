@@ -45,7 +45,7 @@ _MAX_SUMMARY = 1000
 _MAX_DETAIL_BYTES = 16384
 MAX_OUTCOME = 2000
 BROWSER_AGENT = "browser"
-_DAILY_KEY = ("skill_id", "version", "day", "user_id", "agent", "by_person", "stars")
+_DAILY_KEY = ("skill_id", "plugin_skill", "version", "day", "user_id", "agent", "by_person", "stars")
 MAX_COMMENT = 10000
 _DELETE_BATCH = 5000
 
@@ -73,7 +73,7 @@ def record_uses(*, actor: Actor, reports: Iterable[UseReport]) -> list[RecordedR
     rows = []
     for report in reports:
         try:
-            if skill := find_reported_skill(actor, report.skill):
+            if skill := find_reported_skill(actor, report.skill, report.plugin_skill):
                 version = skill.version_used(actor, report.version)
                 rows.append(use_row(skill, version, actor.require_user(), report))
             results.append(RecordedReport(skill.name, version) if skill else None)
@@ -90,6 +90,7 @@ def use_row(skill: FeedbackTarget, version: int, user_id: int, report: UseReport
     return {
         "key": skill.key("use", user_id, report.id) if report.id else None,
         "skill_id": skill.id,
+        "plugin_skill": skill.plugin_skill,
         "version": version,
         "user_id": user_id,
         "agent": report.clean_agent(),
@@ -119,9 +120,10 @@ def record_suggestions(*, actor: Actor, reports: Iterable[SuggestionReport]) -> 
     versions_by_key = {}
     for report in reports:
         try:
-            if skill := find_reported_skill(actor, report.skill):
+            if skill := find_reported_skill(actor, report.skill, report.plugin_skill):
                 version = skill.version_used(actor, report.version)
-                versions_by_key[skill.key("suggestion", actor.require_user(), report.id)] = (skill.id, version)
+                key = skill.key("suggestion", actor.require_user(), report.id)
+                versions_by_key[key] = (skill.id, skill.plugin_skill, version)
             results.append(RecordedReport(skill.name, version) if skill else None)
         except Invalid as refusal:
             results.append(refusal)
@@ -150,7 +152,7 @@ def record_task(
     targets = {}
     for name in skills:
         if skill := find_reported_skill(actor, name):
-            targets[skill.id] = skill
+            targets[skill.name] = skill
         elif isinstance(name, UUID):
             raise Invalid(f"There is no skill with the id {name} that you can see.", "UNKNOWN_SKILL_ID")
     task_id = uuid5(NAMESPACE_OID, ascii((user_id, report.id))) if report.id else uuid4()
@@ -158,7 +160,7 @@ def record_task(
         "user_id": user_id,
         "agent": report.clean_agent(),
         "summary": clean_and_scrub(summary, "task summary", _MAX_SUMMARY, required=True),
-        "skill_ids": [str(pk) for pk in targets],
+        "skill_ids": list(dict.fromkeys(str(target.id) for target in targets.values())),
         "details": scrub_json(dict(details)),
         "at": report.clean_time(),
     }
@@ -181,7 +183,7 @@ def record_rating(*, actor: Actor, report: RatingReport) -> RecordedReport | Non
     if not site.agents_rate:
         raise Forbidden("An admin has turned off ratings by agents (agents_rate).", "RATINGS_OFF")
     clean_stars(report.stars)
-    skill = find_reported_skill(actor, report.skill)
+    skill = find_reported_skill(actor, report.skill, report.plugin_skill)
     if skill is None:
         return None
     rating = new_rating(skill, skill.version_used(actor, report.version), actor.require_user(), report)
@@ -226,6 +228,7 @@ def clean_stars(stars: int) -> int:
 def new_rating(skill: FeedbackTarget, version: int, user_id: int, report: RatingReport) -> Rating:
     return Rating(
         skill_id=skill.id,
+        plugin_skill=skill.plugin_skill,
         version=version,
         user_id=user_id,
         agent=report.clean_agent(),
@@ -311,13 +314,14 @@ def record_evaluation(*, actor: Actor, report: FeedbackReport, text: str) -> Rec
     """Store what a hook says about a skill at the end of a session, as an agent's observation."""
     actor.require(Scope.FEEDBACK)
     text, user_id = clean_and_scrub(text, "evaluation", 2000, required=True), actor.require_user()
-    skill = find_reported_skill(actor, report.skill)
+    skill = find_reported_skill(actor, report.skill, report.plugin_skill)
     if skill is None:
         return None
     at = report.clean_time()
     comment = Comment(
         id=skill.key("evaluation", user_id, report.id or (report.session_id or at.date(), text)),
         skill_id=skill.id,
+        plugin_skill=skill.plugin_skill,
         version=skill.version_used(actor, report.version),
         user_id=user_id,
         author=actor.name,

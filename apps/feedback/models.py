@@ -10,6 +10,7 @@ from django.db import models
 from django.utils import timezone
 
 from apps.versioning.models import Skill
+from apps.versioning.plugin_skills import full_name
 
 NOBODY = 0
 ALL_AGENTS = ""
@@ -30,9 +31,15 @@ class Invoker(models.TextChoices):
 
 class AboutSkill(models.Model):
     skill = models.ForeignKey(Skill, on_delete=models.CASCADE, related_name="+", db_index=False)
+    # For one of a plugin's skills, `skill` is the plugin and this is the name after the colon.
+    plugin_skill = models.CharField(max_length=255, blank=True, default="", db_default="")
 
     class Meta:
         abstract = True
+
+    @property
+    def skill_name(self) -> str:
+        return full_name(self.skill.name, self.plugin_skill)
 
 
 class Use(AboutSkill):
@@ -95,7 +102,9 @@ class UsesOfDay(AboutSkill):
 
 class DailyUse(UsesOfDay):
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["skill", "day", "version"], name="daily_use_once")]
+        constraints = [
+            models.UniqueConstraint(fields=["skill", "day", "version", "plugin_skill"], name="daily_use_once")
+        ]
         indexes = [
             models.Index(fields=["day", "skill", "uses"], name="daily_use_by_day"),
             models.Index(fields=["day"], condition=models.Q(failed__gt=0), name="daily_use_with_failures"),
@@ -110,7 +119,9 @@ class DetailedUse(UsesOfDay):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["skill", "day", "version", "agent", "user_id"], name="detailed_use_once")
+            models.UniqueConstraint(
+                fields=["skill", "day", "version", "agent", "user_id", "plugin_skill"], name="detailed_use_once"
+            )
         ]
         indexes = [
             models.Index(fields=["day"], name="detailed_use_by_day"),
@@ -133,7 +144,7 @@ class RunningUse(AboutSkill):
     last_at = models.DateTimeField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["agent", "skill"], name="running_use_once")]
+        constraints = [models.UniqueConstraint(fields=["agent", "skill", "plugin_skill"], name="running_use_once")]
 
 
 class SuggestionTotal(AboutSkill):
@@ -144,7 +155,9 @@ class SuggestionTotal(AboutSkill):
     loaded = models.BigIntegerField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["skill", "version"], name="suggestion_total_once")]
+        constraints = [
+            models.UniqueConstraint(fields=["skill", "version", "plugin_skill"], name="suggestion_total_once")
+        ]
         indexes = [models.Index(fields=["skill", "version"], condition=PASSED_OVER, name="suggestion_passed_over")]
 
 
@@ -192,7 +205,8 @@ class DailyRating(AboutSkill):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["skill", "version", "day", "user_id", "agent", "by_person", "stars"], name="daily_rating_once"
+                fields=["skill", "version", "day", "user_id", "agent", "by_person", "stars", "plugin_skill"],
+                name="daily_rating_once",
             )
         ]
 

@@ -1,12 +1,11 @@
 """The reports that callers send about a skill, and how the skill and version that they mean are found."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID, uuid5
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.core.actor import Actor
@@ -15,8 +14,10 @@ from apps.core.prepared import prepared
 from apps.core.scrub import clean_and_scrub
 from apps.feedback.deliveries import SavedDelivery, credential_of, last_delivered, saved_delivery_columns
 from apps.publishing.cache.selections import cached_collection_names
-from apps.publishing.models import Release
+from apps.publishing.models import Release, Version
 from apps.versioning.models import Skill
+from apps.versioning.plugin_skills import full_name, match_name, split_name
+from skillnote.format.skill import Kind
 
 # The original SkillNote's clients add one of these to a skill's folder name, and report that name.
 _FOLDER_PREFIXES = ("skillnote-", "sn-")
@@ -28,6 +29,7 @@ class FeedbackReport:
     """`skill` is a name, a former name or an id. A report with the `id` of an earlier one is a retry of it."""
 
     skill: str | UUID
+    plugin_skill: str = ""  # If `skill` is a plugin's id, which of its skills is meant.
     agent: str
     version: int | None = None
     id: str = ""
@@ -58,6 +60,7 @@ class SuggestionReport:
     """One session was told of a skill. The fields mean what they do in a `FeedbackReport`."""
 
     skill: str | UUID
+    plugin_skill: str = ""
     id: str
     version: int | None = None
 
@@ -68,6 +71,11 @@ class RatingReport(FeedbackReport):
     outcome: str = ""  # The agent's own words.
 
 
+def report_key(skill_id: UUID, plugin_skill: str, *parts: object) -> UUID:
+    """Return a stable id for `parts`, unique to one skill."""
+    return uuid5(skill_id, plugin_skill + ascii(parts))
+
+
 @dataclass(frozen=True)
 class FeedbackTarget:
     id: UUID
@@ -75,10 +83,10 @@ class FeedbackTarget:
     latest: int
     collection_ids: frozenset[int]
     saved_delivery: SavedDelivery | None  # To the actor for whom the skill was found.
+    plugin_skill: str = ""
 
     def key(self, *parts: object) -> UUID:
-        """Return a stable id for `parts`, unique to this skill."""
-        return uuid5(self.id, ascii(parts))
+        return report_key(self.id, self.plugin_skill, *parts)
 
     def version_used(self, actor: Actor, claimed: int | None) -> int:
         if claimed is None:
@@ -90,23 +98,51 @@ class FeedbackTarget:
         return claimed
 
 
-def find_reported_skill(actor: Actor, skill: str | UUID) -> FeedbackTarget | None:
+def find_reported_skill(actor: Actor, skill: str | UUID, plugin_skill: str = "") -> FeedbackTarget | None:
     """Return None if the skill is unknown, or is in none of the actor's collections.
 
     A withdrawn or archived skill is still found: the use may be older than that, and its owners need to know.
     """
-    for spelling in _spellings(skill):
-        target = _load_skill(actor, spelling)
-        if target and not target.collection_ids.isdisjoint(cached_collection_names(actor)):
-            return target
-    return None
-
-
-def _spellings(skill: str | UUID) -> Iterable[str | UUID]:
     if isinstance(skill, UUID):
-        return [skill]
-    name = skill.strip().lower()[:300].rpartition(":")[2].lstrip("/")  # A plugin's skills are PLUGIN:NAME.
-    return dict.fromkeys([name, *map(name.removeprefix, _FOLDER_PREFIXES)]) if name.isprintable() else []
+        target = _find_visible(actor, skill)
+        names = _plugin_skill_names(target) if target and plugin_skill else None
+        return target if target is None or names is None else _within_plugin(target, plugin_skill, names)
+    name = skill.strip().lower()[:320].lstrip("/")
+    if not name.isprintable():
+        return None
+    prefix, plugin_skill = split_name(name)
+    plugin = _find_visible(actor, prefix) if plugin_skill else None
+    if plugin and (names := _plugin_skill_names(plugin)) is not None:
+        target = _within_plugin(plugin, plugin_skill, names)
+        if target.plugin_skill or prefix not in cached_collection_names(actor).values():
+            return target
+    # A marketplace delivers ordinary skills in a plugin too, which is named after their collection or themselves.
+    name = name.rpartition(":")[2].lstrip("/")
+    spellings = dict.fromkeys([name, *map(name.removeprefix, _FOLDER_PREFIXES)])
+    return next(filter(None, (_find_visible(actor, spelling) for spelling in spellings)), None)
+
+
+def _find_visible(actor: Actor, skill: str | UUID) -> FeedbackTarget | None:
+    target = _load_skill(actor, skill)
+    return target if target and not target.collection_ids.isdisjoint(cached_collection_names(actor)) else None
+
+
+def _within_plugin(plugin: FeedbackTarget, wanted: str, names: list[str]) -> FeedbackTarget:
+    """Return the skill. Any other part, such as a slash command, counts for the plugin as a whole."""
+    name = match_name(wanted.strip(), names)
+    return replace(plugin, name=full_name(plugin.name, name), plugin_skill=name) if name else plugin
+
+
+@prepared
+def _approved_plugin_skills(pk: UUID) -> QuerySet[Version, tuple[str | None]]:
+    which, name = Q(skill_id=pk, revision__kind=Kind.PLUGIN.value), "revision__plugin_skills__name"
+    return Version.objects.filter(which).values_list(name).union(Release.objects.filter(which).values_list(name))
+
+
+def _plugin_skill_names(target: FeedbackTarget) -> list[str] | None:
+    """Return the skills that a plugin has ever been approved with, or None if `target` is no plugin."""
+    rows = _approved_plugin_skills(target.id)
+    return [name for (name,) in rows if name] if rows else None
 
 
 _COLUMNS = ("pk", "name", "publication__version__number", "home_id", "links__collection_id")

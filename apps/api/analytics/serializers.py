@@ -85,7 +85,7 @@ def filter_query(days: int | None) -> dict[str, str | Parameter]:
         "to": Parameter("The last day, with `from`.", DATE),
         "agent": "Only what this agent reported.",
         "collection": "Only the skills that are in this collection.",
-        "skill": "Only this skill.",
+        "skill": "Only this skill, or all of this plugin's skills, or the one named PLUGIN:SKILL.",
         "user": "Only what this user reported: yourself, or for a site admin, anyone.",
     }
 

@@ -15,7 +15,7 @@ from apps.api.serializers import iso, matches
 from apps.core.errors import Invalid
 from apps.feedback.selectors import uses
 from apps.feedback.selectors.filters import UsageFilter, days_back, start_of
-from apps.feedback.selectors.ratings import StarCounts, ratings_by_skill
+from apps.feedback.selectors.ratings import StarCounts, ratings_by_name
 from apps.feedback.totals import refresh_totals
 from skillnote.rounding import round_half_up
 
@@ -57,14 +57,14 @@ class TopSkillsView(TotalsEndpoint):
         usage_filter = parse_filter(request, 30)
         skills = uses.by_skill(self.actor, usage_filter, int_param(request, "limit", 10, 1, 50))
         ids = [skill.id for skill in skills]
-        ratings = ratings_by_skill(self.actor, ids, usage_filter)
-        counts = uses.counts_by_skill(self.actor, usage_filter, ids)
+        ratings = ratings_by_name(self.actor, usage_filter, ids)
+        counts = uses.counts_by_name(self.actor, usage_filter, ids)
         items = [
             serializers.TopSkill(
                 **skill_count_item(skill),
-                avg_rating=ratings.get(skill.id, StarCounts()).average,
-                rating_count=ratings.get(skill.id, StarCounts()).count,
-                success_rate=counts.get(skill.id, uses.UseCounts()).success_rate,
+                avg_rating=ratings.get(skill.name, StarCounts()).average,
+                rating_count=ratings.get(skill.name, StarCounts()).count,
+                success_rate=counts.get(skill.name, uses.UseCounts()).success_rate,
             )
             for skill in skills
         ]
@@ -129,7 +129,7 @@ class OwnActivityView(TotalsEndpoint):
             invocations=sum(skill.uses for skill in skills),
             top_skills=[OwnSkill(slug=skill.name, name=skill.name, count=skill.uses) for skill in skills[:10]],
             agent_comments=[
-                OwnComment(skill_name=comment.skill.name, body=comment.body, created_at=iso(comment.created_at))
+                OwnComment(skill_name=comment.skill_name, body=comment.body, created_at=iso(comment.created_at))
                 for comment in uses.own_agent_comments(self.actor, usage_filter, 20)
             ],
             window_start=iso(start_of(first)),

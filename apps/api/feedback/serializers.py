@@ -22,6 +22,7 @@ from apps.feedback import actions
 from apps.feedback.models import Comment, Invoker, Outcome
 from apps.feedback.reports import SuggestionReport, UseReport
 from apps.feedback.selectors import ratings
+from apps.versioning.plugin_skills import split_name
 
 DEFAULT_AGENT = "claude-code"
 _CAMEL_CASE = {
@@ -33,6 +34,9 @@ _CAMEL_CASE = {
     "toolUseId": "tool_use_id",
     "hookEventName": "hook_event_name",
 }
+_MAX_NAME = 320
+_NAME_HELP = "The skill's name, or an old one. A plugin's skill is PLUGIN:SKILL."
+_ID_HELP = "Used in place of skill_slug. Beside a plugin's id, skill_slug still says which of its skills is meant."
 MAX_EVENTS = 1000
 TASK_DETAIL_FIELDS = ("collection_id", "resolver_confidence", "risk_level", "outcome", "channel", "metadata_json")
 
@@ -44,8 +48,8 @@ class RetryableBody(Body):
 
 
 class SkillReportBody(RetryableBody):
-    skill_slug = TextField(**OPTIONAL, max_length=128, help_text="The skill's name, or an old one.")
-    skill_id = UUIDField(**OPTIONAL, help_text="Used in place of skill_slug.")
+    skill_slug = TextField(**OPTIONAL, max_length=_MAX_NAME, help_text=_NAME_HELP)
+    skill_id = UUIDField(**OPTIONAL, help_text=_ID_HELP)
     skill_version = IntegerField(
         **OPTIONAL,
         help_text="Absent: the one last delivered to you, or else the live one. 0: a release that never went live.",
@@ -79,8 +83,8 @@ class BatchBody(Body):
 
 class SuggestionBody(Body):
     id = TextField(NOT_BLANK, max_length=200, help_text="Your own id for this suggestion. Sent again, it counts once.")
-    skill_slug = TextField(**OPTIONAL, max_length=128, help_text="The skill's name, or an old one.")
-    skill_id = UUIDField(**OPTIONAL, help_text="Used in place of skill_slug.")
+    skill_slug = TextField(**OPTIONAL, max_length=_MAX_NAME, help_text=_NAME_HELP)
+    skill_id = UUIDField(**OPTIONAL, help_text=_ID_HELP)
     skill_version = IntegerField(**OPTIONAL, help_text="As for /v1/hooks/skill-used.")
 
 
@@ -121,7 +125,7 @@ class FractionField(serializers.FloatField):
 class TaskBody(RetryableBody):
     agent_name = TextField(allow_blank=False, max_length=255)
     task_summary = TextField(NOT_BLANK)
-    skill_slugs = serializers.ListField(child=TextField(max_length=128), max_length=50, **OPTIONAL)
+    skill_slugs = serializers.ListField(child=TextField(max_length=_MAX_NAME), max_length=50, **OPTIONAL)
     skill_ids = serializers.ListField(child=UUIDField(), max_length=50, **OPTIONAL)
     collection_id = TextField(**OPTIONAL, max_length=128, help_text="A collection's name.")
     resolver_confidence = FractionField(**OPTIONAL)
@@ -228,10 +232,17 @@ class TaskItem(TypedDict):
     created_at: str
 
 
+def _skill_arguments(fields: Mapping[str, Any]) -> dict[str, Any]:
+    name = fields["skill_slug"] or ""
+    if fields["skill_id"]:
+        return {"skill": fields["skill_id"], "plugin_skill": split_name(name)[1]}
+    return {"skill": name}
+
+
 def report_arguments(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Return the arguments that every kind of report takes, from the fields of a `SkillReportBody`."""
     return {
-        "skill": fields["skill_id"] or fields["skill_slug"] or "",
+        **_skill_arguments(fields),
         "version": fields["skill_version"],
         "agent": fields["agent_name"] or DEFAULT_AGENT,
         "id": fields["id"] or "",
@@ -257,8 +268,7 @@ def build_use_report(fields: Mapping[str, Any]) -> UseReport:
 
 
 def build_suggestion_report(fields: Mapping[str, Any]) -> SuggestionReport:
-    skill = fields["skill_id"] or fields["skill_slug"] or ""
-    return SuggestionReport(skill=skill, id=fields["id"], version=fields["skill_version"])
+    return SuggestionReport(**_skill_arguments(fields), id=fields["id"], version=fields["skill_version"])
 
 
 def receipt(result: actions.RecordedReport | Refusal | None) -> Receipt:

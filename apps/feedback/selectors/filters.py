@@ -17,11 +17,12 @@ from apps.access.selectors import collections_for, find_collection
 from apps.accounts.models import User
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Forbidden, Invalid, NotFound
-from apps.feedback.models import AboutSkill, Rating, RunningUse, Use
+from apps.feedback.models import ALL_AGENTS, AboutSkill, Rating, RunningUse, Use
 from apps.feedback.totals import DAY, first_day
 from apps.publishing.models import Link
 from apps.publishing.selectors import deliverable
 from apps.versioning.models import Skill, SkillName
+from apps.versioning.plugin_skills import full_name, split_name
 
 Row = TypeVar("Row", bound=AboutSkill)
 
@@ -52,12 +53,20 @@ class UsageFilter:
     agent: str = ""
     collection: str = ""
     person: str = ""
-    skill: str | UUID = ""
+    skill: str | UUID = ""  # A plugin's name or id covers all of its skills, and PLUGIN:SKILL covers one.
 
     def __post_init__(self) -> None:
         if self.first and self.first > (self.last or today()):
             text = "The range starts after it ends." if self.last else "The range starts after today, in UTC."
             raise Invalid(text, field="start")
+
+    @property
+    def item_name(self) -> str:
+        return split_name(str(self.skill))[0].lower()
+
+    @property
+    def plugin_skill(self) -> str:
+        return split_name(str(self.skill))[1]
 
     @property
     def reaches_today(self) -> bool:
@@ -79,7 +88,7 @@ def filter_rows(
 ) -> QuerySet[Row]:
     """Return the matching rows of `model`. A hidden skill or collection has none, just like an unknown one."""
     if usage.skill:
-        named = SkillName.objects.filter(name=str(usage.skill).lower()).values_list("skill_id", flat=True)
+        named = SkillName.objects.filter(name=usage.item_name).values_list("skill_id", flat=True)
         only = {usage.skill} if isinstance(usage.skill, UUID) else set(named)
         among = only if among is None else only.intersection(among)
     visible = visible_skills_q(actor, among)
@@ -94,6 +103,8 @@ def filter_rows(
         linked = Link.objects.filter(collection=collection).values("skill_id")
         rows = rows.filter(Q(skill_id__in=collection.skills.values("pk")) | Q(skill_id__in=linked))
     conditions: dict[str, object] = {}
+    if usage.plugin_skill:
+        conditions["plugin_skill__iexact"] = usage.plugin_skill
     if usage.agent:
         conditions["agent"] = usage.agent
     if usage.person:
@@ -140,13 +151,16 @@ def _get_user_id(actor: Actor, name: str) -> int:
 
 def skill_names(actor: Actor, containing: str, limit: int) -> list[str]:
     names = SkillName.objects.filter(visible_skills_q(actor), name=F("skill__name"), name__contains=containing.lower())
-    return list(names.order_by("name").values_list("name", flat=True)[:limit])
+    used = filter_rows(actor, UsageFilter(), RunningUse).filter(agent=ALL_AGENTS).exclude(plugin_skill="")
+    in_plugins = (full_name(*row) for row in used.values_list("skill__name", "plugin_skill"))
+    matching = [name for name in in_plugins if containing.lower() in name.lower()]
+    return sorted([*names.order_by("name").values_list("name", flat=True)[:limit], *matching])[:limit]
 
 
 def unknown_name_error(actor: Actor, usage: UsageFilter) -> NotFound | None:
     """Return an error to show if the filter names a collection or a skill that `actor` cannot see."""
     if usage.collection and find_collection(actor, usage.collection) is None:
         return NotFound(f"There is no collection named {usage.collection} that you can see.", field="collection")
-    if usage.skill and not SkillName.objects.filter(visible_skills_q(actor), name=str(usage.skill).lower()).exists():
+    if usage.skill and not SkillName.objects.filter(visible_skills_q(actor), name=usage.item_name).exists():
         return NotFound(f"There is no skill named {usage.skill} that you can see.", field="skill")
     return None

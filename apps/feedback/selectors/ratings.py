@@ -5,13 +5,14 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import Count, F, QuerySet, Sum
+from django.db.models import F, QuerySet, Sum
 
 from apps.core.actor import Actor
 from apps.feedback.models import DailyRating, Rating
 from apps.feedback.selectors.comments import skills_with_readable_feedback
 from apps.feedback.selectors.filters import UsageFilter, filter_rows
 from apps.publishing.status import SkillStatus
+from apps.versioning.plugin_skills import full_name
 from skillnote.rounding import round_half_up
 
 STARS = range(1, 6)
@@ -69,6 +70,7 @@ class VisibleRating(NamedTuple):
     version: int
     by_person: bool
     at: datetime
+    plugin_skill: str
 
 
 def _daily_ratings(actor: Actor, usage: UsageFilter, among: Iterable[UUID] | None = None) -> QuerySet[DailyRating]:
@@ -99,19 +101,22 @@ def ratings_where_poor(actor: Actor, usage: UsageFilter) -> dict[UUID, StarCount
     return _stars_by(rows, "skill_id")
 
 
-def ratings_by_name(actor: Actor, usage: UsageFilter) -> dict[str, StarCounts]:
-    return _stars_by(_daily_ratings(actor, usage), "skill__name")
+def ratings_by_name(actor: Actor, usage: UsageFilter, among: Iterable[UUID] | None = None) -> dict[str, StarCounts]:
+    """Return the ratings of each skill, with each of a plugin's skills apart."""
+    grouped = _stars_by(_daily_ratings(actor, usage, among), "skill__name", "plugin_skill")
+    return {full_name(*names): stars for names, stars in grouped.items()}
 
 
 def most_rated(actor: Actor, usage: UsageFilter, limit: int) -> list[tuple[str, StarCounts]]:
-    counts = _daily_ratings(actor, usage).values_list("skill_id").annotate(count=Sum("ratings"))
+    counts = _daily_ratings(actor, usage).values_list("skill_id", "plugin_skill").annotate(count=Sum("ratings"))
     top = counts.order_by("-count", "skill_id")[:limit]
-    by_name = _stars_by(_daily_ratings(actor, usage, [pk for pk, _ in top]), "skill__name")
-    return sorted(by_name.items(), key=lambda entry: (-entry[1].count, entry[0]))
+    by_name = ratings_by_name(actor, usage, [pk for pk, _, _ in top])
+    return sorted(by_name.items(), key=lambda entry: (-entry[1].count, entry[0]))[:limit]
 
 
 def ratings_by_name_and_version(actor: Actor, usage: UsageFilter) -> dict[tuple[str, int], StarCounts]:
-    return _stars_by(_daily_ratings(actor, usage), "skill__name", "version")
+    grouped = _stars_by(_daily_ratings(actor, usage), "skill__name", "plugin_skill", "version")
+    return {(full_name(name, within), version): stars for (name, within, version), stars in grouped.items()}
 
 
 def ratings_by_version(actor: Actor, usage: UsageFilter) -> dict[int, StarCounts]:
@@ -132,7 +137,7 @@ def by_skill_and_version(rows: QuerySet[DailyRating]) -> dict[UUID, dict[int, St
 def rating_summary(actor: Actor, usage: UsageFilter) -> RatingSummary:
     rows = _daily_ratings(actor, usage)
     agents = rows.filter(by_person=False).values("agent").distinct().count()
-    skills = rows.aggregate(skills=Count("skill_id", distinct=True))["skills"]
+    skills = rows.values("skill_id", "plugin_skill").distinct().count()
     return RatingSummary(_stars_by(rows).get((), StarCounts()), skills, agents)
 
 
@@ -152,7 +157,8 @@ def visible_ratings(actor: Actor, ratings: Sequence[Rating]) -> list[VisibleRati
     visible = []
     for row in ratings:
         outcome = row.outcome if row.skill_id in readable or row.user_id == actor.user_id else ""
-        visible.append(VisibleRating(row.pk, row.stars, outcome, row.agent, row.version, row.by_person, row.at))
+        facts = (row.agent, row.version, row.by_person, row.at, row.plugin_skill)
+        visible.append(VisibleRating(row.pk, row.stars, outcome, *facts))
     return visible
 
 

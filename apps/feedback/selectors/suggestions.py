@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet, Sum
 
 from apps.access.selectors import editable_collections
 from apps.core.actor import Actor, Scope
@@ -20,7 +20,8 @@ class SuggestionCounts(NamedTuple):
 def suggestions_by_version(actor: Actor, skill: str | UUID) -> dict[int, SuggestionCounts]:
     """Return the counts of all time, the latest version first."""
     rows = filter_rows(actor, UsageFilter(skill=skill), SuggestionTotal).order_by("-version")
-    return {row.version: SuggestionCounts(row.suggested, row.loaded) for row in rows}
+    sums = rows.values_list("version").annotate(Sum("suggested"), Sum("loaded"))
+    return {version: SuggestionCounts(*counts) for version, *counts in sums}
 
 
 def passed_over(actor: Actor) -> QuerySet[SuggestionTotal]:
@@ -29,4 +30,4 @@ def passed_over(actor: Actor) -> QuerySet[SuggestionTotal]:
     # This starts from the index of such totals, so that other skills cost nothing.
     live = deliverable(actor).filter(pk=OuterRef("skill_id"), version__number=OuterRef("version"))
     rows = SuggestionTotal.objects.filter(PASSED_OVER, Exists(live.filter(skill__home__in=editable_collections(actor))))
-    return rows.select_related("skill").order_by(F("loaded") - F("suggested"), "skill__name")
+    return rows.select_related("skill").order_by(F("loaded") - F("suggested"), "skill__name", "plugin_skill")

@@ -10,7 +10,8 @@ from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum, Window
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum, TextField, Window
+from django.db.models.functions import Concat
 from django.utils import timezone
 
 from apps.access.selectors import collection_names
@@ -27,11 +28,13 @@ from apps.feedback.selectors.filters import (
     visible_skills_q,
 )
 from apps.feedback.totals import DAY, RANGES
+from apps.versioning.plugin_skills import full_name
 from skillnote.rounding import round_half_up
 
 _MAX_EMPTY_START = 366 * DAY
 # The newest sessions are sought among this many uses, so that listing them does not read all of the range.
 _MAX_USES_SEARCHED = 5000
+_NAME = ("skill__name", "plugin_skill")
 
 
 class UsageSummary(NamedTuple):
@@ -107,11 +110,12 @@ def summary(actor: Actor, usage: UsageFilter) -> UsageSummary:
     if _running_use_column(usage):
         # Each skill has one row here, and every range of `RunningUse` includes the last 24 hours.
         over_all = (Window(Sum("amount")), Window(Count("pk")), Window(Sum("last_24_hours")))
-        top = rows.order_by("-amount", "skill__name").values_list("skill_id", "skill__name", *over_all).first()
+        top = rows.order_by("-amount", *_NAME).values_list("skill_id", *_NAME, *over_all).first()
         if top is None:
             return UsageSummary(0, 0, 0, 0, None)
-        skill_id, name, uses, skill_count, last_24_hours = top
-        return UsageSummary(int(uses), skill_count, _count_agents(actor, usage, skill_id), int(last_24_hours), name)
+        skill_id, name, plugin_skill, uses, skill_count, last_24_hours = top
+        agent_count = _count_agents(actor, usage, skill_id)
+        return UsageSummary(int(uses), skill_count, agent_count, int(last_24_hours), full_name(name, plugin_skill))
     skills, agents = by_skill(actor, usage), by_agent(actor, usage)
     ever = replace(usage, first=None, last=None)
     if usage.person:
@@ -134,9 +138,10 @@ def _count_agents(actor: Actor, usage: UsageFilter, most_used: UUID) -> int:
 
 
 def by_skill(actor: Actor, usage: UsageFilter, limit: int | None = None) -> list[SkillUses]:
-    """Return the uses of each skill, the most used first."""
-    rows = _totals(actor, usage).values_list("skill_id", "skill__name").annotate(total=Sum("amount"), at=Max("last_at"))
-    return [SkillUses(*row) for row in rows.order_by("-total", "skill__name")[:limit]]
+    """Return the uses of each skill, the most used first. Each of a plugin's skills has a row of its own."""
+    rows = _totals(actor, usage).values_list("skill_id", *_NAME).annotate(total=Sum("amount"), at=Max("last_at"))
+    top = rows.order_by("-total", *_NAME)[:limit]
+    return [SkillUses(pk, full_name(name, plugin_skill), *figures) for pk, name, plugin_skill, *figures in top]
 
 
 def use_counts(actor: Actor, usage: UsageFilter, skill_ids: Iterable[UUID] | None = None) -> Counter[UUID]:
@@ -172,9 +177,9 @@ def timeline(actor: Actor, usage: UsageFilter) -> list[tuple[date, int]]:
     return [(day, uses.get(day, 0)) for day in (first + n * DAY for n in range((last - first).days + 1))]
 
 
-def counts_by_skill(actor: Actor, usage: UsageFilter, among: Iterable[UUID] | None = None) -> dict[UUID, UseCounts]:
-    rows = _daily_rows(actor, usage, among)
-    return {pk: UseCounts(*sums) for pk, *sums in rows.values_list("skill_id").annotate(*SUMS_OF_COUNTS)}
+def counts_by_name(actor: Actor, usage: UsageFilter, among: Iterable[UUID] | None = None) -> dict[str, UseCounts]:
+    rows = _daily_rows(actor, usage, among).values_list(*_NAME).annotate(*SUMS_OF_COUNTS)
+    return {full_name(name, plugin_skill): UseCounts(*sums) for name, plugin_skill, *sums in rows}
 
 
 def counts_by_version(actor: Actor, usage: UsageFilter) -> dict[int, UseCounts]:
@@ -233,7 +238,7 @@ def recent_uses(actor: Actor, usage: UsageFilter, limit: int) -> list[RecentUse]
     shown = {use.user_id for use in uses if can_see_user_figures(actor, use.user_id)}
     people = dict(User.objects.filter(pk__in=shown).values_list("pk", "username"))
     return [
-        RecentUse(use.at, use.skill.name, use.version, use.agent, use.outcome, people.get(use.user_id, ""))
+        RecentUse(use.at, use.skill_name, use.version, use.agent, use.outcome, people.get(use.user_id, ""))
         for use in uses
     ]
 
@@ -244,10 +249,11 @@ def recent_sessions(actor: Actor, usage: UsageFilter, limit: int) -> list[Sessio
     uses = filter_rows(actor, usage, Use).exclude(session_id="")
     newest = uses.order_by("-at").values_list("user_id", "session_id")[:_MAX_USES_SEARCHED]
     latest = list(dict.fromkeys(newest))[:limit]
+    skill = Concat("skill_id", "plugin_skill", output_field=TextField())
     rows = (
         uses.filter(user_id__in={user for user, _ in latest}, session_id__in={session for _, session in latest})
         .values_list("user_id", "session_id", "agent")
-        .annotate(Max("session_name"), Count("pk"), Count("skill_id", distinct=True), last=Max("at"))
+        .annotate(Max("session_name"), Count("pk"), skills=Count(skill, distinct=True), last=Max("at"))
     )
     return [Session(*row[1:]) for row in rows.order_by("-last")[:limit]]
 

@@ -77,7 +77,7 @@ def _render_bad_filter(request: HttpRequest, actor: Actor, refusal: Refusal) -> 
 def _figures(actor: Actor, usage_filter: UsageFilter) -> dict[str, Any]:
     summary, top = uses.summary(actor, usage_filter), uses.by_skill(actor, usage_filter, _TOP_SKILLS)
     ids = [skill.id for skill in top]
-    stars, counts = ratings.ratings_by_skill(actor, ids, usage_filter), uses.counts_by_skill(actor, usage_filter, ids)
+    stars, counts = ratings.ratings_by_name(actor, usage_filter, ids), uses.counts_by_name(actor, usage_filter, ids)
     by_skill = bar_chart([(skill.name, skill.uses) for skill in top])
     return {
         "summary": summary,
@@ -85,7 +85,7 @@ def _figures(actor: Actor, usage_filter: UsageFilter) -> dict[str, Any]:
         "by_skill": {**by_skill, "more": summary.unique_skills - len(by_skill["rows"])},
         "by_agent": bar_chart(uses.by_agent(actor, usage_filter)),
         "by_collection": bar_chart(uses.by_collection(actor, usage_filter)),
-        "skills": [(skill, stars.get(skill.id), counts.get(skill.id)) for skill in top],
+        "skills": [(skill, stars.get(skill.name), counts.get(skill.name)) for skill in top],
         "ratings": ratings.rating_summary(actor, usage_filter).stars,
         "most_rated": ratings.most_rated(actor, usage_filter, _RECENT // 2),
         "recent": uses.recent_uses(actor, usage_filter, _RECENT),
@@ -113,9 +113,9 @@ def _filter_choices(request: HttpRequest, actor: Actor) -> dict[str, Any]:
 
 def _skill_rows(actor: Actor, usage_filter: UsageFilter) -> Rows:
     """Yield the used skills, most used first, and then the skills that were rated but not used."""
-    counts, stars = uses.counts_by_skill(actor, usage_filter), ratings.ratings_by_name(actor, usage_filter)
+    counts, stars = uses.counts_by_name(actor, usage_filter), ratings.ratings_by_name(actor, usage_filter)
     for skill in uses.by_skill(actor, usage_filter):
-        count, rated = counts.get(skill.id, uses.UseCounts()), stars.pop(skill.name, ratings.StarCounts())
+        count, rated = counts.get(skill.name, uses.UseCounts()), stars.pop(skill.name, ratings.StarCounts())
         used = (skill.name, skill.uses, skill.last_at.isoformat(timespec="seconds"))
         yield *used, count.completed, count.failed, count.abandoned, rated.average, rated.count, rated.self_reported
     for name, rated in sorted(stars.items()):

@@ -20,6 +20,8 @@ from apps.feedback.selectors.filters import UsageFilter, days_back
 from apps.feedback.selectors.suggestions import suggestions_by_version
 from apps.feedback.totals import refresh_totals
 from apps.publishing.selectors import get_skill_status, history
+from apps.publishing.status import SkillStatus
+from apps.versioning.plugin_skills import full_name, plugin_skills_by_digest, split_name
 from apps.web.analytics.charts import DEFAULT_RANGE, RANGES, range_choices, timeline_chart, usage_filter_from
 from apps.web.pages import page, paginate, redirect_back
 
@@ -37,7 +39,7 @@ class CommentForm(forms.Form):
 
 @page("GET")
 def skill_feedback(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    status = get_skill_status(actor, name)
+    status = get_skill_status(actor, split_name(name)[0])  # A plugin's skills have their figures on its tab.
     if name != status.skill.name:
         return redirect("skill_feedback", status.skill.name)
     try:
@@ -61,6 +63,7 @@ def skill_feedback(request: HttpRequest, actor: Actor, name: str) -> HttpRespons
         "over_time": timeline_chart(days, [(went_live[n].date(), f"v{n}") for n in sorted(went_live)]),
         "uses_in_range": sum(count for _, count in days),
         "versions": [(n, went_live.get(n), counts.get(n, uses.UseCounts()), stars.get(n)) for n in numbers],
+        "plugin_skills": _plugin_skill_rows(actor, status),
         "suggestions": suggestions_by_version(actor, status.skill.pk).items(),
         "ratings": sum(stars.values(), ratings.StarCounts()),
         "own_rating": ratings.own_rating(actor, status),
@@ -74,6 +77,19 @@ def skill_feedback(request: HttpRequest, actor: Actor, name: str) -> HttpRespons
         "bad_range": bad_range,
     }
     return render(request, "feedback/feedback.html", context | ranges)
+
+
+def _plugin_skill_rows(
+    actor: Actor, status: SkillStatus
+) -> list[tuple[str, uses.UseCounts, ratings.StarCounts | None]]:
+    """Return the figures of each skill that a plugin has, or had when it was used."""
+    if not (status.revision and status.revision.is_plugin):
+        return []
+    all_time, digest = UsageFilter(skill=status.skill.pk), status.revision.digest
+    counts, stars = uses.counts_by_name(actor, all_time), ratings.ratings_by_name(actor, all_time)
+    present = [full_name(status.skill.name, skill.name) for skill in plugin_skills_by_digest([digest])[digest]]
+    rows = [(name, counts.get(name, uses.UseCounts()), stars.get(name)) for name in sorted({*present, *counts, *stars})]
+    return sorted(rows, key=lambda row: -row[1].uses)
 
 
 @page("POST")
