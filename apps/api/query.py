@@ -49,7 +49,11 @@ def int_param(request: Request, name: str, default: int, minimum: int = 0, maxim
 
 
 def bool_param(request: Request, name: str) -> bool | None:
-    text = request.query_params.get(name, "").lower()
+    return parse_bool(request.query_params, name)
+
+
+def parse_bool(query: QueryDict, name: str) -> bool | None:
+    text = query.get(name, "").lower()
     if text and text not in _BOOLEANS:
         raise Invalid(f"{name} must be true or false.")
     return _BOOLEANS.get(text)

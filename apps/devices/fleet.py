@@ -4,7 +4,7 @@ Each sync asks for it, so it is cached and sent as the manifest is.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from operator import itemgetter
 from typing import Any, NamedTuple, TypedDict
@@ -20,9 +20,9 @@ from apps.core.selectors import site_settings
 from apps.devices.models import AllowedMarketplace, AllowedSkill
 from apps.devices.selectors import withdrawn_filter
 from apps.publishing.cache.answers import Answer, AnswerBody, AnswerCache, CachedAnswer, hash_of, merge_parts
-from apps.publishing.cache.invalidation import ANY_COLLECTION, ANY_EVENT, rights_tags
+from apps.publishing.cache.invalidation import ANY_EVENT
 from apps.publishing.cache.parts import Bucket, PartCache
-from apps.publishing.cache.selections import cached_collection_names, rights_key
+from apps.publishing.cache.selections import cached_readable_ids, peek_readable_ids
 from apps.publishing.cache.store import TaggedCache, caches_are_fresh, refresh_caches
 from apps.publishing.models import Link, Release, Version
 
@@ -89,7 +89,6 @@ class _ApprovedRow(NamedTuple):
 
 
 _rules: TaggedCache[None, _Rules] = TaggedCache(1)
-_readable: TaggedCache[Hashable, frozenset[int]] = TaggedCache(20_000_000, lambda key, ids: 700 + 80 * len(ids))
 _fleets: AnswerCache[_FleetKey] = AnswerCache(lambda key: 700 + 80 * len(key.collection_ids), lambda key: 30)
 _parts = PartCache(50_000)
 
@@ -102,11 +101,7 @@ def fleet(actor: Actor) -> Answer:
     actor.require(Scope.READ)
     refresh_caches(actor)
     rules = _rules.get(None, lambda: _read_rules(actor), lambda _: [ANY_EVENT])
-    ids = _readable.get(
-        rights_key(actor),
-        lambda: frozenset(cached_collection_names(actor)),
-        lambda _: (ANY_COLLECTION, *rights_tags(actor)),
-    )
+    ids = cached_readable_ids(actor)
 
     def build(earlier: Answer | None) -> Answer:
         parts = _parts.get(actor, ids, _read_skills)
@@ -120,7 +115,7 @@ def cached_fleet(actor: Actor) -> CachedAnswer:
     actor.require(Scope.READ)
     if not caches_are_fresh(actor):
         return CachedAnswer()
-    rules, ids = _rules.peek(None), _readable.peek(rights_key(actor))
+    rules, ids = _rules.peek(None), peek_readable_ids(actor)
     return _fleets.peek(_FleetKey(ids, rules.hash)) if rules and ids is not None else CachedAnswer()
 
 

@@ -78,6 +78,12 @@ class AvailableContent:
         release = choose_release(wanted, self.releases)
         return self._served(release.revision, release) if release else None
 
+    def admits(self, wanted: str, digest: str) -> bool:
+        """Return whether this content would do for the pin, even if the pin alone would choose newer."""
+        if wanted.startswith(BY_DIGEST):
+            return wanted == BY_DIGEST + digest
+        return choose_release(wanted, (each for each in self.releases if each.revision_id == digest)) is not None
+
     def _served(self, revision: Revision, release: Release | None) -> ServedRevision:
         number = next((version.number for version in self.versions if version.revision_id == revision.pk), None)
         return ServedRevision(self.skill_status.skill, revision, number, release)

@@ -87,6 +87,10 @@ def format_count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def format_names(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
 def count_outcomes(outcomes: Iterable[str], order: Sequence[str]) -> str:
     """Return a summary such as "2 live, 1 refused"."""
     counts = Counter(outcomes)

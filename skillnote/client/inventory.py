@@ -197,8 +197,10 @@ class Inventory:
         for project in [owner] if owner else self.visible.projects:
             from skillnote.client.sync.lockfile import follows_lock, read_lock_or_empty
 
-            if project.pins.get(revision.name, "*") != "*" or follows_lock(project):
-                approvals, locked = load_approvals(project), read_lock_or_empty(project).skills.get(revision.name)
+            approvals = load_approvals(project)
+            is_pinned = project.pins.get(revision.name, "*") != "*" or (approvals and revision.name in approvals.pinned)
+            if is_pinned or follows_lock(project):
+                locked = read_lock_or_empty(project).skills.get(revision.name)
                 wanted = approvals.approved.get(revision.name) if approvals else locked and locked.digest
                 if wanted in (None, revision.digest):
                     return wanted is not None or revision.name in project.pins

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillnote.client.console import CommandError
@@ -34,6 +35,7 @@ class Trial(NamedTuple):
     size: int | None
     download: str
     expires_at: float  # This is a Unix time, by this machine's clock.
+    requires: Sequence[str] = ()
 
     def describe(self) -> str:
         until = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.expires_at))
@@ -68,7 +70,7 @@ def parse_trial(server: Server, reply: Any) -> Trial:
         entry = parse_entry({**reply, "id": reply["skill_id"], "version": None})
         expires_at = time.time() + MAX_SECONDS
         fields = (entry.id, entry.name, entry.digest, entry.size, entry.download, expires_at)
-        return _validate(Trial(str(reply["id"]), reply["change"], *fields))
+        return _validate(Trial(str(reply["id"]), reply["change"], *fields, requires=entry.requires))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise server.not_a_registry() from error
 
@@ -98,6 +100,7 @@ def lay_trial_over(project: Project, server: Server, manifest: Manifest) -> tupl
     """
     from dataclasses import replace
 
+    from skillnote.client.sync.dependencies import add_needs_of_trial
     from skillnote.client.sync.manifest import parse_entry
 
     trial = read_trial(project)
@@ -113,7 +116,8 @@ def lay_trial_over(project: Project, server: Server, manifest: Manifest) -> tupl
         tried = replace(
             tried, withdrawn_digests=approved.withdrawn_digests, max_offline_seconds=approved.max_offline_seconds
         )
-    return replace(manifest, skills={**others, trial.name: tried}, etag=None), []
+    skills = add_needs_of_trial(server, {**others, trial.name: tried}, trial.name)
+    return replace(manifest, skills=skills, etag=None), []
 
 
 def _reason_for_end(server: Server, trial: Trial) -> str | None:

@@ -14,7 +14,7 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 from starlette.types import Receive, Send
@@ -43,13 +43,21 @@ _HEADERS = [
 _KEEPALIVE = ": ping\n\n"
 
 
+class Dependencies(NamedTuple):
+    """The names that a stream's skills need, and a fingerprint of what the caller receives of them."""
+
+    names: frozenset[str] = frozenset()
+    fingerprint: Hashable = None
+
+
 @dataclass(frozen=True)
 class Topic:
     """What a stream reports on, as named fingerprints. The stream is told the name of each one that changes.
 
     `summarise` is given one collection. Its result serves all that collection's readers, so an event costs one summary,
     however many streams follow the collection. `combine` makes a caller's fingerprints from the summaries, with no
-    query. `follow` adds fingerprints for `skills`, which the caller asked for by name or id.
+    query. `follow` adds fingerprints for `skills`, which the caller asked for by name or id. `follow_dependencies` is
+    given the summaries, and does the same for the skills that others need.
     """
 
     summarise: Callable[[Actor, Selection], Any]
@@ -57,6 +65,7 @@ class Topic:
     collections: tuple[str, ...] | None  # As `select_collections` takes them, or None for no collection.
     skills: frozenset[str] = frozenset()
     follow: Callable[[Actor, Selection], Fingerprints] = lambda actor, selection: {}
+    follow_dependencies: Callable[[Actor, Sequence[Any]], Dependencies] = lambda actor, summaries: Dependencies()
 
     def select(self, actor: Actor) -> Selection:
         return Selection({}) if self.collections is None else select_collections(actor, self.collections)
@@ -70,6 +79,7 @@ class Subscription:
     expires_at: datetime | None = None
     selection: Selection = field(default_factory=lambda: Selection({}))
     followed: Fingerprints = field(default_factory=dict)
+    needed: frozenset[str] = frozenset()
     fingerprints: Fingerprints = field(default_factory=dict)
 
 
@@ -126,7 +136,7 @@ class Subscriptions:
             if key not in selections:
                 selections[key] = topic.select(actor)
             sub.selection = selections[key]
-        if must_reselect or invalidation.affects_skills(topic.skills):
+        if must_reselect or invalidation.affects_skills(topic.skills) or invalidation.affects_skills(sub.needed):
             sub.followed = topic.follow(actor, sub.selection)
         elif not invalidation.switches and invalidation.collection_ids.isdisjoint(sub.selection.names_by_id):
             return
@@ -152,7 +162,9 @@ class Subscriptions:
             if summarise not in cached:
                 cached[summarise] = summarise(actor, Selection({collection_id: name}))
             summaries.append(cached[summarise])
-        return {**sub.topic.combine(actor, sub.selection, summaries, self._switches), **sub.followed}
+        sub.needed, of_needed = sub.topic.follow_dependencies(actor, summaries)
+        combined = sub.topic.combine(actor, sub.selection, summaries, self._switches)
+        return {**combined, **sub.followed, "dependencies": of_needed}
 
 
 class ChangeQueue:

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import orjson
 from django.conf import settings
@@ -27,12 +28,12 @@ from apps.api.asgi.authentication import (
     simple_bearer_token,
 )
 from apps.api.asgi.bodies import buffer_large_responses
-from apps.api.asgi.streams import Fingerprints, Topic, broadcaster, send_event_stream
+from apps.api.asgi.streams import Dependencies, Fingerprints, Topic, broadcaster, send_event_stream
 from apps.api.compression import already_compressed, compress_once, compressed_headers, should_compress
 from apps.api.devices.views import report_differences
 from apps.api.feedback.views import report_use
 from apps.api.json import parse_json
-from apps.api.query import list_param
+from apps.api.query import list_param, parse_bool
 from apps.api.skills.detail import deliver_detail
 from apps.api.sync.views import CACHE_CONTROL, etag_matches
 from apps.core.actor import Actor
@@ -42,7 +43,12 @@ from apps.core.ratelimit import Limit, check_rate_limit
 from apps.core.threads import run_in_thread
 from apps.devices.fleet import cached_fleet, fleet
 from apps.publishing.cache.answers import Answer, CachedAnswer
-from apps.publishing.cache.manifest import cached_manifest, manifest
+from apps.publishing.cache.closure import (
+    has_requirements,
+    manifest_with_dependencies,
+    peek_with_dependencies,
+)
+from apps.publishing.cache.manifest import manifest
 from apps.publishing.pins import parse_pins
 from skillnote import logs
 
@@ -97,9 +103,11 @@ def _is_bodiless(headers: Headers) -> bool:
 
 async def _poll(actor: Actor, scope: Scope, headers: Headers, receive: Receive) -> _Response:
     check_rate_limit(actor, Limit.READS)
-    collections, pins, _ = _parse_poll_query(scope["query_string"])
-    cached = cached_manifest(actor, collections, pins)
-    return await _answer_poll(scope, headers, cached, lambda: manifest(actor, collections, pins))
+    collections, pins, _, with_dependencies = _parse_poll_query(scope["query_string"])
+    if not with_dependencies:
+        return await _answer_poll(scope, headers, CachedAnswer(), lambda: manifest(actor, collections, pins))
+    cached = peek_with_dependencies(actor, collections, pins)
+    return await _answer_poll(scope, headers, cached, lambda: manifest_with_dependencies(actor, collections, pins))
 
 
 async def _poll_fleet(actor: Actor, scope: Scope, headers: Headers, receive: Receive) -> _Response:
@@ -126,9 +134,10 @@ def _poll_headers(etag: str) -> dict[str, str]:
 
 
 @lru_cache(maxsize=256)
-def _parse_poll_query(query_string: bytes) -> tuple[tuple[str, ...], tuple[str, ...], str]:
+def _parse_poll_query(query_string: bytes) -> tuple[tuple[str, ...], tuple[str, ...], str, bool]:
     query = QueryDict(query_string)
-    return list_param(query, "collections"), list_param(query, "pins"), query.get("since", "")
+    with_dependencies = parse_bool(query, "dependencies") is not False
+    return list_param(query, "collections"), list_param(query, "pins"), query.get("since", ""), with_dependencies
 
 
 async def _get_skill(actor: Actor, scope: Scope, headers: Headers, receive: Receive) -> ASGIApp:
@@ -188,21 +197,36 @@ async def serve_events(scope: Scope, receive: Receive, send: Send) -> None:
         await send_event_stream(receive, send, changes, lambda changed: _MANIFEST_EVENT, first={"collections"})
 
 
+class _Summary(NamedTuple):
+    etag: str
+    has_requirements: bool
+
+
 def _topic(caller: Caller) -> Topic:
     collections, pins = caller.listed("collections"), caller.listed("pins")
+
+    def follow_dependencies(actor: Actor, summaries: Sequence[_Summary]) -> Dependencies:
+        if not (pins or any(summary.has_requirements for summary in summaries)):
+            return Dependencies()
+        answer = manifest_with_dependencies(actor, collections, pins)
+        return Dependencies(answer.followed, answer.etag)
+
     if not pins:
-        return Topic(_collection_etag, _combine_etags, collections)
+        return Topic(_collection_etag, _combine_etags, collections, follow_dependencies=follow_dependencies)
 
     def follow(actor: Actor, selection: Selection) -> Fingerprints:
         return {"pins": manifest(actor, (), pins).etag}
 
     skills = frozenset(pin.skill.lower() for pin in parse_pins(pins))
-    return Topic(_collection_etag, _combine_etags, collections or None, skills, follow)
+    return Topic(_collection_etag, _combine_etags, collections or None, skills, follow, follow_dependencies)
 
 
-def _collection_etag(actor: Actor, selection: Selection) -> str:
-    return manifest(actor, list(selection.names_by_id.values())).etag
+def _collection_etag(actor: Actor, selection: Selection) -> _Summary:
+    answer = manifest(actor, list(selection.names_by_id.values()))
+    return _Summary(answer.etag, has_requirements(answer))
 
 
-def _combine_etags(actor: Actor, selection: Selection, etags: Sequence[str], switches: SiteSettings) -> Fingerprints:
-    return {"collections": (tuple(etags), selection.unavailable)}
+def _combine_etags(
+    actor: Actor, selection: Selection, summaries: Sequence[_Summary], switches: SiteSettings
+) -> Fingerprints:
+    return {"collections": (tuple(summaries), selection.unavailable)}

@@ -14,6 +14,7 @@ from apps.api.serializers import OPTIONAL, Body, TextField, iso
 from apps.authoring import actions
 from apps.authoring.models import Trial
 from apps.authoring.trials import get_trial, trial_end_reason, trial_files
+from apps.versioning.requirements import revision_needs
 
 
 class TrialBody(Body):
@@ -29,6 +30,7 @@ class TrialDetail(TypedDict):
     digest: str
     size: int
     download: str
+    requires: list[str]
     expires_at: str
     ended: str | None  # Why it is over.
 
@@ -43,6 +45,7 @@ def trial_detail(trial: Trial, ended: str | None = None) -> TrialDetail:
         digest=trial.digest,
         size=trial.size,
         download=reverse("api:TrialDownload", args=[trial.pk]),
+        requires=[str(need) for need in revision_needs(trial.digest)],
         expires_at=iso(trial.expires_at),
         ended=ended,
     )

@@ -6,12 +6,20 @@ from rest_framework.request import Request
 
 from apps.api.compression import compress_once, json_response
 from apps.api.endpoint import Endpoint, documented
+from apps.api.query import Parameter, bool_param
 from apps.api.skills.views import COLLECTIONS_QUERY
 from apps.publishing.cache.answers import Answer
+from apps.publishing.cache.closure import manifest_with_dependencies
 from apps.publishing.cache.manifest import ManifestBody, manifest
 
 _PINS_HELP = "SKILL@PIN, separated by commas: a name or id, then 1.2.0, ^1.2, a channel, * or sha256:DIGEST."
 SINCE_QUERY = {"since": "The cursor of an answer that you have. The reply may then hold only the buckets that differ."}
+_SYNC_QUERY: dict[str, str | Parameter] = {
+    **COLLECTIONS_QUERY,
+    "pins": _PINS_HELP,
+    "dependencies": Parameter("With false, what the skills need is not added.", {"type": "boolean"}),
+    **SINCE_QUERY,
+}
 CACHE_CONTROL = "private, no-cache"
 
 
@@ -29,7 +37,8 @@ def answer_response(request: Request, answer: Answer) -> HttpResponse:
 
 
 class SyncView(Endpoint):
-    @documented({200: ManifestBody, 304: None}, query={**COLLECTIONS_QUERY, "pins": _PINS_HELP, **SINCE_QUERY})
+    @documented({200: ManifestBody, 304: None}, query=_SYNC_QUERY)
     def get(self, request: Request) -> HttpResponse:
         """Get what an agent should have on disk. Send the ETag back as If-None-Match."""
-        return answer_response(request, manifest(self.actor, self.list_param("collections"), self.list_param("pins")))
+        build = manifest if bool_param(request, "dependencies") is False else manifest_with_dependencies
+        return answer_response(request, build(self.actor, self.list_param("collections"), self.list_param("pins")))

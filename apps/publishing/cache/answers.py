@@ -3,7 +3,8 @@
 `skillnote.client.differences` says how. An answer is merged from parts, and only in the buckets where they changed.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import itemgetter
@@ -14,7 +15,15 @@ import orjson
 from apps.publishing.cache.invalidation import Tag
 from apps.publishing.cache.parts import Bucket, Entry, Part
 from apps.publishing.cache.store import TaggedCache
-from skillnote.client.differences import BUCKETS, CHECKSUM_CHARS, differing_buckets, hash_json, is_cursor, make_cursor
+from skillnote.client.differences import (
+    BUCKETS,
+    CHECKSUM_CHARS,
+    bucket_of,
+    differing_buckets,
+    hash_json,
+    is_cursor,
+    make_cursor,
+)
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -38,6 +47,8 @@ class Answer:
     head: Mapping[str, Any] = field(repr=False)  # The fields other than the skills.
     buckets: Sequence[_MergedBucket] = field(repr=False)
     parts: Sequence[Part] = field(repr=False, compare=False)
+    # The names of skills that it depends on, which its key could not say beforehand.
+    followed: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
 
     @property
     def etag(self) -> str:
@@ -46,6 +57,14 @@ class Answer:
     @property
     def skill_count(self) -> int:
         return sum(len(bucket.skills) for bucket in self.buckets)
+
+    def entries(self) -> Iterator[Entry]:
+        return chain.from_iterable(bucket.skills for bucket in self.buckets)
+
+    def find(self, skill_id: str) -> Entry | None:
+        skills = self.buckets[bucket_of(skill_id)].skills
+        position = bisect_left(skills, skill_id, key=itemgetter("id"))
+        return skills[position] if position < len(skills) and skills[position]["id"] == skill_id else None
 
     def body(self, since: str = "") -> bytes:
         """Return the JSON for whoever has the answer with the cursor `since`. On any doubt it is the whole answer."""
@@ -116,11 +135,14 @@ class AnswerCache(Generic[Key]):
     def get(self, key: Key, build: Callable[[Answer | None], Answer], tags: Callable[[], Iterable[Tag]]) -> Answer:
         """`build` is given the key's last answer, if that is still kept."""
 
+        def all_tags(answer: Answer) -> Iterable[Tag]:
+            return chain(tags(), answer.followed)
+
         def answer() -> Answer:
-            return self._answers.get(key, lambda: build(self._answers.last_value(key)), lambda _: tags())
+            return self._answers.get(key, lambda: build(self._answers.last_value(key)), all_tags)
 
         # The calls are nested so that a cached ETag is never newer than the answer that it came from.
-        self._etags.get(key, lambda: answer().etag, lambda _: tags())
+        self._etags.get(key, lambda: answer().etag, lambda _: all_tags(answer()))
         return answer()
 
     def peek(self, key: Key) -> CachedAnswer:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 from uuid import UUID
 
 from django.db.models import IntegerField, QuerySet, Value
@@ -20,6 +20,15 @@ from apps.publishing.cache.store import TaggedCache, cached_epoch, caches_are_fr
 from apps.publishing.models import Publication, Release, Version
 from apps.publishing.pins import Pin, available_content, parse_pins
 from apps.publishing.selectors import MAX_IDS_PER_QUERY, deliverable_in
+from apps.versioning.requirements import needs_by_digest
+
+
+class UnmetRequirement(TypedDict):
+    requirement: str
+    cause: Literal["unavailable", "conflict", "required"]
+    # In a conflict, the other pin and the skill that has it. Without a skill, it is one of the request's own pins.
+    other: str | None
+    other_pin: str | None
 
 
 class ManifestEntry(TypedDict):
@@ -38,6 +47,10 @@ class ManifestEntry(TypedDict):
     # A client keeps an edited copy, unless it was made from one of these.
     withdrawn_versions: list[int]
     withdrawn_digests: list[str]
+    requires: NotRequired[list[str]]  # Each is NAME or NAME@PIN.
+    required_by: NotRequired[list[str]]  # The entries that need this one.
+    is_dependency: NotRequired[bool]  # It was not asked for, and is here only because they do.
+    unmet: NotRequired[list[UnmetRequirement]]
 
 
 class ManifestBody(AnswerBody):
@@ -58,7 +71,7 @@ class _Row(NamedTuple):
     pin: str | None = None
 
 
-class _ManifestKey(NamedTuple):
+class ManifestKey(NamedTuple):
     """Everything about a request and its caller that a manifest depends on. Equal keys share one manifest."""
 
     collection_ids: frozenset[int]
@@ -77,40 +90,48 @@ class _ManifestKey(NamedTuple):
         return 1000 + 150 * id_count + 4 * len(repr((self.unavailable, self.pins)))
 
 
-_keys: TaggedCache[Hashable, tuple[Selection, _ManifestKey]] = TaggedCache(
+_keys: TaggedCache[Hashable, tuple[Selection, ManifestKey]] = TaggedCache(
     40_000_000, lambda key, value: value[1].weight() + len(repr(key))
 )
 # The entry of a required skill is a copy, and the others are shared.
-_manifests: AnswerCache[_ManifestKey] = AnswerCache(_ManifestKey.weight, lambda key: 500 if key.required_ids else 30)
+_manifests: AnswerCache[ManifestKey] = AnswerCache(ManifestKey.weight, lambda key: 500 if key.required_ids else 30)
 _parts = PartCache(50_000)
 
 
 def manifest(actor: Actor, collections: Sequence[str], pins: Sequence[str] = ()) -> Answer:
     """Return the manifest for these collections and pins. With pins and no collections, it holds only the pins."""
-    actor.require(Scope.READ)
-    refresh_caches(actor)
-    selection, key = _manifest_key(actor, tuple(collections), tuple(pins))
+    return manifest_for_key(actor, *manifest_key(actor, tuple(collections), tuple(pins)))
+
+
+def manifest_for_key(actor: Actor, selection: Selection, key: ManifestKey) -> Answer:
+    """The caller has checked that `actor` may receive from the key's collections."""
     return _manifests.get(key, lambda earlier: _build(actor, selection, key, earlier), key.tags)
 
 
-def cached_manifest(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> CachedAnswer:
-    """Return what is known of the manifest with no query."""
+def peek_manifest(key: ManifestKey) -> CachedAnswer:
+    return _manifests.peek(key)
+
+
+def peek_manifest_key(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> ManifestKey | None:
+    """Return the key if it is known with no query."""
     actor.require(Scope.READ)
     cached = _keys.peek((rights_key(actor), collections, pins)) if caches_are_fresh(actor) else None
-    return _manifests.peek(cached[1]) if cached else CachedAnswer()
+    return cached[1] if cached else None
 
 
-def _manifest_key(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> tuple[Selection, _ManifestKey]:
+def manifest_key(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> tuple[Selection, ManifestKey]:
+    actor.require(Scope.READ)
+    refresh_caches(actor)
     required = cache(lambda: cached_selection(actor, [EVERYTHING_REQUIRED]))
 
-    def build() -> tuple[Selection, _ManifestKey]:
+    def build() -> tuple[Selection, ManifestKey]:
         parsed = parse_pins(pins)
         selection = cached_selection(actor, collections) if collections or not parsed else Selection({})
         readable = delivering_collections(actor).values_list("pk", flat=True) if parsed else ()
         selected, required_ids = frozenset(selection.names_by_id), frozenset(required().names_by_id)
-        return selection, _ManifestKey(selected, selection.unavailable, parsed, frozenset(readable), required_ids)
+        return selection, ManifestKey(selected, selection.unavailable, parsed, frozenset(readable), required_ids)
 
-    def tags(value: tuple[Selection, _ManifestKey]) -> Iterable[Tag]:
+    def tags(value: tuple[Selection, ManifestKey]) -> Iterable[Tag]:
         selected = selection_tags(actor, collections, value[0])
         return {
             *selected,
@@ -121,7 +142,7 @@ def _manifest_key(actor: Actor, collections: tuple[str, ...], pins: tuple[str, .
     return _keys.get((rights_key(actor), collections, pins), build, tags)
 
 
-def _build(actor: Actor, selection: Selection, key: _ManifestKey, earlier: Answer | None) -> Answer:
+def _build(actor: Actor, selection: Selection, key: ManifestKey, earlier: Answer | None) -> Answer:
     parts = _parts.get(actor, key.collection_ids | key.required_ids, partial(_live_entries, actor))
     pinned, unserved = _pinned_entries(actor, key) if key.pins else ({}, [])
     pinned_part = make_part(pinned, earlier.parts[-1] if earlier else EMPTY_PART) if key.pins else EMPTY_PART
@@ -157,7 +178,7 @@ def _entries(rows: Sequence[tuple[UUID, _Row]]) -> list[ManifestEntry]:
     collection_ids = {pk for _, row in rows for pk in (row.home_id, *row.collection_ids)}
     collections = {collection.pk: collection for collection in _collections(list(collection_ids))}
     numbers, digests = _withdrawn_content(rows)
-    return [
+    entries = [
         ManifestEntry(
             id=str(pk),
             name=row.name,
@@ -176,6 +197,11 @@ def _entries(rows: Sequence[tuple[UUID, _Row]]) -> list[ManifestEntry]:
         )
         for pk, row in rows
     ]
+    needs = needs_by_digest(row.digest for _, row in rows)
+    for entry in entries:
+        if entry["digest"] in needs:
+            entry["requires"] = [str(need) for need in needs[entry["digest"]]]
+    return entries
 
 
 @prepared
@@ -203,7 +229,7 @@ def _live_entries(
     return zip([holder for _, holder in rows], _entries([(pk, row) for (pk, _), row in rows.items()]), strict=True)
 
 
-def _pinned_entries(actor: Actor, key: _ManifestKey) -> tuple[dict[str, ManifestEntry | None], list[str]]:
+def _pinned_entries(actor: Actor, key: ManifestKey) -> tuple[dict[str, ManifestEntry | None], list[str]]:
     """Return the entries by id, and the pins that cannot be served. Their skills get None, and so no fallback."""
     available = available_content(actor, (pin.skill for pin in key.pins), key.readable)
     rows: dict[UUID, _Row | None] = {}

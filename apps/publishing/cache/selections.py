@@ -17,6 +17,7 @@ _selections: TaggedCache[Hashable, Selection] = TaggedCache(
     _MAX_BYTES, lambda key, value: 1000 + len(repr(key)) * 2 + 200 * (len(value.names_by_id) + len(value.unavailable))
 )
 _names: TaggedCache[Hashable, dict[int, str]] = TaggedCache(_MAX_BYTES, lambda key, names: 700 + 130 * len(names))
+_readable: TaggedCache[Hashable, frozenset[int]] = TaggedCache(_MAX_BYTES, lambda key, ids: 700 + 80 * len(ids))
 
 
 def rights_key(actor: Actor) -> Hashable:
@@ -43,6 +44,19 @@ def cached_collection_names(actor: Actor) -> dict[int, str]:
     return _names.get(
         rights_key(actor), lambda: collection_names(actor), lambda names: (ANY_COLLECTION, *rights_tags(actor))
     )
+
+
+def cached_readable_ids(actor: Actor) -> frozenset[int]:
+    """Return the ids of the collections that `actor` can read, as part of a cache key. Refresh the caches first."""
+    return _readable.get(
+        rights_key(actor),
+        lambda: frozenset(cached_collection_names(actor)),
+        lambda _: (ANY_COLLECTION, *rights_tags(actor)),
+    )
+
+
+def peek_readable_ids(actor: Actor) -> frozenset[int] | None:
+    return _readable.peek(rights_key(actor))
 
 
 def select_for_listing(actor: Actor, names: Sequence[str] = ()) -> Selection:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from skillnote.client.agents import AGENTS, DEFAULT_AGENT
 from skillnote.client.commands.sync import sync_once
-from skillnote.client.console import CommandError, format_count, print_line, print_output, warn
+from skillnote.client.console import CommandError, format_count, format_names, print_line, print_output, warn
 from skillnote.client.logins import saved_logins
 from skillnote.client.project import (
     CONFIG_FILE,
@@ -29,6 +29,7 @@ from skillnote.client.project import (
 )
 from skillnote.client.required import EVERYTHING_REQUIRED, requiring_server
 from skillnote.client.server import Server
+from skillnote.client.sync.lockfile import read_lock_or_empty
 from skillnote.client.sync.manifest import Manifest, explain_unavailable, fetch_manifest
 from skillnote.client.sync.run import SyncJob
 from skillnote.format.errors import printable
@@ -100,6 +101,8 @@ def remove_command(options: argparse.Namespace) -> int:
         raise CommandError(f"{project.root / CONFIG_FILE} does not name the collection {min(unknown)}")
     if unknown := set(options.skills) - set(project.pins):
         text = f"{min(unknown)} was not added by name to {project.root / CONFIG_FILE}"
+        if (locked := read_lock_or_empty(project).skills.get(min(unknown))) and locked.required_by:
+            raise CommandError(f"{text}; it stays while it is needed by {format_names(locked.required_by)}")
         raise CommandError(f"{text}; if it comes with a collection, remove that with --collection")
     config["collections"] = _collections_value([name for name in project.collections if name.lower() not in removed])
     if options.skills:
@@ -117,7 +120,7 @@ def _server_for(project: Project) -> Server:
 def _fetch_required(project: Project) -> Manifest:
     """Return the required skills, for a message. Sync keeps them in any case, so an outage stops nothing."""
     with suppress(CommandError):
-        return fetch_manifest(_server_for(project), {"collections": EVERYTHING_REQUIRED})
+        return fetch_manifest(_server_for(project), {"collections": EVERYTHING_REQUIRED, "dependencies": "false"})
     return Manifest()
 
 

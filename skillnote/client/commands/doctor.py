@@ -111,6 +111,8 @@ def _check_project(project: Project) -> CheckResults:
         yield WARNING, f"the last sync of {root} failed, so it is {status['unconfirmed']}: {status['last_failure']}"
     for name in status["unavailable"]:
         yield FAILED, explain_unavailable(name)
+    for unmet in status["unmet"]:
+        yield FAILED, unmet["message"]
     for gap in status["lock_gaps"]:
         yield FAILED, f"{root}: {gap}"
     if status["trial"]:

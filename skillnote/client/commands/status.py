@@ -31,6 +31,7 @@ from skillnote.client.project import Project, find_project
 from skillnote.client.server import Server, ServerRefusal
 from skillnote.client.shadowing import find_all_unapproved_skills
 from skillnote.client.sync.compare import base_files, edited_copies, normalize_edits
+from skillnote.client.sync.dependencies import list_unmet, required_with_dependencies
 from skillnote.client.sync.downloads import download_skill
 from skillnote.client.sync.folders import has_content, is_empty, is_unedited, read_skill
 from skillnote.client.sync.last_sync import describe_unconfirmed, last_failure, load_last_sync
@@ -75,7 +76,7 @@ def status_command(options: argparse.Namespace) -> int:
     descriptions = description_reports(here)
     for status in statuses:
         reasons = [status["error"]["message"]] if "error" in status else map(explain_unavailable, status["unavailable"])
-        for reason in (*reasons, *status["lock_gaps"]):
+        for reason in (*reasons, *(each["message"] for each in status["unmet"]), *status["lock_gaps"]):
             warn(reason if status is statuses[0] else f"{status['root']}: {reason}")
     config_errors = [*visible.broken.values(), *filter(None, (project.config_error for project in visible.projects))]
     for text in config_errors:
@@ -101,7 +102,9 @@ def status_command(options: argparse.Namespace) -> int:
             print_line("Waiting for you:", *requests)
         for sentence in filter(None, map(describe_mode, fleets)):
             print_line(sentence)
-    has_failed = config_errors or any("error" in status or status["unavailable"] for status in statuses)
+    has_failed = config_errors or any(
+        "error" in status or status["unavailable"] or status["unmet"] for status in statuses
+    )
     rows = (row for status in statuses for row in status["skills"])
     has_gaps = any(status["lock_gaps"] for status in statuses)
     is_outdated = unapproved or has_gaps or any(row["state"] != "current" or row["edited"] for row in rows)
@@ -146,6 +149,7 @@ def project_status(project: Project) -> Row:
         "frozen": follows_lock(project),
         "skills": list(skill_rows(project, manifest)),
         "unavailable": manifest.unavailable if manifest else [],
+        "unmet": list_unmet(manifest) if manifest else [],
         "lock_gaps": lock_gaps,
         "set_aside": list_set_aside(project),
         "trial": trial and {"name": trial.name, "change": trial.change, "message": trial.describe()},
@@ -166,7 +170,7 @@ def _expected_manifest(server: Server, project: Project) -> tuple[Manifest, list
 
 def skill_rows(project: Project, manifest: Manifest | None) -> Iterator[Row]:
     installed, entries = load_state(project).installed, manifest.skills if manifest else {}
-    names, required = list(entries), [name for name, entry in entries.items() if entry.is_required]
+    names, required = list(entries), list(required_with_dependencies(entries))
     expected = {
         **dict.fromkeys(project.skills_folders(project.required_agents), required),
         **dict.fromkeys(project.skills_folders(project.agents), names),

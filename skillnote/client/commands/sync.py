@@ -15,7 +15,15 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
-from skillnote.client.console import MAX_LISTED, CommandError, count_outcomes, print_json, print_line, warn
+from skillnote.client.console import (
+    MAX_LISTED,
+    CommandError,
+    count_outcomes,
+    format_names,
+    print_json,
+    print_line,
+    warn,
+)
 from skillnote.client.discovery import find_visible_projects, projects_for_command
 from skillnote.client.logins import url_in_environment, url_without_token
 from skillnote.client.notices import FOR_SYNC, take_untold
@@ -207,18 +215,21 @@ def _print_update(outcome: SyncOutcome, as_json: bool, root: Path | None = None)
 
 
 def _as_json(outcome: SyncOutcome) -> dict[str, Any]:
-    return {"results": [asdict(result) for result in outcome.results], "unavailable": outcome.unavailable}
+    data = {"results": [asdict(result) for result in outcome.results], "unavailable": outcome.unavailable}
+    return {**data, "unmet": outcome.unmet} if outcome.unmet else data
 
 
 def _print_outcome(outcome: SyncOutcome, as_json: bool, root: Path | None = None) -> None:
-    for warning in (*map(explain_unavailable, outcome.unavailable), *outcome.warnings):
+    unmet = (each["message"] for each in outcome.unmet)
+    for warning in (*map(explain_unavailable, outcome.unavailable), *unmet, *outcome.warnings):
         warn(f"{root}: {warning}" if root else warning)
     if as_json:
         return
     changed = [result for result in outcome.results if result.outcome != "unchanged"]
     for result in changed:
         if result.messages or len(changed) <= MAX_LISTED:
-            print_line(f"{result.outcome:<9} {root / result.path if root else result.path}", *result.messages)
+            why = f" (needed by {format_names(result.required_by)})" if result.required_by else ""
+            print_line(f"{result.outcome:<9} {root / result.path if root else result.path}{why}", *result.messages)
     outcomes = [result.outcome for result in outcome.results]
     order = [name for name in OUTCOMES if name in outcomes]
     summary = count_outcomes(outcomes, order) or "There are no skills to sync."
@@ -283,7 +294,7 @@ class Watcher:
         if outcome is None:
             return
         changed = [result for result in outcome.results if result.outcome != "unchanged"]
-        news = (changed, outcome.unavailable, outcome.config_faults)
+        news = (changed, outcome.unavailable, outcome.unmet, outcome.config_faults)
         if self._last_shown is None or (any(news) and news != self._last_shown):
             self._show(outcome)
         self._last_shown = news

@@ -13,12 +13,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skillnote.client.agents import AGENTS, DEFAULT_AGENT
-from skillnote.client.console import StatusLine
+from skillnote.client.console import StatusLine, format_names
 from skillnote.client.discovery import folder_identity
 from skillnote.client.project import Project
 from skillnote.client.server import Server
 from skillnote.client.sync import filesystem
 from skillnote.client.sync.compare import fetch_missing_paths, identify_folder, match_current_version, new_record
+from skillnote.client.sync.dependencies import required_with_dependencies
 from skillnote.client.sync.downloads import Download, NotServed, download_skills
 from skillnote.client.sync.folders import (
     compare_with_record,
@@ -65,6 +66,7 @@ class SkillResult:
     outcome: str
     version: int | None = None
     messages: list[str] = field(default_factory=list)
+    required_by: list[str] = field(default_factory=list)
 
 
 class Installer:
@@ -115,7 +117,7 @@ class Installer:
                 self._state.save(self._project)
 
     def _find_locations(self, named: Mapping[str, str], for_required: Mapping[str, str]) -> list[SkillLocation]:
-        required = {name for name, wanted in self._manifest.skills.items() if wanted.is_required}
+        required = required_with_dependencies(self._manifest.skills)
         for folder in (*(named if self._manifest.skills else ()), *(for_required if required else ())):
             # The folder is created now so that it can be locked. If that fails, each skill reports the error.
             with suppress(OSError):
@@ -183,10 +185,12 @@ class Installer:
         """Add a result for each distinct skills folder that leads to the location."""
         copy = self._record_at(location)
         distinct = {folder_identity(self._project.root / path): path for path in location.folders[::-1]}
+        wanted = self._manifest.skills.get(location.name)
+        dependents = list(wanted.required_by) if wanted else []
         for folder in distinct.values():
             agent, version = self._agents.get(folder, DEFAULT_AGENT), copy.version if copy else None
             path = f"{folder}/{location.name}"
-            self.results.append(SkillResult(location.name, agent, path, outcome, version, list(messages)))
+            self.results.append(SkillResult(location.name, agent, path, outcome, version, list(messages), dependents))
 
     def _finish_interrupted_sync(self, locations: list[SkillLocation]) -> None:
         for location in locations:
@@ -384,7 +388,7 @@ class Installer:
         if self._may_be_only_copy(copy):
             return "the server may have no copy of it"
         own = [path for path in contents.left_out if not is_by_product(path)]
-        return f"it holds your {_format_paths(own)}" if own and folder not in self._carried_from else None
+        return f"it holds your {format_names(own)}" if own and folder not in self._carried_from else None
 
     def _announce_new_folders(self) -> None:
         expected = SyncState({folder: dict(copies) for folder, copies in self._state.installed.items()})
@@ -456,7 +460,7 @@ class Installer:
         elif is_needed_whole:
             messages.append(f"the server may not have the old version, which is in {aside}")
         if lost:
-            messages.append(f"this version has its own {_format_paths(lost)}; yours is in {aside}")
+            messages.append(f"this version has its own {format_names(lost)}; yours is in {aside}")
         install.replace_folder(self._project, left_out, copy)
         if install.source_folder != path:
             self._carried_from.add(install.source_folder)
@@ -480,7 +484,3 @@ def _has_only_left_out(folder: Path) -> bool:
     """Return whether only left-out files remain, as when git removes a skill from around its `node_modules`."""
     contents = read_contents(folder)
     return not (contents.files or contents.error)
-
-
-def _format_paths(paths: list[str]) -> str:
-    return ", ".join(paths[:3]) + (f" and {len(paths) - 3:,} more" if len(paths) > 3 else "")

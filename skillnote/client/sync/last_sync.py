@@ -120,6 +120,7 @@ class Approvals(NamedTuple):
     # This holds each synced copy's digest by skills folder and name. An edited copy's digest is empty.
     copies: dict[str, dict[str, str]]
     nested: list[str]  # These skills contain another SKILL.md.
+    pinned: Sequence[str] = ()  # A pin holds these at their approved digests. It may be another skill's pin.
 
     def digests_by_path(self, project: Project) -> dict[str, str]:
         """Return the digests of the synced copies, with paths in the form of `LoadedSkill.path`."""
@@ -134,7 +135,9 @@ def load_approvals(project: Project) -> Approvals | None:
     try:
         stored = Approvals(**read_json(project.root / APPROVALS_FILE))
         copies = {folder: dict(by_name) for folder, by_name in dict(stored.copies).items()}
-        return Approvals(dict(stored.approved), dict(stored.withdrawn), copies, list(stored.nested))
+        return Approvals(
+            dict(stored.approved), dict(stored.withdrawn), copies, list(stored.nested), list(stored.pinned)
+        )
     except (OSError, TypeError, ValueError):
         return _approvals_from_state(project) if project.data_folder.is_dir() else None
 
@@ -170,7 +173,9 @@ def save_approvals(
     withdrawn = {name: list(skill.withdrawn_digests) for name, skill in manifest.skills.items()}
     withdrawn.update(_find_withdrawn_skills(project, server, manifest, earlier))
     approved = {name: skill.digest for name, skill in manifest.skills.items()}
-    approvals = Approvals(approved, {name: digests for name, digests in withdrawn.items() if digests}, copies, [])
+    pinned = [name for name, skill in manifest.skills.items() if skill.pin and not skill.pin.endswith("@*")]
+    withdrawn = {name: digests for name, digests in withdrawn.items() if digests}
+    approvals = Approvals(approved, withdrawn, copies, [], pinned)
     warnings = _disable_nested_skills(project, approvals)
     write_json(project.root / APPROVALS_FILE, approvals._asdict())
     record_external_copies(project.root, approvals.digests_by_path(project))

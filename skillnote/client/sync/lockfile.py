@@ -17,9 +17,12 @@ from skillnote.client.console import CommandError
 from skillnote.client.files import read_json, write_json
 from skillnote.client.project import CONFIG_FILE, DATA_FOLDER, LOCK_FILE, Project
 from skillnote.client.server import Server, ServerRefusal
+from skillnote.client.sync.dependencies import with_dependencies
 from skillnote.client.sync.manifest import (
+    NOT_LOCKED,
     Manifest,
     ManifestEntry,
+    Unmet,
     fetch_by_digest,
     fetch_manifest,
     optional_int,
@@ -39,6 +42,8 @@ class LockEntry(NamedTuple):
     version: int | None
     digest: str
     release: str | None = None
+    required_by: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()  # These requirements were not met when the lock was written.
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,8 @@ def _parse_entry(name: str, entry: Any) -> LockEntry:
     if not is_skill_name(name) or not re.fullmatch(r"[\w-]{1,64}", entry["id"]):
         raise ValueError
     version, digest = optional_int(entry["version"]), parse_digest(entry["digest"])
-    return LockEntry(entry["id"], version, digest, optional_str(entry.get("release")))
+    required_by, lacks = (tuple(map(str, entry.get(key, ()))) for key in ("required_by", "lacks"))
+    return LockEntry(entry["id"], version, digest, optional_str(entry.get("release")), required_by, lacks)
 
 
 def write_lock(project: Project, manifest: Manifest) -> str | None:
@@ -112,22 +118,30 @@ def write_lock(project: Project, manifest: Manifest) -> str | None:
 
 
 def _lock_json(project: Project, manifest: Manifest) -> dict[str, Any]:
-    is_user_scope = project.is_user_scope  # This reads the disk.
-    skills = {
-        name: {"id": skill.id, "version": skill.version, "digest": skill.digest}
-        | ({"release": skill.release} if skill.release else {})
-        for name, skill in manifest.skills.items()
-        if not (is_user_scope and _is_only_required(project, skill))
-    }
+    names = set(manifest.skills)
+    if project.is_user_scope:
+        asked = (name for name, skill in manifest.skills.items() if _is_asked_for(project, skill))
+        names = with_dependencies(manifest.skills, asked)
+    skills = {name: _entry_json(skill, names) for name, skill in manifest.skills.items() if name in names}
     named = {name.lower() for name in project.collections} - {"*", *map(str.lower, manifest.unavailable)}
     empty = sorted(named - manifest.collections)
     return {"format": LOCK_FORMAT, "skills": skills} | ({"empty_collections": empty} if empty else {})
 
 
-def _is_only_required(project: Project, skill: ManifestEntry) -> bool:
-    """Return whether the config does not ask for the skill. A lock would keep it after it stops being required."""
-    is_asked_for = skill.pin or not {"*", *skill.collections}.isdisjoint(map(str.lower, project.collections))
-    return skill.is_required and not is_asked_for
+def _entry_json(skill: ManifestEntry, locked_names: set[str]) -> dict[str, Any]:
+    optional = {
+        "release": skill.release,
+        "required_by": [name for name in skill.required_by if name in locked_names],
+        "lacks": [unmet.requirement for unmet in skill.unmet],
+    }
+    given = {key: value for key, value in optional.items() if value}
+    return {"id": skill.id, "version": skill.version, "digest": skill.digest, **given}
+
+
+def _is_asked_for(project: Project, skill: ManifestEntry) -> bool:
+    """Return whether the config asks for the skill. A lock would keep a required one after it stops being required."""
+    is_named = skill.pin or not {"*", *skill.collections}.isdisjoint(map(str.lower, project.collections))
+    return not skill.is_dependency and bool(is_named or not skill.is_required)
 
 
 def follows_lock(project: Project) -> bool:
@@ -149,9 +163,14 @@ def locked_manifest(server: Server, lock: Lock, live: Manifest) -> Manifest:
     ETag is valid for this manifest too, and an idle hook still needs only one request.
     """
     exact = fetch_by_digest(server, {name: (entry.id, entry.digest) for name, entry in lock.skills.items()})
-    skills = {name: replace(skill, release=lock.skills[name].release) for name, skill in exact.skills.items()}
+    skills = {name: _as_locked(skill, lock.skills[name]) for name, skill in exact.skills.items()}
     is_listed = {skill.id for skill in skills.values()} <= {skill.id for skill in live.skills.values()}
     return Manifest(exact.epoch or live.epoch, skills, exact.unavailable, live.etag if is_listed else None)
+
+
+def _as_locked(skill: ManifestEntry, entry: LockEntry) -> ManifestEntry:
+    unmet = tuple(Unmet(requirement, NOT_LOCKED) for requirement in entry.lacks)
+    return replace(skill, release=entry.release, required_by=entry.required_by, unmet=unmet)
 
 
 def find_lock_gaps(server: Server, project: Project, lock: Lock, live: Manifest, locked: Manifest) -> list[str]:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillnote.client.differences import fetch_answer
 from skillnote.client.files import read_object, write_file
@@ -19,8 +19,18 @@ from skillnote.client.server import Server
 from skillnote.format.paths import is_skill_name
 
 MANIFEST_FILE = "last-manifest.json"  # The original SkillNote keeps a manifest.json in the same folder.
+NOT_LOCKED = "not-locked"  # This cause of an `Unmet` comes from the lock, and the others from the server.
 _MAX_PINS_PER_REQUEST = 40  # Proxies limit the length of a URL.
 _DOWNLOAD_ROUTE = re.compile(r"/v1(/(?!\.)[\w.:@+~-]+)+(\?[\w.:@+~%=&-]*)?", re.ASCII)
+
+
+class Unmet(NamedTuple):
+    """A requirement that a skill has to do without. The field names are keys in the manifest and in `--json`."""
+
+    requirement: str
+    cause: str
+    other: str | None = None
+    other_pin: str | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,10 @@ class ManifestEntry:
     collections: tuple[str, ...] = ()
     is_required: bool = False
     is_trial: bool = False  # The server never sets this.
+    requires: tuple[str, ...] = ()
+    required_by: tuple[str, ...] = ()
+    is_dependency: bool = False  # The project did not ask for it.
+    unmet: tuple[Unmet, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -90,7 +104,8 @@ def fetch_by_digest(server: Server, digests: Mapping[str, tuple[str, str]]) -> M
     names = {f"{skill_id}@sha256:{exact}": name for name, (skill_id, exact) in digests.items()}
     pins, skills, epoch = list(names), {}, None
     for start in range(0, len(pins), _MAX_PINS_PER_REQUEST):
-        part = fetch_manifest(server, {"pins": ",".join(pins[start : start + _MAX_PINS_PER_REQUEST])})
+        asked = ",".join(pins[start : start + _MAX_PINS_PER_REQUEST])
+        part = fetch_manifest(server, {"pins": asked, "dependencies": "false"})
         epoch = part.epoch
         for skill in part.skills.values():
             if name := names.pop(f"{skill.id}@sha256:{skill.digest}", None):
@@ -127,7 +142,16 @@ def parse_entry(entry: Any) -> ManifestEntry:
         max_offline_seconds=optional_int(entry.get("max_offline_seconds")),
         collections=tuple(map(str, entry.get("collections", ()))),
         is_required=entry.get("required") is True,
+        requires=tuple(map(str, entry.get("requires", ()))),
+        required_by=tuple(map(str, entry.get("required_by", ()))),
+        is_dependency=entry.get("is_dependency") is True,
+        unmet=tuple(map(_parse_unmet, entry.get("unmet", ()))),
     )
+
+
+def _parse_unmet(unmet: Any) -> Unmet:
+    other, other_pin = optional_str(unmet.get("other")), optional_str(unmet.get("other_pin"))
+    return Unmet(str(unmet["requirement"]), str(unmet["cause"]), other, other_pin)
 
 
 def parse_digest(value: Any) -> str:

@@ -7,28 +7,31 @@ from dataclasses import replace
 from skillnote.client.project import Project
 from skillnote.client.required import EVERYTHING_REQUIRED
 from skillnote.client.server import Server
+from skillnote.client.sync.dependencies import add_missing, with_dependencies
 from skillnote.client.sync.manifest import Manifest, ManifestEntry, fetch_manifest
 
 
 def lay_required_over(server: Server, project: Project, chosen: Manifest, live: Manifest) -> Manifest:
     """Return what to install. `live` is the server's answer to the project's selection, and `chosen` that or the lock.
 
-    User scope gets every required skill, and a project only those that it asked for.
+    User scope gets every required skill, and a project only those that it asked for. What they need comes with them.
     """
     asked = {skill.id for skill in chosen.skills.values() if skill.is_required}
     required = {name: skill for name, skill in live.skills.items() if skill.is_required and _is_live(skill)}
-    etag = chosen.etag
+    source, etag = live.skills, chosen.etag
     # The server leaves out a skill whose pin it cannot serve.
     lacks_pin = project.is_user_scope and any("@" in selector for selector in live.unavailable)
     pinned = {skill.id for skill in live.skills.values() if skill.is_required and not _is_live(skill)}
     if lacks_pin or (asked | pinned) - {skill.id for skill in required.values()}:
         # The ETag of `live` would not change with the live version of a pinned skill.
-        required, etag = fetch_manifest(server, {"collections": EVERYTHING_REQUIRED}).skills, None
+        source, etag = fetch_manifest(server, {"collections": EVERYTHING_REQUIRED}).skills, None
+        required = {name: skill for name, skill in source.items() if skill.is_required}
     required = {name: skill for name, skill in required.items() if project.is_user_scope or skill.id in asked}
     # They are matched by id, because an earlier version may have another name.
     ids = {skill.id for skill in required.values()}
     others = {name: skill for name, skill in chosen.skills.items() if skill.id not in ids}
-    return replace(chosen, skills={**others, **required}, etag=etag)
+    needed = (source[name] for name in sorted(with_dependencies(source, required)))
+    return replace(chosen, skills=add_missing({**others, **required}, needed), etag=etag)
 
 
 def explain_overridden(chosen: Manifest, installed: Manifest) -> list[str]:

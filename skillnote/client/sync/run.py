@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from skillnote.client.console import CommandError, StatusLine, format_count
 from skillnote.client.device import REPORT_SECONDS, report_installed_skills
@@ -21,6 +22,7 @@ from skillnote.client.retired import note_retired
 from skillnote.client.server import LoginRevoked, Server
 from skillnote.client.suggestions import index_path, soundness_marker
 from skillnote.client.sync import lockfile
+from skillnote.client.sync.dependencies import list_unmet
 from skillnote.client.sync.gitignore import ignore_synced_folders
 from skillnote.client.sync.installer import FAILURES, Installer, SkillResult
 from skillnote.client.sync.last_sync import (
@@ -68,11 +70,12 @@ class SyncOutcome:
     warnings: list[str] = field(default_factory=list)
     config_faults: list[str] = field(default_factory=list)  # These faults of the config or lock are also in `warnings`.
     not_served: set[str] = field(default_factory=set)  # These skills left the manifest before they were downloaded.
+    unmet: list[dict[str, Any]] = field(default_factory=list)  # See `list_unmet`.
 
     @property
     def problems(self) -> int:
         failed = sum(result.outcome in FAILURES for result in self.results)
-        return len(self.unavailable) + len(self.config_faults) + failed
+        return len(self.unavailable) + len(self.unmet) + len(self.config_faults) + failed
 
 
 @dataclass(frozen=True)
@@ -212,7 +215,7 @@ def _apply(job: SyncJob, state: SyncState, plan: _Plan) -> SyncOutcome:
     warnings = [*plan.config_faults, *explain_overridden(plan.chosen, manifest), *trial_warnings]
     # A project that has lost its config may only be on an older branch, which is no failure.
     faults = plan.config_faults if (project.root / CONFIG_FILE).exists() else []
-    outcome = SyncOutcome(results, manifest.unavailable, warnings, faults, installer.not_served)
+    outcome = SyncOutcome(results, manifest.unavailable, warnings, faults, installer.not_served, list_unmet(to_install))
     if job.is_silent and (moved := describe_set_aside(project, results)):
         save_untold(moved)
     if job.has_config and job.is_frozen and not lock_error:

@@ -1,0 +1,67 @@
+"""The manifest with its dependencies.
+
+They depend on all that the caller can read, so they are laid over the manifest and cached apart. A manifest that needs
+nothing is then still shared by everyone who asks for the same collections.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from operator import itemgetter
+from typing import NamedTuple
+
+from apps.core.actor import Actor
+from apps.publishing.cache.answers import Answer, AnswerCache, CachedAnswer, merge_parts
+from apps.publishing.cache.invalidation import ANY_COLLECTION
+from apps.publishing.cache.manifest import ManifestKey, manifest_for_key, manifest_key, peek_manifest, peek_manifest_key
+from apps.publishing.cache.parts import EMPTY_PART, make_part
+from apps.publishing.cache.selections import cached_readable_ids, peek_readable_ids
+from apps.publishing.cache.store import TaggedCache
+from apps.publishing.dependencies.closure import Closure
+from apps.publishing.dependencies.supply import Supply
+
+
+class _ClosureKey(NamedTuple):
+    asked: ManifestKey
+    readable: frozenset[int]
+
+    def weight(self) -> int:
+        return self.asked.weight() + 80 * len(self.readable)
+
+
+_closures: AnswerCache[_ClosureKey] = AnswerCache(_ClosureKey.weight, lambda key: 500)
+# This is kept under a manifest's ETag, so it cannot be stale.
+_has_requirements: TaggedCache[str, bool] = TaggedCache(100_000)
+
+
+def has_requirements(answer: Answer) -> bool:
+    return _has_requirements.get(
+        answer.etag, lambda: any("requires" in entry for entry in answer.entries()), lambda _: ()
+    )
+
+
+def manifest_with_dependencies(actor: Actor, collections: Sequence[str], pins: Sequence[str] = ()) -> Answer:
+    selection, key = manifest_key(actor, tuple(collections), tuple(pins))
+    if not has_requirements(answer := manifest_for_key(actor, selection, key)):
+        return answer
+    readable = cached_readable_ids(actor)
+
+    def build(earlier: Answer | None) -> Answer:
+        # It is read again, since a cached value must not be built from anything that was read before.
+        asked = manifest_for_key(actor, selection, key)
+        supply = Supply(actor, key, readable)
+        unserved = [pin for pin in key.pins if str(pin) in asked.head["unavailable"]]
+        entries = Closure(supply, {entry["id"]: entry for entry in asked.entries()}, unserved).entries()
+        part = make_part(entries, earlier.parts[0] if earlier else EMPTY_PART)
+        return replace(merge_parts(asked.head, [part], itemgetter(0), earlier), followed=frozenset(supply.ids))
+
+    return _closures.get(_ClosureKey(key, readable), build, lambda: (*key.tags(), ANY_COLLECTION))
+
+
+def peek_with_dependencies(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> CachedAnswer:
+    """Return what is known of it with no query."""
+    key = peek_manifest_key(actor, collections, pins)
+    asked = peek_manifest(key) if key else CachedAnswer()
+    if asked.etag and _has_requirements.peek(asked.etag) is False:
+        return asked
+    readable = peek_readable_ids(actor)
+    return _closures.peek(_ClosureKey(key, readable)) if key and readable is not None else CachedAnswer()

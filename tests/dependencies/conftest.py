@@ -1,0 +1,1 @@
+from tests.client.conftest import home, project, skillnote  # noqa: F401
