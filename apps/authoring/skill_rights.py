@@ -1,26 +1,17 @@
-"""What a change lets a skill do on a developer's machine that it could not do before."""
+"""What a change lets a skill or a plugin do on a developer's machine that it could not do before."""
 
 import json
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from django.conf import settings
-
-from apps.versioning.diff import FileDiff, compare, read_text, within_budget
-from skillnote.format.document import split_document
-from skillnote.format.errors import FormatError
-from skillnote.format.frontmatter import Value, parse_frontmatter
-from skillnote.format.limits import KIB
+from apps.authoring.plugin_changes import UNREADABLE, plugin_changes
+from apps.authoring.plugin_parts import InstructionsReader, encodable, tools_in
+from apps.versioning.diff import FileDiff, compare
+from skillnote.format.instructions import Instructions, is_skill_md
 from skillnote.format.paths import SKILL_MD
-from skillnote.format.plugins import has_manifest, plugin_part
-from skillnote.format.scan.scanner import strings_in
+from skillnote.format.plugins import has_manifest
 from skillnote.format.tree import File
-
-# Spaces and commas separate tools, except inside brackets, as in Bash(git add:*).
-_TOOL = re.compile(r"(?:[^\s,(]|\([^)]*\)?)+")
-_COMMAND = re.compile(r"(?:^|(?<=\s))!`([^`\n]+)`|^```![^\n]*\n(.*?)(?:^```|\Z)", re.M | re.S)
-_NESTED_BYTES = 256 * KIB  # How much of the nested skills is parsed for one page. The rest are still listed.
 
 
 class SkillRight(NamedTuple):
@@ -30,63 +21,71 @@ class SkillRight(NamedTuple):
 
 def new_rights(diffs: Sequence[FileDiff]) -> list[SkillRight]:
     """Return the rights that SKILL.md gains, and the limits that it loses."""
-    return [right for diff in diffs if diff.path == SKILL_MD for right in _gained_rights(diff)]
+    return [right for diff in diffs if diff.path == SKILL_MD for right in _gained_rights(diff, InstructionsReader())]
 
 
 def new_rights_in_folder(old: Sequence[File], new: Sequence[File]) -> list[SkillRight]:
-    """Return `new_rights`, and what an agent would find elsewhere in the folder: plugin parts and nested skills."""
-    diffs, old_parts = compare(old, new), set(_plugin_parts(old))
-    # Adding a plugin manifest also activates files that have not changed.
-    new_parts = set(_plugin_parts(new)) - old_parts
-    parts = [SkillRight(effect[0].upper() + effect[1:], path) for path, _, effect in new_parts]
-    nested = [diff for diff in diffs if diff.new and diff.path.casefold().endswith(f"/{SKILL_MD.casefold()}")]
-    offered = [SkillRight("Will be offered as a skill of its own", diff.path) for diff in nested]
-    nested_rights = [
-        SkillRight(right.what, f"{right.detail} (in {diff.path})")
-        for diff, fits in within_budget(nested, _NESTED_BYTES)
-        if fits
-        for right in _gained_rights(diff)
-    ]
-    return [*new_rights(diffs), *sorted(parts), *offered, *nested_rights]
+    """Return `new_rights`, and what an agent would find elsewhere in the folder: plugin parts and nested skills.
+
+    Claude Code loads any folder with a manifest as a plugin, so it makes no difference which kind the revision is.
+    """
+    diffs, reader = compare(old, new), InstructionsReader()
+    was_plugin, is_plugin = (has_manifest(file.path for file in files) for files in (old, new))
+    # Adding a manifest also activates files that have not changed.
+    activated = compare([], new) if is_plugin and not was_plugin else diffs
+    of_parts = [SkillRight(*effect) for effect in plugin_changes(old, new, diffs, reader)]
+    return _grouped([*new_rights(diffs), *of_parts, *_nested_skills(activated, is_plugin, reader)])
 
 
-def _plugin_parts(files: Sequence[File]) -> Iterator[tuple[str, str, str]]:
-    is_plugin = has_manifest(file.path for file in files)
-    return ((file.path, file.sha256, effect) for file in files if (effect := plugin_part(file.path, is_plugin)))
+def rights_of_skills(files: Sequence[File]) -> list[SkillRight]:
+    """Return all the rights that the skills in a folder ask for, each with its file."""
+    reader, skills = InstructionsReader(), [file for file in files if is_skill_md(file.path)]
+    return _grouped([right for diff in compare([], skills) for right in _rights_with_path(diff, reader)])
 
 
-def _gained_rights(diff: FileDiff) -> list[SkillRight]:
-    (old, old_body), (new, new_body) = _frontmatter_and_body(diff.old), _frontmatter_and_body(diff.new)
-    old_rights, new_limits = set(_rights(old, old_body)), set(_limits(new))
-    gained = [right for right in _rights(new, new_body) if right not in old_rights]
+def _grouped(rights: Sequence[SkillRight]) -> list[SkillRight]:
+    """Drop repeats, and bring rights of one sort together."""
+    details: dict[str, dict[str, None]] = defaultdict(dict)
+    for what, detail in rights:
+        details[what][encodable(detail)] = None
+    return [SkillRight(what, detail) for what, group in details.items() for detail in group]
+
+
+def _nested_skills(diffs: Sequence[FileDiff], is_plugin: bool, reader: InstructionsReader) -> Iterator[SkillRight]:
+    nested = [diff for diff in diffs if diff.new and "/" in diff.path and is_skill_md(diff.path)]
+    for diff in nested:
+        if not (is_plugin and diff.old):  # To edit one of its skills is an ordinary change to a plugin.
+            yield SkillRight("Will be offered as a skill of its own", diff.path)
+    for diff in nested:
+        yield from _rights_with_path(diff, reader)
+
+
+def _rights_with_path(diff: FileDiff, reader: InstructionsReader) -> list[SkillRight]:
+    return [SkillRight(what, f"{detail} (in {diff.path})") for what, detail in _gained_rights(diff, reader)]
+
+
+def _gained_rights(diff: FileDiff, reader: InstructionsReader) -> list[SkillRight]:
+    old, new = (reader.read(file) if file else Instructions.from_body("") for file in (diff.old, diff.new))
+    old_rights, new_limits = set(_rights(old)), set(_limits(new))
+    gained = [SkillRight(UNREADABLE, new.fault)] if new.fault else []
+    gained += [right for right in _rights(new) if right not in old_rights]
     return list(dict.fromkeys(gained + [limit for limit in _limits(old) if limit not in new_limits]))
 
 
-def _frontmatter_and_body(file: File | None) -> tuple[dict[str, Value], str]:
-    try:
-        document = split_document((file and read_text(file)) or "")
-        return parse_frontmatter(document.head, settings.LIMITS).values, document.body
-    except FormatError:
-        return {}, ""  # There is no such file, or the limits have been lowered since it was taken.
-
-
-def _rights(values: dict[str, Value], body: str) -> Iterator[SkillRight]:
+def _rights(instructions: Instructions) -> Iterator[SkillRight]:
+    values = instructions.frontmatter.values
     for key in ("allowed-tools", "tools"):
-        yield from (SkillRight("Uses without asking", tool) for tool in _tools(values.get(key)))
+        yield from (SkillRight("Uses without asking", tool) for tool in tools_in(values.get(key)))
     if hooks := values.get("hooks"):
         for event, entries in hooks.items() if isinstance(hooks, dict) else [("any event", hooks)]:
             for entry in entries if isinstance(entries, list) else [entries]:
                 yield SkillRight("Runs a hook", f"{event}: {json.dumps(entry, ensure_ascii=False)}")
-    for inline, block in _COMMAND.findall(body):
-        yield SkillRight("Runs when it is loaded", (inline or block).strip())
+    yield from (SkillRight("Runs when it is loaded", command) for command in instructions.commands())
 
 
-def _limits(values: dict[str, Value]) -> Iterator[SkillRight]:
+def _limits(instructions: Instructions) -> Iterator[SkillRight]:
     """Yield each limit as the right that the skill would have without it."""
-    yield from (SkillRight("No longer forbids", tool) for tool in _tools(values.get("disallowed-tools")))
+    values = instructions.frontmatter.values
+    yield from (SkillRight("No longer forbids", tool) for tool in tools_in(values.get("disallowed-tools")))
     if values.get("disable-model-invocation") in (True, "true"):
         yield SkillRight("An agent may now start it unasked", "disable-model-invocation")
-
-
-def _tools(value: Value) -> list[str]:
-    return [tool for text in strings_in(value) for tool in _TOOL.findall(text)]

@@ -49,6 +49,11 @@ class Part:
     values: dict[str, Any] = field(default_factory=dict)  # What JSON says of it. An unread file has a "cause".
     file: File | None = None  # This is set if the part is a whole file, as a subagent is.
 
+    @property
+    def markdown(self) -> File:
+        """The text of a subagent or a slash command. A manifest may hold that of a command itself."""
+        return self.file or File.from_bytes(self.path, str(self.values.get("content", "")).encode(errors="replace"))
+
 
 # For each kind, the key of a manifest and the default places.
 _DECLARED_IN_JSON = {
@@ -81,7 +86,7 @@ def summarize_parts(parts: Iterable[Part]) -> str:
     return ", ".join(f"{count} {kind.value}{'' if count == 1 else 's'}" for kind, count in counts.items())
 
 
-def hooks_in(events: object, path: str) -> Iterator[Part]:
+def _hooks_in(events: object, path: str) -> Iterator[Part]:
     """Yield a part for each handler, with its matcher. Raise FormatError if `events` has another form."""
     for event, groups in _as_object(events, "the hooks", path).items():
         for entry in _as_list(groups):
@@ -105,12 +110,12 @@ class PluginTree:
         self._files = {file.path.casefold(): file for file in files}
         self._bytes_left = _JSON_BYTES
         self._unread: dict[tuple[str, str], Part] = {}
-        self._has_manifest = False
+        self.has_manifest = False
         # Each item is a manifest's path, and its top level or a section of it that has the same keys.
         self.sections: list[tuple[str, dict[str, Any]]] = []
         for file in files:
             if is_manifest(file.path):
-                self._has_manifest = True
+                self.has_manifest = True
                 try:
                     manifest = _as_object(self._read_json(file), "a manifest", file.path)
                     self.sections += [(file.path, section) for section in _sections(manifest)]
@@ -118,7 +123,7 @@ class PluginTree:
                     self._note_unread(file.path, error.text)
 
     def parts(self) -> list[Part]:
-        if not self._has_manifest:
+        if not self.has_manifest:
             return []
         parts = [part for kind in _DECLARED_IN_JSON for part in self._declared_parts(kind)]
         parts += [part for kind in _WHOLE_FILES for part in self._file_parts(kind)]
@@ -215,8 +220,8 @@ def _declarations(kind: PartKind, value: object, path: str) -> Iterator[Part]:
             yield Part(kind, "any event", path, {"module": module})
         # A file has its events under `hooks`, and a manifest may have them at the top.
         events = {key: entry for key, entry in entries.items() if isinstance(entry, list) and key != "modules"}
-        yield from hooks_in(entries.get("hooks", {}), path)
-        yield from hooks_in(events, path)
+        yield from _hooks_in(entries.get("hooks", {}), path)
+        yield from _hooks_in(events, path)
     elif kind is PartKind.SETTING:
         yield from (Part(kind, name, path, {"value": entry}) for name, entry in entries.items())
     else:

@@ -7,7 +7,6 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
 
 from skillnote.format.document import IDENTITY_KEYS, Document, split_document, without_entries, yaml_quote
 from skillnote.format.errors import FormatError, Message, printable
@@ -100,14 +99,12 @@ def repair(content: bytes, fallback_name: str = "", limits: Limits = DEFAULT_LIM
     """Parse a SKILL.md, repairing what is unambiguous. Raise FormatError, and no other error, for the rest."""
     limits.check("skill_md_bytes", len(content), "the file is too large", SKILL_MD)
     messages: list[Message] = []
-    document = split_document(_repair_opening(_decode(content, messages), messages))
-    parse = cache(partial(parse_frontmatter, limits=limits))  # Most frontmatter needs no repair, and is parsed once.
-    try:
-        parse(document.head)
-    except YamlSyntaxError:
-        head, yaml_messages = _repair_yaml(document.head, limits)
-        document, messages = replace(document, head=head), messages + yaml_messages
-    document = _repair_keys(document, parse(document.head), messages)
+    document, first = parse_document(decode_document(content, messages), limits, messages)
+
+    def parse(head: str) -> Frontmatter:
+        return first if head == first.text else parse_frontmatter(head, limits)  # Most frontmatter needs no repair.
+
+    document = _repair_keys(document, first, messages)
     document, name_repair = _repair_skill_name(document, parse(document.head), fallback_name, limits, messages)
     frontmatter = parse(document.head)
     name = frontmatter.values.get("name")
@@ -117,6 +114,21 @@ def repair(content: bytes, fallback_name: str = "", limits: Limits = DEFAULT_LIM
     repaired = RepairResult(document, frontmatter, name, description, tuple(messages), name_repair)
     limits.check("skill_md_bytes", len(repaired.content), "the file is too large", SKILL_MD)
     return repaired
+
+
+def decode_document(content: bytes, messages: list[Message]) -> str:
+    return _repair_opening(_decode(content, messages), messages)
+
+
+def parse_document(text: str, limits: Limits, messages: list[Message]) -> tuple[Document, Frontmatter]:
+    """Repair only the YAML syntax, and add a message for each repair."""
+    document = split_document(text)
+    try:
+        return document, parse_frontmatter(document.head, limits)
+    except YamlSyntaxError:
+        head, yaml_messages = _repair_yaml(document.head, limits)
+    messages += yaml_messages
+    return replace(document, head=head), parse_frontmatter(head, limits)
 
 
 def _repair_message(text: str, line: int | None = None) -> Message:

@@ -7,13 +7,16 @@ import posixpath
 import re
 import string
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from skillnote.format.budget import Budget, OverBudget
+from skillnote.format.errors import printable
 from skillnote.format.frontmatter import Value
+from skillnote.format.instructions import Instructions, is_skill_md, read_instructions
+from skillnote.format.parts import Part, PartKind, find_parts
 from skillnote.format.paths import SKILL_MD, is_env_file
 from skillnote.format.plugins import has_manifest, plugin_part
 from skillnote.format.scan.exfiltration import find_exfiltration_code, find_exfiltration_prose
@@ -27,6 +30,7 @@ from skillnote.format.skill import SkillContent
 from skillnote.format.tree import File
 
 _UNLIMITED_SHELL = re.compile(r"(?:^|[\s,])(?:\*|(?:bash|powershell|shell)(?:\(\s*:?\*\s*\))?)(?:$|[\s,])", re.I)
+_GRANTING_KEYS = ("allowed-tools", "tools")
 _INLINE_COMMAND = re.compile(r"(?:^|(?<=\s))!`[^`\n]{1,500}`|^```!", re.M)
 
 # This limit is per rule, severity and file. A waiver covers a rule in the whole file, so more would add nothing.
@@ -45,6 +49,9 @@ _SEVERITY_ORDER = list(Severity)
 def scan(skill: SkillContent, known: Mapping[str, FileScan] | None = None) -> ScanResult:
     """Scan a skill. `known` has cached results for this RULES_VERSION, by SHA-256. Those files are not read."""
     budget, is_plugin = Budget(SPARE_SECONDS), has_manifest(file.path for file in skill.files)
+    parts = defaultdict(list)
+    for part in find_parts(skill.files):
+        parts[part.path].append(part)
     findings: list[Finding] = []
     unread = []
     results: dict[str, FileScan] = {}
@@ -55,10 +62,14 @@ def scan(skill: SkillContent, known: Mapping[str, FileScan] | None = None) -> Sc
         if not result["is_text"] and has_text_suffix(file.path):  # An agent reads it, even if it looks binary.
             result = scan_file(file, budget, as_text=True)
         collector = _Collector(result["findings"])
-        if file.path == SKILL_MD:
-            with collector.within(budget):
-                _add_frontmatter(collector, skill, budget)
         _add_path_and_mode(collector, file, result, is_plugin)
+        with collector.within(budget):
+            if file.path == SKILL_MD and not skill.manifest:
+                _add_instructions(collector, Instructions(skill.document, skill.frontmatter), budget)
+            elif is_plugin and is_skill_md(file.path):
+                _add_instructions(collector, _read(file, budget), budget)
+            for part in parts.get(file.path, ()):
+                _add_part(collector, part, budget)
         for (rule, severity, line), finding in collector.findings.items():
             findings.append(Finding(rule, severity, file.path, line, finding["message"], file.sha256))
         if not result["is_text"]:
@@ -132,32 +143,67 @@ def _add_path_and_mode(collector: _Collector, file: File, result: FileScan, is_p
             collector.add("env-file", Severity.HIGH, None, message)
 
 
-def _add_frontmatter(collector: _Collector, skill: SkillContent, budget: Budget) -> None:
-    budget.extend(_SECONDS_PER_FILE + len(skill.frontmatter.text) * SECONDS_PER_CHARACTER)
-    for rule, severity, line, message in _find_code_and_tools(skill):
+def _read(file: File, budget: Budget) -> Instructions:
+    budget.extend(_SECONDS_PER_FILE + file.size * SECONDS_PER_CHARACTER)
+    instructions = read_instructions(file)
+    budget.check()
+    return instructions
+
+
+def _add_part(collector: _Collector, part: Part, budget: Budget) -> None:
+    if part.kind is PartKind.UNREAD:
+        cause = printable(part.values["cause"][:200])
+        collector.add("unread-part", Severity.MEDIUM, None, f"what it runs is unknown: {cause}")
+        return
+    # A manifest can name any path, so the file's own name may not have given it away.
+    collector.add("runs-code", Severity.MEDIUM, None, f"as part of a plugin, this file holds its {part.kind.value}s")
+    if part.kind in (PartKind.SUBAGENT, PartKind.COMMAND):
+        instructions = _read(part.markdown, budget)
+        # In a subagent, `tools` takes the other tools away.
+        _add_instructions(collector, instructions, budget, () if part.kind is PartKind.SUBAGENT else _GRANTING_KEYS)
+    # JSON can hide a phrase in escapes, or spread a command over a list of arguments.
+    text = " ".join(strings_in(part.values))
+    budget.extend(len(text) * SECONDS_PER_CHARACTER + _SECONDS_PER_FILE)
+    _add_decoded(collector, text.encode(errors="replace").decode(), None)
+
+
+def _add_instructions(
+    collector: _Collector, instructions: Instructions, budget: Budget, granting_keys: Sequence[str] = _GRANTING_KEYS
+) -> None:
+    frontmatter = instructions.frontmatter
+    budget.extend(_SECONDS_PER_FILE + len(frontmatter.text) * SECONDS_PER_CHARACTER)
+    if instructions.fault:
+        collector.add("unread-part", Severity.MEDIUM, None, f"what it runs is unknown: {instructions.fault}")
+    for rule, severity, line, message in _find_code_and_tools(instructions, granting_keys):
         collector.add(rule, severity, line, message)
     # An agent reads the values after YAML has undone escapes and folding, which can hide a phrase.
-    for key, value in skill.frontmatter.values.items():
+    for key, value in frontmatter.values.items():
         for text in strings_in(value):
             budget.step()
-            if text not in skill.frontmatter.text:
-                for hit, _ in _hits(text):
-                    if not collector.counts[hit.rule, hit.severity]:
-                        collector.add(hit.rule, hit.severity, skill.frontmatter.line_of(key), hit.message)
+            if text not in frontmatter.text:
+                _add_decoded(collector, text, frontmatter.line_of(key))
 
 
-def _find_code_and_tools(skill: SkillContent) -> Iterator[tuple[str, Severity, int | None, str]]:
-    """Yield the rule, severity, line and message for each part of a SKILL.md that runs code or grants tools."""
-    values, line_of = skill.frontmatter.values, skill.frontmatter.line_of
+def _add_decoded(collector: _Collector, text: str, line: int | None) -> None:
+    for hit, _ in _hits(text):
+        if not collector.counts[hit.rule, hit.severity]:
+            collector.add(hit.rule, hit.severity, line, hit.message)
+
+
+def _find_code_and_tools(
+    instructions: Instructions, granting_keys: Sequence[str]
+) -> Iterator[tuple[str, Severity, int | None, str]]:
+    """Yield the rule, severity, line and message for each part of the file that runs code or grants tools."""
+    values, line_of = instructions.frontmatter.values, instructions.frontmatter.line_of
     if values.get("hooks"):
         yield ("runs-code", Severity.MEDIUM, line_of("hooks"), "`hooks` runs commands while the skill is active")
-    for key in ("allowed-tools", "tools"):
+    for key in granting_keys:
         if tools := " ".join(strings_in(values.get(key))):
             severity = Severity.MEDIUM if _UNLIMITED_SHELL.search(tools) else Severity.LOW
             yield ("grants-tools", severity, line_of(key), f"`{key}` grants tools without asking: {tools[:200]}")
-    body = skill.document.body
+    body = instructions.document.body
     if ("!`" in body or "```!" in body) and (match := _INLINE_COMMAND.search(body)):
-        line = skill.document.body_line + body.count("\n", 0, match.start())
+        line = instructions.document.body_line + body.count("\n", 0, match.start())
         yield "runs-code", Severity.MEDIUM, line, "a !`command` block runs when the skill is loaded"
 
 
