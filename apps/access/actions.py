@@ -64,7 +64,7 @@ def create_collection(*, actor: Actor, name: str, chosen: CollectionSettings | N
     Grant.objects.create(collection=collection, user_id=actor.require_user(), role=Role.OWNER)
     require_able_manager(collection)
     stated = {**stated_policy(collection).as_json(), "allow_model": collection.allow_model}
-    for field in ("is_required", "managed_by", "source_url"):
+    for field in ("is_required", "managed_by", "source_url", "pilot_group", "pilot_hours"):
         if value := setting_value(collection, field):
             stated[field] = value
     record(actor, events.COLLECTION_CREATED, name, collection_id=collection.pk, **stated)
@@ -220,6 +220,18 @@ def record_group_grants_removed(actor: Actor, group: Group, **signal: object) ->
     """Record the end of a deleted group's grants, since owners see only their own collections' events."""
     for collection in Collection.objects.filter(grants__group=group, deleted_at=None).order_by("pk"):
         record(actor, events.GRANT_REMOVED, collection.name, collection_id=collection.pk, group=group.name)
+
+
+def remove_pilot_group(actor: Actor, group: Group, **signal: object) -> None:
+    """Take a deleted group out of the collections that it pilots, so that their owners see it in the log."""
+    piloted = list(group.piloting.order_by("pk"))
+    lock_collections(piloted)
+    for collection in piloted:
+        if collection.pilot_group_id == group.pk:
+            collection.pilot_group = None
+            collection.save()
+            changed = {"pilot_group": [group.name, ""]}
+            record(actor, events.COLLECTION_UPDATED, collection.name, collection_id=collection.pk, changed=changed)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ _ENDS_BELOW = {
     Role.OWNER: "webhooks that act for them stop, and their waiting moves and links cannot be approved",
 }
 _WITHOUT_ANOTHER_ROLE = "Unless they have such a role in another way"
+_PILOTS_WAIT = "A pilot that is running reaches nobody, and waits for a reviewer to promote or stop it."
 
 
 def effects_of_settings(before: Collection, after: Collection) -> list[str]:
@@ -34,6 +35,7 @@ def effects_of_settings(before: Collection, after: Collection) -> list[str]:
     effects += _effects_of_requiring(before, after)
     effects += _effects_of_managing(before, after)
     effects += _effects_on_review(before, after)
+    effects += _effects_on_pilots(before, after)
     effects += effects_on_consent(before, after)
     if needs_consent(after) and not needs_consent(before):
         effects.append("This is below the site's default, so it cannot be shared until a site admin consents.")
@@ -127,6 +129,24 @@ def _effects_on_review(before: Collection, after: Collection) -> Iterator[str]:
         yield "Its content is still sent to the model, because changes must pass an eval."
 
 
+def _effects_on_pilots(before: Collection, after: Collection) -> Iterator[str]:
+    group, hours = after.pilot_group, after.pilot_hours
+    if group is None:
+        if before.pilot_group_id:
+            yield f"An approved update now goes live for everyone. {_PILOTS_WAIT}"
+        return
+    if group.pk != before.pilot_group_id:
+        yield f"An approved update now goes first to the members of {group} who can read it, as does a running pilot."
+        if not group.members.filter(is_active=True).exists():
+            yield "The group has no active member, so nobody tries a pilot for now."
+    if (group.pk, hours) != (before.pilot_group_id, before.pilot_hours):
+        yield (
+            f"A pilot is promoted by itself {hours:,} hour{pluralize(hours)} after it began, even one that runs now."
+            if hours
+            else "A pilot waits until a reviewer promotes it."
+        )
+
+
 def effects_of_granting(before: Collection, grant: Grant, earlier: Grant | None) -> list[str]:
     """Describe a grant that has been made. `before` and `earlier` are the collection and the grant from before."""
     holder, after = grant.user or grant.group, Collection.objects.get(pk=before.pk)
@@ -198,6 +218,8 @@ def effects_of_leaving_group(actor: Actor, group: Group, member: User | None) ->
 def effects_of_deleting_group(actor: Actor, group: Group) -> list[str]:
     effects = _effects_of_losing_grants(actor, group, "Its members lose")
     effects += left_without_owner(owned_only_through(actor, group))
+    if piloted := sorted(collections_for(actor).filter(pilot_group=group).values_list("name", flat=True)):
+        effects.append(f"This leaves {_join_names(piloted)} with no pilot group. {_PILOTS_WAIT}")
     if group.membership_set.exclude(provider="").exists():
         effects.append("If a sign-in provider still lists it, a member's next sign-in makes it again, with no roles.")
     return effects

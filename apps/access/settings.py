@@ -11,11 +11,11 @@ from apps.access.models import Collection, Role, Visibility
 from apps.access.policy import clean_check_name, effective_policy
 from apps.access.selectors import has_role
 from apps.accounts.credentials import actor_for_user
-from apps.accounts.selectors import get_user
+from apps.accounts.selectors import get_group, get_user
 from apps.core.actor import Actor
 from apps.core.errors import Forbidden, Invalid, clean_text, clean_web_address, errors_for_field
 
-_MAX_OFFLINE_HOURS = 366 * 24
+_MAX_OFFLINE_HOURS = _MAX_PILOT_HOURS = 366 * 24
 _MAX_REQUIRED_CHECKS = 10
 
 
@@ -35,6 +35,8 @@ class CollectionSettings:
     required_checks: Sequence[str] | None = None
     managed_by: str | None = None  # A username, or "" for nobody.
     source_url: str | None = None
+    pilot_group: str | None = None  # A group's name, or "" for none.
+    pilot_hours: int | None = None
 
     def given(self) -> dict[str, Any]:
         return {field: value for field, value in asdict(self).items() if value is not None}
@@ -61,6 +63,8 @@ def setting_value(collection: Collection, field: str) -> Any:
     """Return a setting as `CollectionSettings` spells it."""
     if field == "managed_by":
         return collection.managed_by.username if collection.managed_by else ""
+    if field == "pilot_group":
+        return collection.pilot_group.name if collection.pilot_group else ""
     return getattr(collection, field)
 
 
@@ -115,6 +119,13 @@ def _checked_values(actor: Actor, chosen: CollectionSettings) -> dict[str, Any]:
     if not 0 <= (chosen.max_offline_hours or 0) <= _MAX_OFFLINE_HOURS:
         text = f"The longest offline age is a number of hours up to {_MAX_OFFLINE_HOURS:,}, or 0 for no limit."
         raise Invalid(text, field="max_offline_hours")
+    if not 0 <= (chosen.pilot_hours or 0) <= _MAX_PILOT_HOURS:
+        text = f"A pilot lasts a number of hours up to {_MAX_PILOT_HOURS:,}, or with 0 until a reviewer ends it."
+        raise Invalid(text, field="pilot_hours")
+    if chosen.pilot_group is not None:
+        with errors_for_field("pilot_group"):
+            group_name = chosen.pilot_group.strip()
+            values["pilot_group"] = get_group(actor, group_name) if group_name else None
     if chosen.required_checks is not None:
         with errors_for_field("required_checks"):
             values["required_checks"] = _checked_check_names(chosen.required_checks)

@@ -28,6 +28,7 @@ from apps.core.models import Event
 from apps.core.prepared import prepared
 from apps.publishing.events import SKILL_ARCHIVED
 from apps.publishing.models import Link, Release
+from apps.publishing.pilots.rules import describe_newer_base, goes_to_pilot
 from apps.publishing.placement import Placement, require_placement_rights
 from apps.publishing.releases import STABLE, find_same_release
 from apps.publishing.status import SkillStatus, State
@@ -229,7 +230,7 @@ class Gate:
     def needs_person_reason(self) -> str:
         """Why the change needs an approval under any policy, or an empty string."""
         change = self.change
-        if change.undoes:
+        if change.undoes or change.revives:
             return self.undo_warning
         if self.undone_archiver:
             return f"it would bring back a skill that {self.undone_archiver} archived"
@@ -242,6 +243,11 @@ class Gate:
 
     @cached_property
     def undo_warning(self) -> str:
+        numbers = " and ".join(f"version {number}" for number in self.change.revives)
+        revived = f"it would bring back edits of {numbers}, whose pilot was stopped" if numbers else ""
+        return ", and ".join(filter(None, (self._describe_undone(), revived)))
+
+    def _describe_undone(self) -> str:
         undone = self.skill_status.skill.versions.filter(number__in=self.change.undoes).select_related("author")
         named = [
             f"version {version.number} ({'a rollback by' if version.rolled_back_to else 'by'} {version.author})"
@@ -308,6 +314,20 @@ class Gate:
         publication = self.skill_status.publication
         stays_withdrawn = bool(publication and publication.withdrawn_at)
         return self.change.kind == Change.Kind.CONTENT and not self.is_release_only and not stays_withdrawn
+
+    @property
+    def goes_to_pilot(self) -> bool:
+        """Whether only the pilot group receives it at first.
+
+        Anyone can pin a release, and a collection that the skill enters has reviewed nothing older to keep meanwhile.
+        """
+        change = self.change
+        is_plain_update = self.goes_live and not change.release and not change.entering_ids
+        return is_plain_update and goes_to_pilot(self.skill_status, change.revision)
+
+    @property
+    def rebase_reason(self) -> str:
+        return describe_newer_base(self.skill_status, self.change.base_version)
 
     @property
     def author_may_place(self) -> bool:
@@ -436,8 +456,7 @@ class Gate:
         self.require_waiting()
         self.require_digest(digest)
         if self.needs_rebase:
-            latest = self.skill_status.number
-            text = f"Version {latest} went live after this was proposed; rebase it and review it again."
+            text = f"{self.rebase_reason} after this was proposed; rebase it and review it again."
             raise Conflict(text, "REBASE_REQUIRED")
         if refusal := self.verdict.refusal:
             raise refusal

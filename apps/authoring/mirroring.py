@@ -27,7 +27,10 @@ def taken_back_content(status: SkillStatus) -> dict[Revision, str]:
     messages = {}
     if is_withdrawn(latest.revision):
         messages[latest.revision] = f"this content is version {latest.number}, which was withdrawn, {advice}"
-    if latest.rolled_back_to and status.state is not State.ARCHIVED:
+    if (pilot := status.last_pilot) and pilot.version.number > latest.number:
+        stopped = pilot.version
+        messages[stopped.revision] = f"this content is version {stopped.number}, whose pilot was stopped, {advice}"
+    elif latest.rolled_back_to and status.state is not State.ARCHIVED:
         pushed = status.skill.versions.filter(rolled_back_to=None).select_related("revision").latest("number")
         if pushed.revision != latest.revision:
             messages[pushed.revision] = f"this content is version {pushed.number}, which was rolled back, {advice}"

@@ -12,6 +12,7 @@ ALREADY_WAITING = "the same change was already waiting"
 
 class Outcome(StrEnum):
     LIVE = "live"
+    PILOT = "pilot"  # The version went to the pilot group, and what is live stays.
     RELEASED = "released"  # A release was made, and what is live stays.
     PROPOSED = "proposed"
     UNCHANGED = "unchanged"

@@ -149,6 +149,8 @@ def approve_label(actor: Actor, gate: Gate) -> str:
 
 
 def _last_step(gate: Gate) -> str:
+    if gate.goes_to_pilot:
+        return "start its pilot"
     return "make it live" if gate.goes_live else "make it take effect"
 
 

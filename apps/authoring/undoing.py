@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from apps.authoring.models import Participant
-from apps.publishing.models import Version
+from apps.publishing.models import Pilot, Version
+from apps.publishing.pilots.selectors import stopped_filter
 from apps.publishing.status import SkillStatus, is_withdrawn
 from apps.versioning.diff import by_path, compare, read_text
 from apps.versioning.storage import revision_files
@@ -40,11 +41,20 @@ def undone_versions(
     if first > status.number:
         return []
     numbered = status.skill.versions.order_by("-number")
+    if status.last_pilot:  # A stopped pilot is a side branch, on which no later version was built.
+        numbered = numbered.exclude(stopped_filter())
     same_number = numbered.filter(revision_id=content.digest).values_list("number", flat=True).first()
     start = max(first, (same_number + 1) if same_number else status.number - MAX_VERSIONS + 1)
-    versions = list(numbered.filter(number__gte=start - 1).select_related("revision__withdrawal"))
+    previous_number = start - 1
+    if status.last_pilot:
+        previous_number = numbered.filter(number__lt=start).values_list("number", flat=True).first() or 0
+    versions = list(numbered.filter(number__gte=previous_number).select_related("revision__withdrawal"))
     protected = {number for number in _protected_versions(versions[:-1], user_id) if number > seen_version}
     protected.update(suspected)
+    # Even its author may have read the live text, which lacks the pilot's edits. A repository has seen its own merges.
+    if status.skill.home.managed_by_id is None:
+        unseen = max(seen_version, status.published_number)
+        protected.update(version.number for version in versions if version.number > unseen)
     if same_number:
         return sorted(number for number in protected if number > same_number)
     if not protected:
@@ -56,11 +66,26 @@ def undone_versions(
             break
         if has_seen_later and version.number not in suspected:
             continue
-        score = comparison.score(version, previous)
+        score = comparison.score(version, previous, is_rollback=bool(version.rolled_back_to))
         has_seen_later |= score > 0
         if score < 0 and version.number in protected:
             undone.append(version.number)
     return sorted(undone)
+
+
+def revived_pilots(status: SkillStatus, content: SkillContent) -> list[int]:
+    """Return the stopped pilots whose edits `content` would bring back, as a copy from a member's machine does."""
+    if status.last_pilot is None:
+        return []
+    stopped = Pilot.objects.filter(stopped_filter("version"), version__skill=status.skill)
+    recent = stopped.filter(version__number__gt=status.number - MAX_VERSIONS).order_by("-version__number")
+    comparison = _Comparison(by_path(content.files), by_path(revision_files(status.revision)))
+    revived = []
+    for pilot in recent.select_related("version__revision", "baseline__revision")[:MAX_VERSIONS]:
+        # For the members, the stop was a rollback to the baseline.
+        if comparison.files_left >= 0 and comparison.score(pilot.baseline, pilot.version, is_rollback=True) < 0:
+            revived.append(pilot.version.number)
+    return sorted(revived)
 
 
 def _protected_versions(versions: Sequence[Version], user_id: int) -> set[int]:
@@ -81,7 +106,7 @@ class _Comparison:
     lines_left: int = MAX_LINES
     files_left: int = MAX_FILES
 
-    def score(self, version: Version, previous: Version) -> int:
+    def score(self, version: Version, previous: Version, is_rollback: bool) -> int:
         """Return how much more the proposal keeps than it reverts, of what `version` changed and is still live."""
         score = 0
         self.files_left -= version.revision.file_count + previous.revision.file_count
@@ -92,7 +117,7 @@ class _Comparison:
             added, removed = (after - before) & latest, (before - after) - latest
             returning = removed & proposed
             # Nobody can tell which of the lines that a rollback took away was the bad one.
-            if version.rolled_back_to and any(kind == "content" for kind, *_ in returning):
+            if is_rollback and any(kind == "content" for kind, *_ in returning):
                 return -1
             score += len(added & proposed) + len(removed - proposed) - len(added - proposed) - len(returning)
         return score

@@ -50,6 +50,7 @@ class Audience(Enum):
     AUTHORS = auto()  # Those who wrote that change, and for a comment also those who commented earlier.
     READERS = auto()  # Every member of the event's collection.
     REVIEWERS = auto()  # The reviewers and owners of the event's collection.
+    REVIEWERS_AND_AUTHORS = auto()  # Those of both REVIEWERS and AUTHORS.
     SOURCE_OWNER = auto()  # The user `data["owner_id"]`.
     ADMINS = auto()  # Every site admin.
     # These are for an event that can alter who must finish a waiting change. Whoever is now needed is notified.

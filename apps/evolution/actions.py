@@ -52,7 +52,7 @@ def check_lately_rated() -> None:
 @recorded()
 def undo_regression(*, actor: Actor, name: str, version: int, to: int) -> SkillStatus:
     """Roll back to version `to`. Raise Conflict if `version`, which the reviewer saw, is no longer the latest."""
-    if lock_for_reviewer(actor, name).number != version:
+    if lock_for_reviewer(actor, name).published_number != version:
         text = f"Version {version} of {name} is no longer the latest, so nothing was rolled back."
         raise Conflict(text, "STALE_BASE")
     return roll_back(actor=actor, name=name, version=to, reason=f"Version {version} was rated worse.")[0]

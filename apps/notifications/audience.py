@@ -27,7 +27,11 @@ Kind = Notice.Kind
 HIDDEN_ACTOR = "its home collection"  # A linking collection sees this in place of the actor's name.
 # The audiences of the events that can alter who must finish a waiting change.
 ACCESS_AUDIENCES = (Audience.APPROVERS_IN_COLLECTION, Audience.APPROVERS_OF_SKILL, Audience.APPROVERS_ON_SITE)
-_MEMBER_ROLES: dict[Audience | None, Role] = {Audience.READERS: Role.READER, Audience.REVIEWERS: Role.REVIEWER}
+_MEMBER_ROLES: dict[Audience | None, Role] = {
+    Audience.READERS: Role.READER,
+    Audience.REVIEWERS: Role.REVIEWER,
+    Audience.REVIEWERS_AND_AUTHORS: Role.REVIEWER,
+}
 _PEOPLE = User.objects.filter(is_active=True, is_service=False)
 
 
@@ -41,7 +45,10 @@ def notices_for(events: Sequence[Event]) -> list[Notice]:
         *_for_admins(events),
     ]
     people = set(_PEOPLE.filter(pk__in={notice.user_id for notice in notices}).values_list("pk", flat=True))
-    return sorted((notice for notice in notices if notice.user_id in people), key=lambda notice: notice.event_id)
+    # A reviewer may also be an author, and is told once.
+    distinct = {(notice.user_id, notice.event_id, notice.kind, str(notice.change_id)): notice for notice in notices}
+    wanted = (notice for notice in distinct.values() if notice.user_id in people)
+    return sorted(wanted, key=lambda notice: notice.event_id)
 
 
 def audience_of(kind: str) -> Audience | None:
@@ -177,7 +184,7 @@ def _after_access_changes(access: _AccessChanges, gates: list[Gate]) -> Iterator
 
 
 def _for_authors(events: Sequence[Event]) -> Iterator[Notice]:
-    relevant = _for_audience(events, Audience.AUTHORS)
+    relevant = _for_audience(events, Audience.AUTHORS, Audience.REVIEWERS_AND_AUTHORS)
     change_ids = {event.data["change"] for event in relevant}
     authors, commenters = defaultdict(set), defaultdict(list)
     for change_id, user_id in Participant.objects.filter(change__in=change_ids).values_list("change", "user"):

@@ -23,7 +23,7 @@ SHOWN_PER_GROUP = 5
 _ABOUT_OWN_CHANGES = (Kind.COMMENTED, Kind.CHANGES_REQUESTED, Kind.APPROVED, Kind.REJECTED, Kind.CLOSED)
 _ROLE_NEEDED = {
     Role.REVIEWER: (Kind.REVIEW, Kind.BLOCKED, Kind.REGRESSED),
-    Role.EDITOR: (*_ABOUT_OWN_CHANGES, Kind.SOURCE_FAILED),
+    Role.EDITOR: (*_ABOUT_OWN_CHANGES, Kind.PILOT_STOPPED, Kind.SOURCE_FAILED),
 }
 # Notices that agree in these are shown as one, so that an import of hundreds is one line.
 _GROUP_FIELDS = ("kind", "collection_id", "who", "day", "is_read")

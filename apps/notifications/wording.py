@@ -24,6 +24,7 @@ _TITLES: dict[str, tuple[str, str]] = {
     Kind.CLOSED: ("Your change to {} was closed", "{} of your changes were closed"),
     Kind.WITHDRAWN: ("{} was withdrawn", "{} skills or versions were withdrawn"),
     Kind.REGRESSED: ("{} is rated worse than before", "{} versions are rated worse than before"),
+    Kind.PILOT_STOPPED: ("The pilot of {} was stopped", "{} pilots were stopped"),
     Kind.SOURCE_FAILED: ("{} could not be checked for updates", "{} checks for updates failed"),
     Kind.HANDOVER: ("What {} owned needs a new owner", "What {} accounts or groups owned needs a new owner"),
 }
@@ -78,6 +79,8 @@ def _detail(notice: Notice) -> str:
 def _path(notice: Notice) -> str:
     if notice.kind == Kind.HANDOVER:
         return reverse("handover")
+    if notice.skill and notice.kind == Kind.PILOT_STOPPED:
+        return reverse("skill", args=[notice.skill.name])
     if notice.change_id:
         return reverse("change", args=[notice.change_id])
     if notice.skill and notice.collection and notice.kind == Kind.WITHDRAWN:

@@ -18,6 +18,7 @@ from apps.core.queries import lock_rows
 from apps.publishing import events, plans
 from apps.publishing.managed import refuse_managed_elsewhere
 from apps.publishing.models import Publication, Release, Version, Withdrawal
+from apps.publishing.pilots.stopping import stop_running_pilot
 from apps.publishing.releases import ReleaseLabel, checked_status, find_same_release
 from apps.publishing.selectors import get_skill_status, get_version, require_home_role
 from apps.publishing.status import STATUS_RELATIONS, SkillStatus, State, is_withdrawn
@@ -63,6 +64,7 @@ def withdraw(*, actor: Actor, name: str, reason: str, version: int | str | None 
         publication.withdrawn_at, publication.withdrawn_reason = timezone.now(), reason
         publication.save(update_fields=["withdrawn_at", "withdrawn_reason"])
         status.record(actor, events.SKILL_WITHDRAWN, reason=reason)
+        stop_running_pilot(actor, status, "The skill was withdrawn.")
     return lock_skill(actor, status.skill.pk)
 
 
@@ -70,6 +72,10 @@ def withdraw_revision(actor: Actor, status: SkillStatus, revision: Revision, rea
     """Withdraw one revision. The caller must have locked the skill and checked the actor's rights."""
     if Withdrawal.objects.get_or_create(revision=revision, defaults={"reason": reason})[1]:
         status.record(actor, events.REVISION_WITHDRAWN, digest=revision.digest, reason=reason)
+    # A pilot was made on top of the live version, so it is likely to have the same fault.
+    for version in (status.pilot.version, status.pilot.baseline) if status.pilot else ():
+        if version.revision_id == revision.digest:
+            stop_running_pilot(actor, status, f"Version {version.number} was withdrawn.")
 
 
 @recorded()
@@ -143,11 +149,16 @@ def _locked_collections(status: SkillStatus) -> list[Collection]:
 
 @recorded()
 def roll_back(*, actor: Actor, name: str, version: int | str, reason: str = "") -> tuple[SkillStatus, bool]:
-    """Make an earlier version's content the latest, under a new number. Also return whether anything changed."""
+    """Make an earlier version's content the latest, under a new number. Also return whether anything changed.
+
+    It stops a running pilot. A rollback to the live version does only that.
+    """
     status = lock_for_reviewer(actor, name)
     earlier, is_needed, yanked = plans.plan_rollback(actor, status, version, _locked_collections(status))
+    had_pilot = status.pilot is not None
+    stop_running_pilot(actor, status, f"The skill was rolled back to version {earlier.number}.")
     if not is_needed:
-        return status, False
+        return status, had_pilot
     latest = Version(
         revision=earlier.revision,
         policy=earlier.policy,
@@ -177,6 +188,7 @@ def mark_archived(actor: Actor, status: SkillStatus) -> None:
     """Archive a skill. `authoring` calls this with the skill locked and the rights checked, and closes its changes."""
     if Publication.objects.filter(skill=status.skill, archived_at=None).update(archived_at=timezone.now()):
         status.record(actor, events.SKILL_ARCHIVED)
+        stop_running_pilot(actor, status, "The skill was archived.")
     elif status.publication is None and status.was_ever_served():
         raise Conflict(f"{status.skill.name} has releases but no version; withdraw it instead.", "NEVER_PUBLISHED")
 

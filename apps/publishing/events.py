@@ -38,6 +38,18 @@ SKILL_REGRESSED = EventType(
     webhook=True,
 )
 
+PILOT_STARTED = EventType("pilot.started", "Pilot started", Invalidates.SKILL, webhook=True)
+# A promotion also records `skill.published`, which is what the caches and the linking collections follow.
+PILOT_PROMOTED = EventType("pilot.promoted", "Pilot promoted", Invalidates.NOTHING, webhook=True)
+PILOT_STOPPED = EventType(
+    "pilot.stopped",
+    "Pilot stopped",
+    Invalidates.SKILL,
+    notifies=Audience.REVIEWERS_AND_AUTHORS,
+    notice="pilot_stopped",
+    webhook=True,
+)
+
 RELEASE_PUBLISHED = EventType(
     "release.published", "Release published", Invalidates.SKILL, webhook=True, tells_links=True
 )

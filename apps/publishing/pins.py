@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 from uuid import UUID
@@ -16,6 +16,7 @@ from apps.core.errors import Forbidden, Invalid, NotFound
 from apps.core.prepared import prepared
 from apps.core.signals import delivered
 from apps.publishing.models import Publication, Release, Version
+from apps.publishing.pilots.selectors import HELD_BY_MEMBERS, cached_pilot_groups, piloted_versions, pilots_of_groups
 from apps.publishing.releases import choose_release
 from apps.publishing.selectors import MAX_IDS_PER_QUERY, SkillLike, get_deliverable, get_skill_status, skill_links
 from apps.publishing.status import STATUS_RELATIONS, SkillStatus, State, served_filter
@@ -121,7 +122,8 @@ def available_content(
     for key in asked:
         pk = by_id[key] if by_id.get(key) in skills else ids.get(key.lower())
         if pk is not None and pk in holding and SkillStatus(skills[pk]).serves(None):
-            available[key] = AvailableContent(SkillStatus(skills[pk]), holding[pk], versions[pk], releases[pk])
+            status = SkillStatus(skills[pk], hides_pilot=True)
+            available[key] = AvailableContent(status, holding[pk], versions[pk], releases[pk])
     return available
 
 
@@ -132,11 +134,16 @@ def readable_versions(actor: Actor, status: SkillStatus, versions: Sequence[Vers
     key = str(status.skill.pk)
     content = available_content(actor, [key]).get(key) if actor.has(Scope.READ) else None
     digests = {version.revision_id for version in content.versions} if content else set()
+    if content and status.pilot:
+        digests.update(version.revision_id for version in piloted_versions(actor, [status.skill.pk]).values())
     return [version for version in versions if version.revision_id in digests]
 
 
 def served_by_digest(actor: Actor, wanted: Sequence[SkillDigest]) -> dict[SkillDigest, ServedRevision]:
-    """Return those of `wanted` that a pin of the digest would serve. The cost does not grow with a skill's history."""
+    """Return those of `wanted` that a pin of the digest would serve, and the actor's pilots.
+
+    The cost does not grow with a skill's history.
+    """
     actor.require(Scope.READ)
     served: dict[SkillDigest, ServedRevision] = {}
     for approved_with in (_served_versions, _served_releases):
@@ -150,6 +157,22 @@ def served_by_digest(actor: Actor, wanted: Sequence[SkillDigest]) -> dict[SkillD
                 served[SkillDigest(row.skill_id, row.revision_id)] = ServedRevision(
                     row.skill, row.revision, number, None
                 )
+    return served | _served_pilots(actor, set(wanted) - served.keys())
+
+
+def _served_pilots(actor: Actor, wanted: set[SkillDigest]) -> dict[SkillDigest, ServedRevision]:
+    """Members may download a pilot, but no pin selects one: a project's lock would then hold it."""
+    if not wanted or not (group_ids := cached_pilot_groups(actor)):
+        return {}
+    digests = [asked.digest for asked in wanted]
+    pilots = pilots_of_groups(group_ids, HELD_BY_MEMBERS).filter(version__revision__in=digests).order_by("pk")
+    holding = _collections_by_skill(partial(_delivering_ids, actor), [pilot.version.skill for pilot in pilots])
+    served = {}
+    for pilot in pilots:
+        version = pilot.version
+        asked = SkillDigest(version.skill_id, version.revision_id)
+        if asked in wanted and not holding.get(version.skill_id, set()).isdisjoint(pilot.admitted_to):
+            served[asked] = ServedRevision(version.skill, version.revision, version.number, None)
     return served
 
 
@@ -230,7 +253,7 @@ def visible_releases(actor: Actor, name: str) -> tuple[SkillStatus, list[Release
     """
     content = available_content(actor, [name], with_history=False).get(name) if actor.has(Scope.READ) else None
     if content and content.releases:
-        status = SkillStatus(content.skill_status.skill, role_on(actor, content.skill_status.skill.home))
+        status = replace(content.skill_status, role=role_on(actor, content.skill_status.skill.home))
     else:
         status = get_skill_status(actor, name)
         actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)

@@ -12,6 +12,7 @@ from apps.accounts.selectors import site_has_one_person
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict
 from apps.publishing.models import Approved, Release
+from apps.publishing.pilots.rules import pilot_is_running
 from apps.publishing.status import SkillStatus, State
 
 
@@ -75,6 +76,18 @@ def require_placement_rights(actor: Actor, status: SkillStatus, placement: Place
 def require_placeable(status: SkillStatus, placement: Placement) -> None:
     if status.latest is None or (status.state is State.ARCHIVED and placement.entering):
         raise Conflict(f"{status.skill.name} is {status.state}, so it cannot be moved or linked.")
+    require_pilot_can_follow(status, placement)
+
+
+def require_pilot_can_follow(status: SkillStatus, placement: Placement) -> None:
+    """A pilot belongs to its home's group, and one review of a link could not cover two versions."""
+    if status.pilot is None:
+        return
+    if placement.move_to:
+        raise pilot_is_running(status, "it cannot be moved")
+    for collection in placement.link:
+        if not all(may_serve_in(version, collection) for version in (status.pilot.baseline, status.pilot.version)):
+            raise pilot_is_running(status, f"it cannot be linked into {collection.name}, whose policy is stricter")
 
 
 def applies_without_review(actor: Actor, status: SkillStatus, placement: Placement) -> bool:
@@ -93,7 +106,7 @@ def releases_entering(
     """Yield each release, with the collections among `entering` in which it may be served."""
     is_alone = cache(site_has_one_person)
     for release in status.skill.releases.all() if entering else ():
-        is_latest = include_latest and release.revision_id == getattr(status.latest, "revision_id", None)
+        is_latest = include_latest and release.revision_id == getattr(status.published, "revision_id", None)
         yield release, [new for new in entering if is_latest or may_serve_in(release, new, is_alone)]
 
 

@@ -13,6 +13,7 @@ from apps.core.actor import Actor
 from apps.core.errors import Conflict, NotFound
 from apps.core.queries import batches
 from apps.publishing.models import Publication, Release, Version
+from apps.publishing.pilots.rules import never_went_live, refuse_release_of_pilot
 from apps.publishing.placement import may_serve_in
 from apps.publishing.selectors import get_version
 from apps.publishing.status import SkillStatus, State, is_withdrawn
@@ -21,7 +22,7 @@ from apps.versioning.models import Revision, RevisionFile, Skill
 
 class Rollback(NamedTuple):
     earlier: Version
-    is_needed: bool  # False if the latest version already has that content.
+    is_needed: bool  # False if the published version already has that content.
     yanked: list[Release]
 
 
@@ -29,12 +30,14 @@ def plan_rollback(actor: Actor, status: SkillStatus, version: int | str, collect
     """Plan a rollback. It yanks the releases of the current content, or channels and ranges would still serve it."""
     earlier = get_version(actor, status, version)
     _require_servable_again(status, earlier, collections, "Restore it instead, which proposes it for review.")
-    if earlier.revision == status.revision and not is_withdrawn(earlier.revision):
+    current = require_publication(status).version.revision
+    if earlier.revision == current and not is_withdrawn(earlier.revision):
         return Rollback(earlier, False, [])
-    return Rollback(earlier, True, list(status.skill.releases.filter(revision=status.revision, yanked_at=None)))
+    return Rollback(earlier, True, list(status.skill.releases.filter(revision=current, yanked_at=None)))
 
 
 def require_releasable(status: SkillStatus, approved: Version, collections: list[Collection]) -> None:
+    refuse_release_of_pilot(status, approved.revision_id)
     advice = "Publish its files instead, which proposes them for review."
     _require_servable_again(status, approved, collections, advice)
 
@@ -46,6 +49,9 @@ def refuse_archived(status: SkillStatus) -> None:
 
 def _require_servable_again(status: SkillStatus, earlier: Version, collections: list[Collection], advice: str) -> None:
     refuse_archived(status)
+    if never_went_live(earlier):
+        advice = "Promote it instead." if status.pilot == earlier.pilot else advice
+        raise Conflict(f"Version {earlier.number} has only been a pilot. {advice}", "REVIEW_REQUIRED", field="version")
     if not reusable_versions([earlier], collections):
         text = f"Version {earlier.number} passed a weaker policy than a collection that the skill has entered since."
         raise Conflict(f"{text} {advice}", "REVIEW_REQUIRED", field="version")
@@ -54,7 +60,8 @@ def _require_servable_again(status: SkillStatus, earlier: Version, collections: 
 def reusable_versions(versions: Iterable[Version], collections: list[Collection]) -> list[Version]:
     """Return the versions that may be rolled back to, or released, in all of `collections` with no new review."""
     is_alone = cache(site_has_one_person)
-    return [each for each in versions if all(may_serve_in(each, collection, is_alone) for collection in collections)]
+    once_live = [version for version in versions if not never_went_live(version)]
+    return [each for each in once_live if all(may_serve_in(each, collection, is_alone) for collection in collections)]
 
 
 def revisions_to_withdraw(actor: Actor, status: SkillStatus, version: int | str | None) -> list[Revision]:

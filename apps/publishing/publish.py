@@ -11,11 +11,13 @@ from apps.access.models import Collection
 from apps.core.actor import Actor
 from apps.core.events import record
 from apps.publishing import events
-from apps.publishing.models import Approved, Link, Release, Version
-from apps.publishing.placement import Placement, releases_entering
+from apps.publishing.models import Approved, Link, Pilot, Release, Version
+from apps.publishing.pilots.stopping import end_pilot
+from apps.publishing.placement import Placement, releases_entering, require_pilot_can_follow
 from apps.publishing.releases import ReleaseLabel
+from apps.publishing.selectors import refuse_withdrawn
 from apps.publishing.status import SkillStatus
-from apps.publishing.versions import add_release, add_version
+from apps.publishing.versions import add_pilot, add_release, add_version
 from apps.versioning.models import Revision
 
 
@@ -30,12 +32,41 @@ class ApprovedFields(TypedDict):
 
 
 def make_live(
-    *, actor: Actor, skill_status: SkillStatus, passed: ApprovedFields, note: str, provenance: Any = None
+    *,
+    actor: Actor,
+    skill_status: SkillStatus,
+    passed: ApprovedFields,
+    note: str,
+    provenance: Any = None,
+    as_pilot: bool = False,
 ) -> Version:
-    version = add_version(skill_status, Version(**passed, note=note), skill_status.collections())
-    reported = {"provenance": provenance} if provenance else {}
-    skill_status.record(actor, events.SKILL_PUBLISHED, version=version.number, digest=version.revision_id, **reported)
+    """Add a version, for everyone or for the pilot group. It replaces a running pilot, which it was made on top of."""
+    version, facts = Version(**passed, note=note), {"provenance": provenance} if provenance else {}
+    if replaced := skill_status.pilot:
+        end_pilot(replaced, Pilot.State.REPLACED)
+        facts["replaces_pilot"] = replaced.version.number
+    if as_pilot:
+        add_pilot(skill_status, version)
+    else:
+        add_version(skill_status, version, skill_status.collections())
+    event_type = events.PILOT_STARTED if as_pilot else events.SKILL_PUBLISHED
+    skill_status.record(actor, event_type, version=version.number, digest=version.revision_id, **facts)
     return version
+
+
+def make_pilot_live(*, actor: Actor, skill_status: SkillStatus, pilot: Pilot, provenance: Any = None) -> None:
+    """Publish the version that a running pilot holds. The skill must be locked."""
+    publication, version = skill_status.publication, pilot.version
+    assert publication is not None
+    refuse_withdrawn(version.revision_id)
+    end_pilot(pilot, Pilot.State.PROMOTED)
+    version.admitted_to = pilot.admitted_to
+    version.save(update_fields=["admitted_to"])
+    publication.version = version
+    publication.save(update_fields=["version"])
+    facts = {"version": version.number, "digest": version.revision_id}
+    skill_status.record(actor, events.PILOT_PROMOTED, **facts)
+    skill_status.record(actor, events.SKILL_PUBLISHED, **facts, **({"provenance": provenance} if provenance else {}))
 
 
 def make_release(*, actor: Actor, skill_status: SkillStatus, passed: ApprovedFields, label: ReleaseLabel) -> Release:
@@ -46,6 +77,8 @@ def apply_placement(*, actor: Actor, skill_status: SkillStatus, placement: Place
     """Move, link and unlink a skill. Pass `include_latest` if its latest version may be served where it enters."""
     skill = skill_status.skill
     lock_existing_collections(placement.entering)
+    if include_latest:
+        require_pilot_can_follow(skill_status, placement)
     for collection in placement.unlink:
         Link.objects.filter(skill=skill, collection=collection).delete()
         record(actor, events.SKILL_UNLINKED, skill.name, collection_id=collection.pk, skill_id=skill.pk)
@@ -60,11 +93,12 @@ def apply_placement(*, actor: Actor, skill_status: SkillStatus, placement: Place
             record(actor, events.SKILL_LINKED, skill.name, collection_id=collection.pk, skill_id=skill.pk)
     for release, collections in releases_entering(skill_status, placement.entering, include_latest):
         _allow_in(release, collections)
-    if include_latest and skill_status.latest:
-        _allow_in(skill_status.latest, placement.entering)
+    for served in (skill_status.published, skill_status.pilot) if include_latest else ():
+        if served:
+            _allow_in(served, placement.entering)
 
 
-def _allow_in(approved: Approved, collections: list[Collection]) -> None:
+def _allow_in(approved: Approved | Pilot, collections: list[Collection]) -> None:
     if collections:
         approved.admitted_to = sorted({*approved.admitted_to, *(collection.pk for collection in collections)})
         approved.save(update_fields=["admitted_to"])

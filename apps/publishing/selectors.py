@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 from uuid import UUID
 
@@ -18,6 +18,7 @@ from apps.core.errors import Conflict, NotFound
 from apps.core.prepared import prepared
 from apps.publishing.cache.selections import cached_collection_names
 from apps.publishing.models import Link, Publication, Version, Withdrawal
+from apps.publishing.pilots.selectors import piloted_versions
 from apps.publishing.status import STATUS_RELATIONS, SkillStatus, State, served_filter
 from apps.versioning.models import Skill, SkillName
 
@@ -108,8 +109,10 @@ def get_skill_status_by_id(actor: Actor, skill_id: UUID) -> SkillStatus:
 def _get_visible_status(actor: Actor, which: Q, described: str) -> SkillStatus:
     skill = Skill.objects.select_related(*STATUS_RELATIONS).filter(which).first()
     status = SkillStatus(skill, access.role_on(actor, skill.home)) if skill else None
-    if status and (status.holds(Role.EDITOR) or _served_in(collections_for(actor)).filter(skill=skill).exists()):
+    if status and status.holds(Role.EDITOR):
         return status
+    if status and _served_in(collections_for(actor)).filter(skill=skill).exists():
+        return replace(status, hides_pilot=True)
     raise NotFound(f"There is no skill {described} that you can see.", "SKILL_NOT_FOUND")
 
 
@@ -133,18 +136,21 @@ def history(actor: Actor, status: SkillStatus) -> QuerySet[Version]:
     """Return a skill's versions, newest first.
 
     Editors get all of them, readers of the home get those that are not withdrawn, and readers through a link get only
-    the live one.
+    the live one. A version that has only been a pilot is left out for readers, unless they are receiving it.
     """
     actor.require(Scope.READ, Scope.WRITE, Scope.REVIEW)
-    versions = status.skill.versions.select_related("revision__withdrawal", "author").order_by("-number")
+    versions = status.skill.versions.select_related("revision__withdrawal", "author", "pilot").order_by("-number")
     if status.holds(Role.EDITOR):
         return versions
     versions = versions.filter(revision__withdrawal=None)
+    piloted = piloted_versions(actor, [status.skill.pk]).values() if status.pilot else ()
+    received = [version.number for version in piloted]
     if status.role is None:
-        return versions.filter(number=status.number)
+        return versions.filter(number__in=[status.published_number, *received])
     # Versions from before the skill moved here belong to the collection that it came from.
     admitted = versions.values_list("number", "admitted_to")
-    return versions.filter(number__in=[number for number, ids in admitted if status.skill.home_id in ids])
+    numbers = [number for number, ids in admitted if status.skill.home_id in ids]
+    return versions.filter(number__in=[*numbers, *received])
 
 
 def get_version(actor: Actor, status: SkillStatus, name: int | str) -> Version:

@@ -13,10 +13,14 @@ from apps.core.events import EventType, record
 from apps.core.models import Event
 from apps.core.prepared import prepared
 from apps.publishing.events import SKILL_REINSTATED, SKILL_WITHDRAWN
-from apps.publishing.models import Publication, Release, Version, Withdrawal
+from apps.publishing.models import Pilot, Publication, Release, Version, Withdrawal
 from apps.versioning.models import Revision, Skill
 
-STATUS_RELATIONS = ("home", "publication__version__revision__withdrawal")
+STATUS_RELATIONS = (
+    "home",
+    "publication__version__revision__withdrawal",
+    "publication__last_pilot__version__revision__withdrawal",
+)
 
 
 class State(StrEnum):
@@ -41,7 +45,7 @@ def is_served(*, is_taken_back: bool, is_revision_withdrawn: bool) -> bool:
 def served_filter(publication: str = "", revision: str = "") -> Q:
     """Return `is_served` as a filter, given the paths from the queried model to the publication and to the revision.
 
-    With no paths it filters `Publication` itself, by each skill's latest version.
+    With no paths it filters `Publication` itself, by each skill's published version.
     """
     path = publication and f"{publication}__"
     skill_is_served = Q((f"{path}withdrawn_at__isnull", True), (f"{path}archived_at__isnull", True))
@@ -68,14 +72,39 @@ class SkillStatus:
 
     skill: Skill
     role: Role | None = None
+    hides_pilot: bool = False  # For those who only read, the latest version is the published one.
 
     @property
     def publication(self) -> Publication | None:
         return getattr(self.skill, "publication", None)
 
     @property
-    def latest(self) -> Version | None:
+    def published(self) -> Version | None:
+        """The version for everyone outside a pilot."""
         return self.publication.version if self.publication else None
+
+    @property
+    def published_number(self) -> int:
+        return self.published.number if self.published else 0
+
+    @property
+    def last_pilot(self) -> Pilot | None:
+        return self.publication.last_pilot if self.publication else None
+
+    @property
+    def pilot(self) -> Pilot | None:
+        """The pilot that is running."""
+        return self.last_pilot if self.last_pilot and self.last_pilot.state == Pilot.State.RUNNING else None
+
+    @property
+    def latest(self) -> Version | None:
+        """The version that edits build on, which is the pilot's while one runs."""
+        return self.pilot.version if self.pilot and not self.hides_pilot else self.published
+
+    @property
+    def next_number(self) -> int:
+        """A stopped pilot keeps its number, so the next may be more than one above the latest."""
+        return max(self.number, self.last_pilot.version.number if self.last_pilot else 0) + 1
 
     @property
     def number(self) -> int:

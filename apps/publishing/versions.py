@@ -8,7 +8,8 @@ from apps.core.actor import Actor
 from apps.core.errors import Conflict
 from apps.core.rows import insert_row, update_row
 from apps.publishing.events import RELEASE_PUBLISHED, REVISION_WITHDRAWN
-from apps.publishing.models import Publication, Release, Version, Withdrawal
+from apps.publishing.models import Pilot, Publication, Release, Version, Withdrawal
+from apps.publishing.pilots.rules import refuse_release_of_pilot
 from apps.publishing.releases import ReleaseLabel
 from apps.publishing.selectors import refuse_withdrawn
 from apps.publishing.status import SkillStatus
@@ -18,10 +19,10 @@ from skillnote.format.archive import packed_checksum
 
 
 def add_version(status: SkillStatus, version: Version, collections: list[Collection]) -> Version:
-    """Number `version` and make it the latest. The skill must be locked."""
+    """Number `version` and publish it. The skill must be locked."""
     _refuse_what_is_withdrawn(status, version.revision_id)
     take_name(status.skill, version.revision.name)
-    version.skill, version.number = status.skill, status.number + 1
+    version.skill, version.number = status.skill, status.next_number
     version.admitted_to = [collection.pk for collection in collections]
     insert_row(version)
     flag_unvetted_content(collections)
@@ -33,9 +34,25 @@ def add_version(status: SkillStatus, version: Version, collections: list[Collect
     return version
 
 
+def add_pilot(status: SkillStatus, version: Version) -> Pilot:
+    """Number `version` and hold it back for the pilot group. The skill must be locked, and live."""
+    assert status.publication is not None
+    _refuse_what_is_withdrawn(status, version.revision_id)
+    version.skill, version.number = status.skill, status.next_number
+    version.save()
+    collections = status.collections()
+    admitted_to = [collection.pk for collection in collections]
+    pilot = Pilot.objects.create(version=version, baseline=status.publication.version, admitted_to=admitted_to)
+    flag_unvetted_content(collections)
+    status.publication.last_pilot = pilot
+    status.publication.save(update_fields=["last_pilot"])
+    return pilot
+
+
 def add_release(actor: Actor, status: SkillStatus, release: Release, label: ReleaseLabel) -> Release:
     """Name and save `release`, which already holds its revision and its review. The skill must be locked."""
     _refuse_what_is_withdrawn(status, release.revision_id)
+    refuse_release_of_pilot(status, release.revision_id)
     if status.skill.releases.filter(name=label.name).exists():
         raise Conflict(f"{status.skill.name} already has a release {label.name}.", "VERSION_EXISTS")
     collections = status.collections()

@@ -116,8 +116,10 @@ def redirect_to_outcome(request: HttpRequest, result: WriteResult) -> HttpRespon
         messages.info(request, f"Nothing changed: {name} already has this content.")
     elif result.outcome is Outcome.RELEASED:
         messages.success(request, f"The release of {name} is made. What is live stays as it is.")
+    elif result.outcome is Outcome.PILOT:
+        messages.success(request, " ".join(result.effects))
     elif status.state is State.LIVE:
-        messages.success(request, f"Version {status.number} of {name} is live.")
+        messages.success(request, f"Version {status.published_number} of {name} is live.")
     else:
         messages.info(request, f"Done. {name} is {status.state}, so no agent receives it.")
     report_warnings(request, result.messages)

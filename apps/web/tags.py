@@ -37,7 +37,7 @@ _RECENT_DAYS = 30
 _LABELS = {"unpublished": "waiting for review"}
 
 
-_HUES |= {"needs rebase": "yellow", "to retire": "red"}
+_HUES |= {"needs rebase": "yellow", "to retire": "red", "pilot": "purple", "pilot stopped": "red"}
 
 
 @register.simple_tag

@@ -57,6 +57,11 @@ class SettingsBody(Body):
     required_checks = TextListField(**OPTIONAL, help_text="The names of the outside checks that a change must pass.")
     managed_by = TextField(**_CLEARABLE, help_text="The only account that may propose changes. Null: any editor.")
     source_url = TextField(**_CLEARABLE, help_text="The repository to which the other accounts are sent, or null.")
+    pilot_group = TextField(**_CLEARABLE, help_text="The group to which an approved update goes first, or null.")
+    pilot_hours = IntegerField(**OPTIONAL, help_text="When a pilot is promoted by itself. 0: it waits for a reviewer.")
+
+    def validate_pilot_group(self, name: str | None) -> str:
+        return name or ""
 
     def validate_managed_by(self, username: str | None) -> str:
         return username or ""
@@ -96,6 +101,8 @@ class CollectionDetail(TypedDict):
     required_checks: list[str]
     managed_by: str | None
     source_url: str | None
+    pilot_group: str | None
+    pilot_hours: int
     needs_consent: bool
     role: str | None
     description_chars: int
@@ -144,6 +151,8 @@ def collection_detail(actor: Actor, collection: Collection) -> CollectionDetail:
         required_checks=list(policy.required_checks),
         managed_by=setting_value(collection, "managed_by") or None,
         source_url=collection.source_url or None,
+        pilot_group=setting_value(collection, "pilot_group") or None,
+        pilot_hours=collection.pilot_hours,
         needs_consent=needs_consent(collection),
         role=role.label if role else None,
         description_chars=budget.used,

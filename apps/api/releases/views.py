@@ -132,7 +132,7 @@ class ReleaseListView(Endpoint):
             release = actions.release_version(
                 actor=self.actor,
                 name=slug,
-                version=status.number if fields["content_version"] is None else fields["content_version"],
+                version=status.published_number if fields["content_version"] is None else fields["content_version"],
                 label=checked_label(fields["version"], fields["channel"], fields["release_notes"]),
             )
         item = release_item(self.actor, status, release)

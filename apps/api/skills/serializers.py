@@ -109,6 +109,7 @@ class SkillDetail(SkillText):
 
 class SkillAfterWrite(SkillDetail):
     outcome: str
+    pilot_version: int | None  # The version that only the pilot group receives.
     messages: list[str]
 
 
@@ -119,6 +120,7 @@ class VersionItem(TypedDict):
     content_md: str | None
     collections: list[str]
     is_latest: bool
+    pilot: str | None  # The state of its pilot, if it had one.
     created_at: str
     digest: str
     withdrawn: bool
@@ -207,8 +209,8 @@ def current_text(actor: Actor, detail: Mapping[str, Any]) -> SkillText:
 
 
 def skill_after_write(actor: Actor, status: SkillStatus, outcome: str, messages: list[str]) -> SkillAfterWrite:
-    assert status.latest is not None
-    skill, version = status.skill, status.latest
+    assert status.published is not None
+    skill, version = status.skill, status.published
     text = current_text(actor, {"id": skill.pk, "name": skill.name, "digest": version.revision_id})
     return {
         "id": str(skill.pk),
@@ -225,6 +227,7 @@ def skill_after_write(actor: Actor, status: SkillStatus, outcome: str, messages:
         "created_at": iso(skill.created_at),
         "updated_at": iso(version.created_at),
         "outcome": outcome,
+        "pilot_version": status.number if status.pilot and status.holds(Role.EDITOR) else None,
         "messages": messages,
     }
 
@@ -242,7 +245,8 @@ def version_items(actor: Actor, skill_status: SkillStatus, versions: list[Versio
             description=version.revision.description if version.revision_id in bodies else None,
             content_md=bodies.get(version.revision_id),
             collections=[names[pk] for pk in version.admitted_to if pk in names],
-            is_latest=version.number == skill_status.number,
+            is_latest=version.number == skill_status.published_number,
+            pilot=version.pilot.state if is_at_home and hasattr(version, "pilot") else None,
             created_at=iso(version.created_at),
             digest=version.revision_id,
             withdrawn=is_withdrawn(version.revision),
@@ -265,8 +269,8 @@ def status_item(status: SkillStatus) -> StatusItem:
         id=str(status.skill.pk),
         name=status.skill.name,
         state=status.state,
-        version=status.number,
-        digest=status.revision.digest if status.revision else None,
+        version=status.published_number,
+        digest=status.published.revision_id if status.published else None,
         withdrawn_reason=status.withdrawn_reason,
     )
 

@@ -7,6 +7,7 @@ from apps.authoring.actions.checks import record_check, report_check, request_re
 from apps.authoring.actions.drafts import create_draft, discard_draft, propose_draft, save_draft
 from apps.authoring.actions.erase import free_storage, purge_file
 from apps.authoring.actions.lifecycle import archive_skill, delete_collection, link_skill, move_skill, unlink_skill
+from apps.authoring.actions.pilots import promote_pilot, stop_pilot
 from apps.authoring.actions.propose import Provenance
 from apps.authoring.actions.push import EarlierSkill, SkillPushResult, push_skills
 from apps.authoring.actions.review import (

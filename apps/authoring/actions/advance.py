@@ -88,7 +88,7 @@ def advance_change(actor: Actor, gate: Gate, messages: Sequence[str] = (), is_de
     if gate.is_release_only and change.kind != Change.Kind.RELEASE:
         change.kind = Change.Kind.RELEASE
         change.save(update_fields=["kind"])
-    outcome = Outcome.RELEASED if gate.is_release_only else Outcome.LIVE
+    outcome = Outcome.RELEASED if gate.is_release_only else Outcome.PILOT if gate.goes_to_pilot else Outcome.LIVE
     effects = describe_change(gate, collection_names(actor) if change.placement else {}, PRESENT)
     _set_state(actor, gate, Change.State.APPROVED)
     release = _take_effect(actor, gate, approvers)
@@ -159,7 +159,12 @@ def _take_effect(actor: Actor, gate: Gate, approvers: list[str]) -> Release | No
         if status.state is State.ARCHIVED:
             lock_existing_collections([status.skill.home])
         make_live(
-            actor=actor, skill_status=status, passed=approved_fields, note=change.note, provenance=change.provenance
+            actor=actor,
+            skill_status=status,
+            passed=approved_fields,
+            note=change.note,
+            provenance=change.provenance,
+            as_pilot=gate.goes_to_pilot,
         )
     if gate.change.label is None:
         return None

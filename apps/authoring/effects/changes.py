@@ -9,6 +9,7 @@ from typing import NamedTuple
 from apps.authoring.gate import Gate
 from apps.authoring.models import Change
 from apps.publishing.models import Release
+from apps.publishing.pilots.rules import describe_promotion
 from apps.publishing.status import State
 
 
@@ -51,11 +52,17 @@ def _describe_content(gate: Gate, tense: Tense) -> Iterator[str]:
     if change.kind != Change.Kind.CONTENT or gate.is_release_only:
         return
     name = change.revision.name
-    version = f"Version {status.number + 1} of {name} {tense.is_}"
-    if gate.goes_live:
+    version = f"Version {status.next_number} of {name} {tense.is_}"
+    if gate.goes_to_pilot:
+        yield f"{version} sent to the pilot group."
+        until = describe_promotion(status.skill.home)
+        yield f"Everyone else {tense.receives} version {status.published_number} until {until}."
+    elif gate.goes_live:
         yield f"{version} live."
     else:
         yield f"{version} the latest, but no agent {tense.receives} it until the withdrawn skill is reinstated."
+    if status.pilot:
+        yield f"The pilot of version {status.number} {tense.is_} replaced, since this change was made on top of it."
     if status.revision and status.revision.name != name:
         yield f"{status.revision.name} {tense.is_} renamed to {name}."
     if status.state is State.ARCHIVED:
@@ -63,6 +70,8 @@ def _describe_content(gate: Gate, tense: Tense) -> Iterator[str]:
     if undone := change.undoes:
         numbers = ", ".join(map(str, sorted(undone)))
         yield f"Versions {numbers} {tense.are} undone." if undone[1:] else f"Version {numbers} {tense.is_} undone."
+    for number in change.revives:
+        yield f"Edits of version {number}, whose pilot was stopped, {tense.are} brought back."
     outdated = [other for other in _other_waiting(gate) if other.base_version == status.number and not other.release]
     # The reviewers of a collection that the skill would enter may not know of its other changes.
     if outdated and not change.entering_id:

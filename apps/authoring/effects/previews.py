@@ -13,6 +13,7 @@ from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict
 from apps.publishing import plans
 from apps.publishing.models import Release
+from apps.publishing.pilots.rules import get_running_pilot, goes_to_pilot
 from apps.publishing.placement import (
     Placement,
     applies_without_review,
@@ -44,19 +45,36 @@ def run_preview(actor: Actor, name: str, preview: Preview) -> SkillEffects:
 def preview_rollback(actor: Actor, before: SkillSnapshot, version: int | str) -> SkillEffects:
     _require_reviewer(actor, before)
     plan = plans.plan_rollback(actor, before.skill_status, version, list(before.collections))
-    if not plan.is_needed:
-        return SkillEffects(before, before)
-    return SkillEffects(before, _with_yanked(_with_restored_revision(before, plan.earlier.revision), plan.yanked, True))
+    after = _with_pilot_stopped(before)
+    if plan.is_needed:
+        after = _with_yanked(_with_restored_revision(after, plan.earlier.revision), plan.yanked, True)
+    return SkillEffects(before, after)
+
+
+def preview_promotion(actor: Actor, before: SkillSnapshot, version: int | None) -> SkillEffects:
+    _require_reviewer(actor, before)
+    get_running_pilot(before.skill_status, version)
+    return SkillEffects(before, replace(before, number=before.pilot, pilot=0))
+
+
+def preview_pilot_stop(actor: Actor, before: SkillSnapshot, version: int | None) -> SkillEffects:
+    _require_reviewer(actor, before)
+    get_running_pilot(before.skill_status, version)
+    return SkillEffects(before, _with_pilot_stopped(before))
 
 
 def preview_restore(actor: Actor, before: SkillSnapshot, version: int | str) -> SkillEffects:
     _require_editable(actor, before)
-    revision = get_version(actor, before.skill_status, version).revision
+    restored = get_version(actor, before.skill_status, version)
+    revision = restored.revision
     after = _with_restored_revision(before, revision)
     if revision == before.skill_status.revision:
         return SkillEffects(before, before)
     _refuse_repeat(before, lambda change: change.kind == Change.Kind.CONTENT and change.revision_id == revision.digest)
-    return SkillEffects(before, after, needs_review=not publishes_at_once(actor, before.skill_status))
+    if goes_to_pilot(before.skill_status, revision):
+        after = replace(after, number=before.number, pilot=after.number)
+    needs_review = restored.number in before.stopped or not publishes_at_once(actor, before.skill_status)
+    return SkillEffects(before, after, needs_review)
 
 
 def preview_rename(actor: Actor, before: SkillSnapshot) -> SkillEffects:
@@ -66,6 +84,8 @@ def preview_rename(actor: Actor, before: SkillSnapshot) -> SkillEffects:
     ]
     if before.versions[before.number] in before.withdrawn:
         remarks.append(f"The new version has the files of version {before.number}, which is withdrawn.")
+    if before.pilot:
+        remarks.append(f"The new version has the files of version {before.pilot}, which only the pilot group has had.")
     after = _with_version(before, _NEW_CONTENT)
     return SkillEffects(before, after, not publishes_at_once(actor, before.skill_status), remarks)
 
@@ -74,6 +94,8 @@ def preview_withdrawal(actor: Actor, before: SkillSnapshot, version: int | str |
     _require_reviewer(actor, before)
     digests = {revision.digest for revision in plans.revisions_to_withdraw(actor, before.skill_status, version)}
     after = _with_withdrawn(before, before.withdrawn | digests)
+    if version is None or digests & {before.versions.get(before.number), before.versions.get(before.pilot)}:
+        after = _with_pilot_stopped(after)
     return SkillEffects(before, replace(after, is_withdrawn=before.is_withdrawn or version is None))
 
 
@@ -91,7 +113,7 @@ def preview_archive(actor: Actor, before: SkillSnapshot) -> SkillEffects:
     needs_review = not (status.holds(Role.REVIEWER) or publishes_at_once(actor, status))
     if needs_review:
         _refuse_repeat(before, lambda change: change.kind == Change.Kind.ARCHIVE)
-    return SkillEffects(before, replace(before, is_archived=True, waiting={}), needs_review)
+    return SkillEffects(before, replace(_with_pilot_stopped(before), is_archived=True, waiting={}), needs_review)
 
 
 def preview_unarchive(actor: Actor, before: SkillSnapshot) -> SkillEffects:
@@ -188,7 +210,7 @@ def _require_editable(actor: Actor, before: SkillSnapshot) -> None:
 def _refuse_repeat(before: SkillSnapshot, is_same: Callable[[Change], bool]) -> None:
     """Raise Conflict if a change that `is_same` already waits on top of the latest version."""
     for change, title in before.waiting.items():
-        if is_same(change) and not change.label and change.base_version == before.number:
+        if is_same(change) and not change.label and change.base_version == before.latest:
             raise Conflict(f"The same change is already waiting for review: {title}.")
 
 
@@ -201,8 +223,13 @@ def _with_restored_revision(before: SkillSnapshot, revision: Revision) -> SkillS
 
 
 def _with_version(before: SkillSnapshot, digest: str) -> SkillSnapshot:
-    number = before.number + 1
-    return replace(before, number=number, versions={**before.versions, number: digest}, is_archived=False)
+    number = before.skill_status.next_number
+    return replace(before, number=number, pilot=0, versions={**before.versions, number: digest}, is_archived=False)
+
+
+def _with_pilot_stopped(before: SkillSnapshot) -> SkillSnapshot:
+    never_live = {number for number in before.versions if number > before.number}
+    return replace(before, pilot=0, stopped=before.stopped | never_live)
 
 
 def _with_release(before: SkillSnapshot, label: ReleaseLabel, digest: str) -> SkillSnapshot:

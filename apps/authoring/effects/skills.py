@@ -18,7 +18,8 @@ from apps.access.selectors import collection_names
 from apps.authoring.models import Change
 from apps.authoring.selectors import build_gate, changes
 from apps.core.actor import Actor, Scope
-from apps.publishing.models import Release
+from apps.publishing.models import Pilot, Release
+from apps.publishing.pilots.rules import describe_promotion
 from apps.publishing.releases import PinChange, changed_pins, release_order
 from apps.publishing.status import SkillStatus, is_served, is_withdrawn
 from skillnote.format.errors import reveal_hidden
@@ -50,7 +51,9 @@ class SkillSnapshot:
 
     skill_status: SkillStatus = field(compare=False)  # As it was read. A preview does not update it.
     name: str
-    number: int
+    number: int  # That of the published version.
+    pilot: int  # The number of the version that a running pilot holds, or 0.
+    stopped: frozenset[int]  # The numbers of the versions whose pilot was stopped.
     is_withdrawn: bool  # The whole skill, and not just one version.
     is_archived: bool
     collections: tuple[Collection, ...]  # The home comes first. The actor may not be able to see them all.
@@ -66,6 +69,11 @@ class SkillSnapshot:
         return bool(self.number) and (self.is_withdrawn or self.is_archived)
 
     @property
+    def latest(self) -> int:
+        """The number of the version that changes build on."""
+        return self.pilot or self.number
+
+    @property
     def live(self) -> int:
         """The number of the version that agents receive without a pin, or 0."""
         return self.number if self._serves(self.versions.get(self.number)) else 0
@@ -73,7 +81,8 @@ class SkillSnapshot:
     @property
     def served(self) -> set[str]:
         """The digests that an agent could ask for."""
-        approved = {*self.versions.values(), *(release.digest for release in self.releases)}
+        of_versions = (digest for number, digest in self.versions.items() if number not in self.stopped)
+        approved = {*of_versions, *(release.digest for release in self.releases)}
         return set(filter(self._serves, approved))
 
     def _serves(self, digest: str | None) -> bool:
@@ -97,24 +106,26 @@ class SkillSnapshot:
 def take_snapshot(actor: Actor, status: SkillStatus) -> SkillSnapshot:
     skill, publication, is_editor = status.skill, status.publication, status.holds(Role.EDITOR)
     collections, names = status.collections(), collection_names(actor)
-    versions = skill.versions.all() if is_editor else skill.versions.filter(number=status.number)
-    rows = list(versions.values_list("number", "revision_id", "revision__withdrawal"))
+    versions = skill.versions.all() if is_editor else skill.versions.filter(number=status.published_number)
+    rows = list(versions.values_list("number", "revision_id", "revision__withdrawal", "pilot__state"))
     stored = skill.releases.select_related("revision__withdrawal") if is_editor else []
     releases = [_snapshot_release(release) for release in sorted(stored, key=release_order)]
     sees_changes = is_editor and actor.has(Scope.READ, Scope.WRITE, Scope.REVIEW)
     waiting = changes(actor, Change.WAITING).filter(skill=skill) if sees_changes else []
-    withdrawn = {digest for _, digest, withdrawal in rows if withdrawal}
+    withdrawn = {digest for _, digest, withdrawal, _ in rows if withdrawal}
     withdrawn |= {release.digest for release in releases if release.is_withdrawn}
     return SkillSnapshot(
         skill_status=status,
         name=skill.name,
-        number=status.number,
+        number=status.published_number,
+        pilot=status.number if status.pilot and is_editor else 0,
+        stopped=frozenset(number for number, *_, state in rows if state == Pilot.State.STOPPED),
         is_withdrawn=bool(publication.withdrawn_at if publication else status.withdrawal_of_releases()),
         is_archived=bool(publication and publication.archived_at),
         collections=tuple(collections),
         known=frozenset(names),
         policy=strictest_policy(collections) if is_editor else None,
-        versions={number: digest for number, digest, _ in rows},
+        versions={number: digest for number, digest, *_ in rows},
         releases=tuple(releases),
         withdrawn=frozenset(withdrawn),
         waiting={change: _change_title(actor, change, names) for change in waiting},
@@ -150,7 +161,8 @@ class SkillEffects:
     @cached_property
     def sentences(self) -> list[str]:
         """The effects, or an empty list if nothing changes."""
-        parts = (self._live(), self._content(), self._releases(), self._places(), self._pins(), self._changes())
+        served = (self._live(), self._pilot(), self._content(), self._releases())
+        parts = (*served, self._places(), self._pins(), self._changes())
         return [*self.remarks, *(sentence for part in parts for sentence in part)]
 
     @property
@@ -164,7 +176,8 @@ class SkillEffects:
         state = (before.name, before.number, before.is_withdrawn, before.is_archived, before.policy, before.releases)
         readers = [(item.pk, item.visibility) for item in (*before.shown_collections, *self.after.shown_collections)]
         touched = [(what, [change.pk for change in group]) for what, group in self._changes_by_outcome.items()]
-        facts = (state, sorted(before.withdrawn), readers, touched, self.needs_review)
+        pilots = (before.pilot, self.after.pilot)
+        facts = (state, pilots, sorted(before.withdrawn), readers, touched, self.needs_review)
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def _live(self) -> Iterator[str]:
@@ -199,6 +212,23 @@ class SkillEffects:
                 yield f"No agent receives the skill, since it is {'archived' if after.is_archived else 'withdrawn'}."
             elif not after.is_taken_back:
                 yield f"Nothing is live, since version {after.number} is withdrawn."
+
+    def _pilot(self) -> Iterator[str]:
+        before, after = self.before, self.after
+        if after.pilot == before.pilot:
+            return
+        if after.pilot:
+            yield f"Version {after.pilot} reaches the pilot group on their next sync."
+            yield f"Everyone else keeps version {after.number} until {describe_promotion(after.collections[0])}."
+        if before.pilot in after.stopped:
+            yield (
+                f"The pilot of version {before.pilot} is stopped: the pilot group loses it on their next sync, "
+                "and it can come back only through review."
+            )
+        elif before.pilot == after.number:
+            yield "Its pilot ends."
+        elif before.pilot:
+            yield f"It replaces the pilot of version {before.pilot}."
 
     def _content(self) -> Iterator[str]:
         before, after = self.before, self.after
@@ -279,8 +309,8 @@ class SkillEffects:
                     outcomes["closed"].append(change)
             elif after.cannot_approve(change) and not before.cannot_approve(change):
                 outcomes["no longer approvable"].append(change)
-            elif change.needs_rebase(after.number, after.releases) and not change.needs_rebase(
-                before.number, before.releases
+            elif change.needs_rebase(after.latest, after.releases) and not change.needs_rebase(
+                before.latest, before.releases
             ):
                 outcomes["stale, and must be rebased and approved afresh"].append(change)
             elif change.is_release_only(after.releases) != change.is_release_only(before.releases):

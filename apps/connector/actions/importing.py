@@ -31,6 +31,7 @@ KEEP_SKILLNOTE, KEEP_CLAUDE_AI, SKIP = RESOLUTIONS = ("keep_skillnote", "keep_cl
 
 _OUTCOME_MESSAGES = {
     Outcome.LIVE: "is live, as its collection asks for no approval",
+    Outcome.PILOT: "is with the pilot group, as its collection asks for no approval",
     Outcome.PROPOSED: "is waiting for review",
     Outcome.BLOCKED: "is blocked by the scan",
     DIVERGED: "has changed on both sides, and waits for you to decide",

@@ -153,7 +153,9 @@ def _resolve_lookups(invalidation: Invalidation, lookups: _Lookups) -> None:
         unasked = Collection.objects.filter(Q(is_default=True) | Q(is_required=True), pk__in=altered)
         for is_required in unasked.values_list("is_required", flat=True):
             invalidation.access.add(_REQUIRED_COLLECTIONS if is_required else _DEFAULT_COLLECTIONS)
-        # A skill carries its home's offline limit into the collections that link it.
+        in_pilot_group = Membership.objects.filter(group__piloting__in=altered).values_list("user__username", flat=True)
+        invalidation.access.update(("member", name) for name in in_pilot_group)
+        # A skill carries its home's offline limit and pilot group into the collections that link it.
         links = Link.objects.filter(skill__home__in=altered)
         invalidation.collection_ids.update(links.values_list("collection", flat=True))
     for approved in (Version, Release) if lookups.digests else ():

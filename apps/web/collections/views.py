@@ -112,7 +112,7 @@ def collection_detail(request: HttpRequest, actor: Actor, name: str) -> HttpResp
         "collection": collection,
         "summary": summary,
         "page": page_obj,
-        "skill_statuses": [SkillStatus(skill) for skill in page_obj],
+        "skill_statuses": [SkillStatus(skill, hides_pilot=True) for skill in page_obj],
         "policy": effective_policy(collection),
         "is_editor": summary.role >= Role.EDITOR,
         "is_owner": summary.role >= Role.OWNER,

@@ -117,7 +117,7 @@ def _releases_context(request: HttpRequest, actor: Actor, name: str) -> dict[str
         "page": page_obj,
         "rows": [(release, render_markdown(release.notes, {})) for release in page_obj],
         "served": {release.pk for release in served},
-        "live": status.revision if status.state is State.LIVE else None,
+        "live": status.published.revision if status.published and status.state is State.LIVE else None,
         "channels": [STABLE, *channels],
         "heads": [(channel, head) for channel in (STABLE, *channels) if (head := choose_release(channel, served))],
         "waiting": waiting,

@@ -14,6 +14,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from apps.core.actor import Actor
 from apps.publishing.models import Version
+from apps.publishing.pilots.rules import was_stopped
 from apps.publishing.selectors import get_version
 from apps.publishing.status import SkillStatus
 from apps.versioning.diff import read_text
@@ -46,11 +47,12 @@ class VersionBrowser:
 
     @classmethod
     def from_request(cls, request: HttpRequest, actor: Actor, skill_status: SkillStatus) -> "VersionBrowser":
-        return cls(skill_status, get_version(actor, skill_status, request.GET.get("version") or skill_status.number))
+        number = request.GET.get("version") or skill_status.published_number
+        return cls(skill_status, get_version(actor, skill_status, number))
 
     @property
     def is_latest(self) -> bool:
-        return self.version.number == self.skill_status.number
+        return self.version.number == self.skill_status.published_number
 
     @property
     def query(self) -> str:
@@ -59,7 +61,7 @@ class VersionBrowser:
     @property
     def is_downloadable(self) -> bool:
         """Editors can still read withdrawn or archived content on the page, but nobody can download it."""
-        return self.skill_status.serves(self.version.revision)
+        return self.skill_status.serves(self.version.revision) and not was_stopped(self.version)
 
     @cached_property
     def files(self) -> list[File]:

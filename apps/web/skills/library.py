@@ -164,4 +164,7 @@ def palette(request: HttpRequest, actor: Actor) -> HttpResponse:
 def _rows(actor: Actor, matches: list[tuple[Skill, Snippet]]) -> list[_Row]:
     skills = [skill for skill, _ in matches]
     homes, stars = visible_collection_names(actor, skills), ratings_by_skill(actor, [skill.pk for skill in skills])
-    return [_Row(SkillStatus(skill), homes[skill.pk], snippet, stars.get(skill.pk)) for skill, snippet in matches]
+    return [
+        _Row(SkillStatus(skill, hides_pilot=True), homes[skill.pk], snippet, stars.get(skill.pk))
+        for skill, snippet in matches
+    ]

@@ -108,7 +108,9 @@ def download(request: HttpRequest, actor: Actor, name: str) -> HttpResponseBase:
 
 def _require_downloadable(browser: VersionBrowser) -> None:
     if not browser.is_downloadable:
-        raise NotFound(f"Version {browser.version.number} was withdrawn or archived, so it cannot be downloaded.")
+        raise NotFound(
+            f"Version {browser.version.number} was withdrawn, archived or stopped, so it cannot be downloaded."
+        )
 
 
 @page("GET")

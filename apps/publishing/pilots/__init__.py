@@ -1,0 +1,1 @@
+"""Pilots: an approved update goes first to one group, while everyone else keeps the published version."""

@@ -1,0 +1,63 @@
+"""Who receives which pilot. A pilot grants nothing, so callers lay these only over skills that the actor may read."""
+
+from collections.abc import Collection, Iterable, Sequence
+from copy import copy
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from apps.accounts.models import Membership
+from apps.core.actor import Actor
+from apps.publishing.cache.invalidation import rights_tags
+from apps.publishing.cache.store import TaggedCache, refresh_caches
+from apps.publishing.models import Pilot, Publication, Version
+from apps.publishing.status import served_filter
+
+# A member may still hold a pilot that a newer one replaced, and sync compares their edits with it.
+HELD_BY_MEMBERS = (Pilot.State.RUNNING, Pilot.State.REPLACED)
+
+_pilot_groups: TaggedCache[int | None, frozenset[int]] = TaggedCache(20_000_000, lambda key, ids: 700 + 80 * len(ids))
+
+
+def cached_pilot_groups(actor: Actor) -> frozenset[int]:
+    """Return the ids of the actor's groups that are a collection's pilot group. For most people there are none."""
+
+    def read() -> frozenset[int]:
+        own = Membership.objects.filter(user_id=actor.user_id or 0, group__piloting__isnull=False)
+        return frozenset(own.values_list("group_id", flat=True))
+
+    if actor.as_of is None:  # Such an actor may be inside a transaction that changes the groups.
+        return read()
+    refresh_caches(actor)
+    return _pilot_groups.get(actor.user_id, read, lambda ids: rights_tags(actor))
+
+
+def pilots_of_groups(group_ids: Collection[int], states: Sequence[str] = (Pilot.State.RUNNING,)) -> QuerySet[Pilot]:
+    """Return the pilots that these groups are served. Their members are whoever is in them now."""
+    served = served_filter("version__skill__publication", "version__revision")
+    pilots = Pilot.objects.filter(served, state__in=states, version__skill__home__pilot_group__in=group_ids)
+    return pilots.select_related("version__revision", "version__skill")
+
+
+def piloted_versions(actor: Actor, skill_ids: Iterable[UUID]) -> dict[UUID, Version]:
+    """Return the versions that `actor` receives in place of the live ones, among these skills."""
+    group_ids, ids = cached_pilot_groups(actor), set(skill_ids)
+    pilots = pilots_of_groups(group_ids) if group_ids and ids else ()
+    return {pilot.version.skill_id: pilot.version for pilot in pilots if pilot.version.skill_id in ids}
+
+
+def with_pilots(actor: Actor, publications: Iterable[Publication]) -> list[Publication]:
+    """Return the live skills, each with the version that `actor` receives. The copies are not for saving."""
+    received = list(publications)
+    ever_piloted = [publication.pk for publication in received if publication.last_pilot_id]
+    versions = piloted_versions(actor, ever_piloted) if ever_piloted else {}
+    for place, publication in enumerate(received):
+        if publication.pk in versions:
+            received[place] = copy(publication)
+            received[place].version = versions[publication.pk]
+    return received
+
+
+def stopped_filter(version: str = "") -> Q:
+    """Match the versions whose pilot was stopped, given the path from the queried model to the version."""
+    return Q((f"{version}__pilot__state" if version else "pilot__state", Pilot.State.STOPPED))
