@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import mcp_types as types
 from django.conf import settings
+from django.db.models import Q
 from mcp.server.context import ServerRequestContext
 from mcp.shared import subscriptions
 
@@ -19,6 +20,9 @@ from apps.mcp.request import clean_line
 from apps.mcp.skills import is_model_invocable, is_user_invocable, parse_uri
 from apps.mcp.tools import fixed_tools
 from apps.publishing.selectors import deliverable
+from apps.publishing.served import served_skills
+from apps.versioning.plugin_skills import full_name, split_name
+from skillnote.format.skill import Kind
 
 _MAX_SUBSCRIPTIONS = 1000
 _LISTS: dict[str, subscriptions.ServerEvent] = {
@@ -42,7 +46,7 @@ def build_topic(caller: Caller, uris: Sequence[str] = ()) -> Topic:
         return Topic(_summarise, _combine, None)
     if len(uris) > _MAX_SUBSCRIPTIONS:
         raise Invalid(f"Subscribe to at most {_MAX_SUBSCRIPTIONS:,} resources.")
-    names = {uri: clean_line(parse_uri(uri)[0]).lower() for uri in uris}
+    names = {uri: split_name(clean_line(parse_uri(uri)[0]))[0].lower() for uri in uris}
     collections = caller.listed("collections")
 
     def follow(actor: Actor, selection: Selection) -> Fingerprints:
@@ -55,12 +59,11 @@ def build_topic(caller: Caller, uris: Sequence[str] = ()) -> Topic:
 
 def _summarise(actor: Actor, selection: Selection) -> _Summary:
     skills = deliverable(actor, selection).order_by()
-    all_skills = frozenset(skills.values_list("skill__name", "version__number"))
+    rows = skills.values_list("skill__name", "version__revision__plugin_skills__name", "version__number")
+    all_skills = frozenset((full_name(name, name_in_plugin), number) for name, name_in_plugin, number in rows)
     # Only frontmatter that holds "user-invocable" or "disable-model-invocation" needs to be parsed.
-    flagged = {
-        (skill.skill.name, skill.version.number): skill.version.revision
-        for skill in skills.filter(version__revision__extra_frontmatter__contains="invoca")
-    }
+    may_be_flagged = Q(version__revision__extra_frontmatter__contains="invoca") | Q(version__revision__kind=Kind.PLUGIN)
+    flagged = {(skill.name, skill.version.number): skill.text for skill in served_skills(skills.filter(may_be_flagged))}
     return _Summary(
         all_skills,
         all_skills - {key for key, revision in flagged.items() if not is_model_invocable(revision)},

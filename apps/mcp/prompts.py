@@ -15,31 +15,31 @@ def list_prompts(request: McpRequest, params: types.PaginatedRequestParams) -> t
     skills, cursor = request.page(params.cursor, _PAGE_SIZE)
     prompts = [
         types.Prompt(
-            name=skill.skill.name,
-            description=revision.description,
+            name=skill.name,
+            description=skill.description,
             arguments=[
                 types.PromptArgument(
-                    name=_ARGUMENT, description=argument_hint(revision) or "What to use it on.", required=False
+                    name=_ARGUMENT, description=argument_hint(skill.text) or "What to use it on.", required=False
                 )
             ],
             _meta={VERSION_KEY: skill.version.number},
         )
         for skill in skills
-        if is_user_invocable(revision := skill.version.revision)
+        if is_user_invocable(skill.text)
     ]
     return types.ListPromptsResult(prompts=prompts, next_cursor=cursor)
 
 
 def get_prompt(request: McpRequest, params: types.GetPromptRequestParams) -> types.GetPromptResult:
     skill = request.get_skill(params.name)
-    if not is_user_invocable(skill.version.revision):
-        raise Forbidden(f"{skill.skill.name} sets user-invocable to false, so it is not a prompt.")
+    if not is_user_invocable(skill.text):
+        raise Forbidden(f"{skill.name} sets user-invocable to false, so it is not a prompt.")
     text = load_skill_text(request, skill, "user")
     # Delivered text is never rewritten, so the arguments follow it instead of replacing $ARGUMENTS.
     if arguments := (params.arguments or {}).get(_ARGUMENT):
         text += f"\n\nARGUMENTS: {arguments}"
     return types.GetPromptResult(
-        description=skill.version.revision.description,
+        description=skill.description,
         messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))],
         _meta={VERSION_KEY: skill.version.number},
     )

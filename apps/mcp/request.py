@@ -24,6 +24,8 @@ from apps.publishing.cache.selections import cached_selection
 from apps.publishing.models import Publication
 from apps.publishing.pins import announce_delivery
 from apps.publishing.selectors import deliverable, get_deliverable
+from apps.publishing.served import ServedSkill, served_skills
+from apps.versioning.plugin_skills import split_name
 
 logger = logging.getLogger(__name__)
 
@@ -83,26 +85,31 @@ class McpRequest:
     def findable_skills(self) -> QuerySet[Publication]:
         return deliverable(self.actor, self.search_selection)
 
+    def count_skills(self) -> int:
+        """Count as `skills_if_few` does. The join gives a plugin a row for each of its skills."""
+        return self.skills().values("version__revision__plugin_skills").count()
+
     def skills_if_few(self) -> list[LiveSkill] | None:
         """Return the listed skills, or None if there are too many for each to be a tool."""
         return live_skills_up_to(self.actor, self.selection, settings.MCP_SKILL_TOOLS)
 
-    def page(self, cursor: str | None, size: int) -> tuple[list[Publication], str | None]:
-        """Return the skills whose names sort after `cursor`, and the next cursor."""
+    def page(self, cursor: str | None, size: int) -> tuple[list[ServedSkill], str | None]:
+        """Return the skills whose names sort after `cursor`, and the next cursor. A plugin's skills take its place."""
         if not self.can_read:
             return [], None
-        skills = list(self.skills().filter(skill__name__gt=clean_line(cursor or ""))[: size + 1])
-        return skills[:size], skills[size - 1].skill.name if len(skills) > size else None
+        items = list(self.skills().filter(skill__name__gt=clean_line(cursor or ""))[: size + 1])
+        skills = [skill for skill in served_skills(items[:size]) if not skill.is_whole_plugin]
+        return skills, items[size - 1].skill.name if len(items) > size else None
 
-    def get_skill(self, name: str) -> Publication:
-        """Return a live skill by its name or an old one. Raise NotFound, with the reason."""
-        name = clean_line(name).strip()
+    def get_skill(self, name: str) -> ServedSkill:
+        """Return a live skill, plugin or PLUGIN:SKILL by its name or an old one. Raise NotFound, with the reason."""
+        name, name_in_plugin = split_name(clean_line(name).strip())
         try:
             publication = get_deliverable(self.actor, name)
         except NotFound as refusal:
             raise NotFound(f"{refusal.message} {self.unavailable_notice}".strip(), refusal.code) from refusal
         if self.search_selection is None or is_selected(publication.skill, self.selection):
-            return publication
+            return ServedSkill.of(publication).named(name_in_plugin)
         text = f"{name} is not in this connection's collections. They are chosen with ?collections= in its address."
         raise NotFound(text, "SKILL_NOT_FOUND")
 
@@ -114,16 +121,23 @@ class McpRequest:
         names = ", ".join(self.selection.unavailable)
         return names and f"These collections are unavailable, because they are unknown or not granted to you: {names}."
 
-    def record_load(self, skill: Publication, invoked_by: str) -> None:
+    def record_load(self, skill: ServedSkill, invoked_by: str) -> None:
         """Record that the skill was delivered and used."""
         number = skill.version.number
-        announce_delivery(self.actor, {skill.skill_id: number})
+        announce_delivery(self.actor, {skill.skill.pk: number})
+        if skill.is_whole_plugin:  # That gave only a list of its skills.
+            return
         # The server saw this use itself, so it counts whether or not the token may send reports.
         reporter = replace(self.actor, scopes=frozenset({Scope.FEEDBACK}))
         report = UseReport(
-            skill=skill.skill_id, agent=self.agent, version=number, session_id=self.session_id, invoked_by=invoked_by
+            skill=skill.skill.pk,
+            plugin_skill=skill.name_in_plugin,
+            agent=self.agent,
+            version=number,
+            session_id=self.session_id,
+            invoked_by=invoked_by,
         )
         try:
             write_without_waiting(lambda: record_use(actor=reporter, report=report))
         except DatabaseError:
-            logger.exception("A load of %s was served but not counted", skill.skill.name)
+            logger.exception("A load of %s was served but not counted", skill.name)

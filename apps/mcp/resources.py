@@ -10,10 +10,10 @@ from pydantic import ValidationError
 
 from apps.core.errors import Invalid, NotFound
 from apps.mcp.request import VERSION_KEY, McpRequest
-from apps.mcp.skills import get_file, is_model_invocable, parse_uri, resource_contents, resource_uri
-from apps.publishing.models import Publication
+from apps.mcp.skills import get_file, is_model_invocable, parse_uri, resource_contents, resource_uri, skill_uri
+from apps.publishing.served import ServedSkill
+from apps.versioning.plugin_skills import split_name
 from apps.versioning.storage import read_small_blobs
-from skillnote.format.paths import SKILL_MD
 
 _RESOURCES_PER_PAGE = 1000
 _SKILLS_PER_PAGE = 100
@@ -24,14 +24,14 @@ def list_resources(request: McpRequest, params: types.PaginatedRequestParams) ->
     skills, cursor = request.page(params.cursor, _RESOURCES_PER_PAGE)
     resources = [
         types.Resource(
-            uri=resource_uri(skill.skill.name),
-            name=skill.skill.name,
-            description=skill.version.revision.description,
+            uri=skill_uri(skill),
+            name=skill.name,
+            description=skill.description,
             mime_type="text/markdown",
             _meta={VERSION_KEY: skill.version.number},
         )
         for skill in skills
-        if is_model_invocable(skill.version.revision)
+        if is_model_invocable(skill.text)
     ]
     return types.ListResourcesResult(resources=resources, next_cursor=cursor)
 
@@ -47,9 +47,9 @@ def read_resource(request: McpRequest, params: types.ReadResourceRequestParams) 
     name, path = parse_uri(params.uri)
     skill = request.get_skill(name)
     file = get_file(skill, path)
-    contents = resource_contents(name, file.path, file.read())
-    if file.path == SKILL_MD:
-        request.record_load(skill, invoked_by="")
+    contents = resource_contents(split_name(name)[0], file.path, file.read())
+    if loaded := skill.at(file.path):
+        request.record_load(loaded, invoked_by="")
     return types.ReadResourceResult(contents=[contents], _meta={VERSION_KEY: skill.version.number})
 
 
@@ -61,38 +61,45 @@ def list_skills(request: McpRequest, params: extension.ListSkillsRequestParams) 
 
 
 def get_skill(request: McpRequest, params: extension.GetSkillRequestParams) -> extension.GetSkillResult:
-    skill = request.get_skill(parse_uri(params.uri)[0])
-    name = skill.skill.name
-    if params.uri != resource_uri(name):
-        raise NotFound(f"The address of {name} is {resource_uri(name)}.")
+    name, path = parse_uri(params.uri)
+    item = request.get_skill(name)
+    skill = item.at(path)
+    if skill is None or params.uri != skill_uri(skill):
+        if item.is_whole_plugin:
+            addresses = ", ".join(map(skill_uri, item.members)) or "none"
+            raise NotFound(f"{item.name} is a plugin. The addresses of its skills are: {addresses}.")
+        raise NotFound(f"The address of {item.name} is {skill_uri(item)}.")
     entries, skipped = _entries(request, [skill])
     if not entries:
-        raise Invalid(f"The skills extension cannot carry {name}: {skipped[name]}. The tools can.")
+        raise Invalid(f"The skills extension cannot carry {skill.name}: {skipped[skill.name]}. The tools can.")
     return extension.GetSkillResult(skill=entries[0])
 
 
-def _entries(request: McpRequest, skills: Sequence[Publication]) -> tuple[list[extension.Skill], dict[str, str]]:
+def _entries(request: McpRequest, skills: Sequence[ServedSkill]) -> tuple[list[extension.Skill], dict[str, str]]:
     """Return the extension's entries, and the reason for each skill that fails its stricter rules."""
     files = defaultdict(list)
     columns = (f"version__revision__files__{column}" for column in ("revision_id", "path", "blob_id", "blob__size"))
-    rows = request.findable_skills().filter(pk__in=[skill.pk for skill in skills]).order_by().values_list(*columns)
+    ids = {skill.skill.pk for skill in skills}
+    rows = request.findable_skills().filter(pk__in=ids).order_by().values_list(*columns)
     for digest, *file in sorted(rows):
         files[digest].append(file)
-    texts = read_small_blobs(skill.version.revision.skill_md_id for skill in skills)
+    texts = read_small_blobs(filter(None, (skill.text.skill_md_id for skill in skills)))
     entries, skipped = [], {}
     for skill in skills:
-        name, revision = skill.skill.name, skill.version.revision
+        name, revision = skill.name, skill.revision
+        assert skill.text.skill_md_id is not None
         if revision.digest not in files:
             skipped[name] = "it changed a moment ago, so ask again"
             continue
         resources = [
-            extension.SkillResource(uri=resource_uri(name, path), digest=f"sha256:{sha256}", size=size)
+            extension.SkillResource(uri=resource_uri(skill.skill.name, path), digest=f"sha256:{sha256}", size=size)
             for path, sha256, size in files[revision.digest]
+            if path.startswith(skill.folder)
         ]
         try:
             # A client parses the file with this same function, and refuses an entry that differs from its result.
-            frontmatter = parse_frontmatter(texts[revision.skill_md_id])
-            uri, meta = resource_uri(name), {VERSION_KEY: skill.version.number}
+            frontmatter = parse_frontmatter(texts[skill.text.skill_md_id])
+            uri, meta = skill_uri(skill), {VERSION_KEY: skill.version.number}
             entries.append(extension.Skill(uri=uri, frontmatter=frontmatter, resources=resources, _meta=meta))
         except ValidationError as error:
             skipped[name] = error.errors()[0]["msg"].removeprefix("Value error, ")

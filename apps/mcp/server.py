@@ -25,7 +25,7 @@ def instructions(request: McpRequest) -> str:
     if request.can_read:
         if request.skills_if_few() is None:
             sentences.append(
-                f"There are {request.skills().count():,} skills, more than {settings.MCP_SKILL_TOOLS:,}, "
+                f"There are {request.count_skills():,} skills, more than {settings.MCP_SKILL_TOOLS:,}, "
                 "so they are not listed as tools, and only the fixed tools are."
             )
         else:

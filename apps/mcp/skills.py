@@ -1,10 +1,15 @@
-"""How MCP presents a skill: its files as `skill://NAME/PATH` resources, and who may invoke it."""
+"""How MCP presents a skill: its files as `skill://NAME/PATH` resources, and who may invoke it.
+
+A plugin's skill is PLUGIN:SKILL, but a URI cannot have that for its host, nor a tool for its name. So its files are
+resources of the plugin, and its tool is PLUGIN__SKILL.
+"""
 
 import base64
 import mimetypes
 import posixpath
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Protocol
 from urllib.parse import quote, unquote
 
@@ -13,22 +18,40 @@ from mcp_types import BlobResourceContents, TextResourceContents
 
 from apps.core.errors import NotFound
 from apps.mcp.request import clean_line
-from apps.publishing.models import Publication
+from apps.publishing.served import ServedSkill
 from apps.versioning.storage import get_revision_file, read_small_blobs
-from skillnote.format.document import split_document
 from skillnote.format.errors import FormatError
 from skillnote.format.frontmatter import Value, parse_frontmatter
-from skillnote.format.paths import SKILL_MD
+from skillnote.format.repair import repair
 from skillnote.format.tree import File
 
 # Use Python's own table, because the system's differs between hosts.
 _MIME_TYPES = {**mimetypes.MimeTypes().types_map[True], ".md": "text/markdown", ".webp": "image/webp"}
 _URI = re.compile(r"skill://([^/]+)/(.+)", re.DOTALL)
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # Models' APIs refuse a whole request over a tool with another name.
+_PLUGIN_ROOT = re.compile(r"\$\{?(?:CLAUDE_)?PLUGIN_ROOT\}?/")
+_SKILL_FOLDER = re.compile(r"^\$\{?CLAUDE_SKILL_DIR\}?/")
 
 
-def resource_uri(name: str, path: str = SKILL_MD) -> str:
+def resource_uri(name: str, path: str) -> str:
     """Return a file's URI. Hosts also build these from a skill's links, so as little as possible is escaped."""
     return f"skill://{name}/" + quote(path, safe="/!$&'()*+,;=:@")
+
+
+def skill_uri(skill: ServedSkill) -> str:
+    return resource_uri(skill.skill.name, skill.path)
+
+
+def tool_name(skill_name: str) -> str | None:
+    """Return None if the skill can have no tool of its own."""
+    name = skill_name.replace(":", "__", 1)
+    return name if _TOOL_NAME.fullmatch(name) else None
+
+
+def skill_of_tool(name: str) -> str | None:
+    """Return None for a name that is no skill's. Only the part after a plugin's name can have an underscore."""
+    item, separator, plugin_skill = name.partition("__")
+    return None if "_" in item else f"{item}:{plugin_skill}" if separator else item
 
 
 def parse_uri(uri: str) -> tuple[str, str]:
@@ -41,12 +64,17 @@ def clean_path(path: str) -> str:
     return clean_line(path).removeprefix("./")
 
 
-def get_file(skill: Publication, path: str) -> File:
-    try:
-        return get_revision_file(skill.version.revision, clean_path(path))
-    except NotFound as missing:
-        text = f"{skill.skill.name} (version {skill.version.number}) has no file {path}."
-        raise NotFound(text, missing.code) from missing
+def get_file(skill: ServedSkill, path: str) -> File:
+    """Return the file that a skill means by `path`. A plugin's skill may mean one from the top of the plugin."""
+    written = _SKILL_FOLDER.sub("", clean_path(path))
+    if root := _PLUGIN_ROOT.match(written):
+        places = [posixpath.normpath(written[root.end() :])]
+    else:
+        places = [skill.path_in_revision(written), written]
+    for place in dict.fromkeys(places):
+        with suppress(NotFound):
+            return get_revision_file(skill.revision, place)
+    raise NotFound(f"{skill.name} (version {skill.version.number}) has no file {path}.", "FILE_NOT_FOUND")
 
 
 def mime_type(path: str) -> str | None:
@@ -69,13 +97,13 @@ def resource_contents(name: str, path: str, content: bytes) -> TextResourceConte
 
 
 class HasFrontmatter(Protocol):
-    """A revision, or a cached row with the same two fields."""
+    """A revision, a plugin's skill, or a cached row with the same two fields."""
 
     @property
     def extra_frontmatter(self) -> str: ...
 
     @property
-    def skill_md_id(self) -> str: ...
+    def skill_md_id(self) -> str | None: ...
 
 
 def is_model_invocable(revision: HasFrontmatter) -> bool:
@@ -105,5 +133,6 @@ def _parse_frontmatter(revision: HasFrontmatter) -> Mapping[str, Value]:
     try:
         return parse_frontmatter(revision.extra_frontmatter, settings.LIMITS).values
     except FormatError:  # A YAML alias refers to the name or description, which that column leaves out.
-        head = split_document(read_small_blobs([revision.skill_md_id])[revision.skill_md_id].decode()).head
-        return parse_frontmatter(head, settings.LIMITS).values
+        assert revision.skill_md_id is not None
+        content = read_small_blobs([revision.skill_md_id])[revision.skill_md_id]
+        return repair(content, "unnamed", settings.LIMITS).frontmatter.values

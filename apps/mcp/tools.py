@@ -1,6 +1,6 @@
 """The MCP tools: five fixed ones that search, load, read, rate and edit skills, and one for each skill.
 
-A skill's name has no underscore, so it cannot collide with a fixed tool's.
+A skill's name has no underscore, and a plugin's is followed by two, so neither can collide with a fixed tool's.
 """
 
 import base64
@@ -27,12 +27,13 @@ from apps.core.ratelimit import Limit, check_rate_limit
 from apps.feedback.actions import MAX_OUTCOME, record_rating
 from apps.feedback.reports import RatingReport
 from apps.mcp import skills
+from apps.mcp.plugins import describe_plugin, note_on_plugin
 from apps.mcp.request import VERSION_KEY, McpRequest, clean_line
 from apps.mcp.skills import clean_path, decode_text, is_model_invocable, is_user_invocable
-from apps.publishing.models import Publication
+from apps.publishing.served import ServedSkill, read_bodies, served_skills
 from apps.publishing.status import State
 from apps.search.engine import search
-from apps.versioning.storage import revision_bodies, revision_files
+from apps.versioning.storage import revision_files
 from skillnote.format.paths import SKILL_MD, repair_name
 from skillnote.format.skill import load_files
 from skillnote.format.tree import File
@@ -108,10 +109,10 @@ def may_rate(actor: Actor, site: SiteSettings) -> bool:
     return actor.has(Scope.FEEDBACK) and site.agents_rate
 
 
-def _rating_reminder(request: McpRequest, skill: Publication) -> str:
-    if not may_rate(request.actor, request.site):
+def _rating_reminder(request: McpRequest, skill: ServedSkill) -> str:
+    if skill.is_whole_plugin or not may_rate(request.actor, request.site):
         return ""
-    which = f'skill_slug "{skill.skill.name}", version {skill.version.number}'
+    which = f'skill_slug "{skill.name}", version {skill.version.number}'
     return f"When you have finished with this skill, call complete_skill with {which} and a rating from 1 to 5."
 
 
@@ -169,7 +170,7 @@ def search_skills(request: McpRequest, arguments: SearchArguments) -> CallToolRe
         raise Unavailable(request.unavailable_notice)
     query = clean_line(arguments.query).strip()
     lines = [
-        f"- {skill.skill.name} (version {skill.version.number}): {' '.join(skill.version.revision.description.split())}"
+        f"- {skill.name} (version {skill.version.number}): {' '.join(skill.description.split())}"
         for skill in _find_model_invocable(request, query, arguments.limit)
     ]
     if not lines:
@@ -178,15 +179,17 @@ def search_skills(request: McpRequest, arguments: SearchArguments) -> CallToolRe
     return _text_result("\n".join(lines), "Call load_skill with a name.", request.unavailable_notice)
 
 
-def _find_model_invocable(request: McpRequest, query: str, limit: int) -> list[Publication]:
+def _find_model_invocable(request: McpRequest, query: str, limit: int) -> list[ServedSkill]:
     """Return up to `limit` matches that a model may load, searching further when others fill the results."""
     count = limit
     while True:
         if query:
-            matches = [hit.publication for hit in search(request.actor, query, count, request.search_selection)]
+            matches = [
+                ServedSkill.of(hit.publication) for hit in search(request.actor, query, count, request.search_selection)
+            ]
         else:
-            matches = list(request.findable_skills()[:count])
-        usable = [skill for skill in matches if is_model_invocable(skill.version.revision)]
+            matches = served_skills(request.findable_skills()[:count])
+        usable = [skill for skill in matches if is_model_invocable(skill.text)]
         if len(usable) >= limit or len(matches) < count:
             return usable[:limit]
         count *= 4
@@ -198,25 +201,33 @@ def load_skill(request: McpRequest, arguments: LoadArguments) -> CallToolResult:
     return _text_result(load_skill_text(request, skill, "model"), _meta={VERSION_KEY: skill.version.number})
 
 
-def load_skill_text(request: McpRequest, skill: Publication, invoked_by: str) -> str:
+def load_skill_text(request: McpRequest, skill: ServedSkill, invoked_by: str) -> str:
     """Return the approved body, between a heading and the agent's next steps, and record a use."""
-    name, revision = skill.skill.name, skill.version.revision
-    parts = [f"# {name} (version {skill.version.number})", revision_bodies([revision])[revision.digest]]
-    paths = [file.path for file in revision_files(revision) if file.path != SKILL_MD] if revision.file_count > 1 else []
-    after = [_rating_reminder(request, skill)]
-    if paths:
-        more = [f"and {len(paths) - _MAX_LISTED_FILES} more"] if len(paths) > _MAX_LISTED_FILES else []
-        listed = "".join(f"\n- {path}" for path in paths[:_MAX_LISTED_FILES] + more)
-        after.insert(0, f"The other files of {name} are not on disk. Get one with read_skill_resource:{listed}")
+    files = revision_files(skill.revision) if skill.revision.file_count > 1 or skill.is_whole_plugin else []
+    body = describe_plugin(skill, files) if skill.is_whole_plugin else read_bodies([skill])[0]
+    parts = [f"# {skill.name} (version {skill.version.number})", body]
+    after = [
+        _other_files(skill, files),
+        note_on_plugin(skill, files) if skill.plugin_skill else "",
+        _rating_reminder(request, skill),
+    ]
     request.record_load(skill, invoked_by)
     return "\n\n".join([*parts, *(["---", *filter(None, after)] if any(after) else [])])
+
+
+def _other_files(skill: ServedSkill, files: list[File]) -> str:
+    own = [file.path for file in files if file.path.startswith(skill.folder) and file.path != skill.path]
+    paths = [path.removeprefix(skill.folder) for path in own]
+    more = [f"and {len(paths) - _MAX_LISTED_FILES} more"] if len(paths) > _MAX_LISTED_FILES else []
+    listed = "".join(f"\n- {path}" for path in paths[:_MAX_LISTED_FILES] + more)
+    return listed and f"The other files of {skill.name} are not on disk. Get one with read_skill_resource:{listed}"
 
 
 def read_skill_resource(request: McpRequest, arguments: ReadArguments) -> CallToolResult:
     skill = request.get_skill(arguments.name)
     file = skills.get_file(skill, arguments.path)
-    if file.path == SKILL_MD:  # Its other files stay readable, for when a person has started the skill.
-        _require_model_invocable(skill)
+    if owner := skill.at(file.path):  # A skill's other files stay readable, for when a person has started it.
+        _require_model_invocable(owner)
     heading, content = f"{skill.skill.name} (version {skill.version.number}), {file.path}", file.read()
     block: types.ContentBlock
     if (text := decode_text(content)) is not None:
@@ -235,10 +246,10 @@ def read_skill_resource(request: McpRequest, arguments: ReadArguments) -> CallTo
     return CallToolResult(content=[TextContent(text=f"{heading}:"), block], _meta={VERSION_KEY: skill.version.number})
 
 
-def _require_model_invocable(skill: Publication) -> None:
-    if not is_model_invocable(skill.version.revision):
-        how = " Ask the user to run it as a prompt." if is_user_invocable(skill.version.revision) else ""
-        raise Forbidden(f"{skill.skill.name} sets disable-model-invocation, so a model may not load it.{how}")
+def _require_model_invocable(skill: ServedSkill) -> None:
+    if not is_model_invocable(skill.text):
+        how = " Ask the user to run it as a prompt." if is_user_invocable(skill.text) else ""
+        raise Forbidden(f"{skill.name} sets disable-model-invocation, so a model may not load it.{how}")
 
 
 class ManageArguments(Arguments):
@@ -280,6 +291,8 @@ def manage_skill(request: McpRequest, arguments: ManageArguments) -> CallToolRes
         actor.require(Scope.WRITE)
         check_rate_limit(actor, Limit.WRITES)
         name = clean_line(arguments.name).strip()
+        if ":" in name:
+            raise Invalid("A plugin is edited as a whole. Give the plugin's name, and the file's path from its top.")
         required = _REQUIRED_ARGUMENTS[arguments.action]
         if missing := [needed for needed in required if needed not in arguments.model_fields_set]:
             raise Invalid(f"{arguments.action} needs {' and '.join(missing)}.")
@@ -407,14 +420,14 @@ def fixed_tools(actor: Actor, site: SiteSettings) -> list[Tool]:
 def list_tools(request: McpRequest, params: object) -> types.ListToolsResult:
     skill_tools = [
         Tool(
-            name=skill.name,
+            name=name,
             description=skill.description,
             input_schema={"type": "object", "properties": {}},
             annotations=_READ_ONLY,
             _meta={VERSION_KEY: skill.number},
         )
         for skill in (request.can_read and request.skills_if_few()) or []
-        if is_model_invocable(skill)
+        if not skill.is_whole_plugin and is_model_invocable(skill) and (name := skills.tool_name(skill.name))
     ]
     return types.ListToolsResult(tools=fixed_tools(request.actor, request.site) + skill_tools)
 
@@ -432,9 +445,9 @@ def call_tool(request: McpRequest, params: CallToolRequestParams) -> CallToolRes
         if params.name in _HANDLERS:
             arguments_class, handler = _HANDLERS[params.name]
             return handler(request, arguments_class.parse(params.arguments or {}))
-        if "_" in params.name:
+        if (name := skills.skill_of_tool(params.name)) is None:
             raise NotFound(f"There is no tool named {params.name[:100]}.")
-        return load_skill(request, LoadArguments(name=params.name))
+        return load_skill(request, LoadArguments(name=name))
     except Exception as error:
         if isinstance(error, NotFound) and params.name not in _HANDLERS:
             raise

@@ -15,7 +15,8 @@ from apps.core.prepared import prepared
 from apps.publishing.cache.store import TaggedCache, refresh_caches
 from apps.publishing.models import Link, Publication
 from apps.publishing.selectors import MAX_IDS_PER_QUERY, SkillLike, deliverable_in, skill_links
-from apps.versioning.models import Skill
+from apps.versioning.models import PluginSkill, Skill
+from apps.versioning.plugin_skills import full_name, plugin_skills_by_digest
 from apps.versioning.storage import revision_bodies
 
 _REVISION_FIELDS = ("digest", "description", "extra_frontmatter", "skill_md_id")
@@ -31,13 +32,26 @@ class LiveSkill(NamedTuple):
     digest: str
     description: str
     extra_frontmatter: str
-    skill_md_id: str
+    skill_md_id: str | None
+
+    @property
+    def is_whole_plugin(self) -> bool:
+        return self.skill_md_id is None
 
     @classmethod
     def of(cls, publication: Publication) -> Self:
         skill, version, revision = publication.skill, publication.version, publication.version.revision
         text = (revision.description, revision.extra_frontmatter, revision.skill_md_id)
         return cls(skill.pk, skill.name, skill.home_id, version.number, revision.digest, *text)
+
+    def member(self, skill: PluginSkill) -> Self:
+        """Return the row for one of this plugin's skills."""
+        return self._replace(
+            name=full_name(self.name, skill.name),
+            description=skill.description,
+            extra_frontmatter=skill.extra_frontmatter,
+            skill_md_id=skill.skill_md_id,
+        )
 
 
 def _rows(actor: Actor, collection_ids: list[int]) -> QuerySet[Publication, tuple[Any, ...]]:
@@ -108,12 +122,22 @@ class LiveSkillList:
 
 
 def live_skills_up_to(actor: Actor, selection: Selection, limit: int) -> list[LiveSkill] | None:
-    """Return the selection's live skills, or None if there are more than `limit`. It does not read a longer list."""
+    """Return the selection's live skills, or None if there are more than `limit`. It does not read a longer list.
+
+    A plugin's skills take its place, if it has any.
+    """
     ids = list(selection.names_by_id)
     rows = _rows_if_small(actor, ids)
     if rows is None and not _row_after(limit)(actor, ids):
         rows = list(_rows(actor, ids))
-    return None if rows is None or len(rows) > limit else list(map(LiveSkill._make, rows))
+    if rows is None or len(rows) > limit:
+        return None
+    items = list(map(LiveSkill._make, rows))
+    inside = plugin_skills_by_digest(item.digest for item in items if item.is_whole_plugin)
+    skills = []
+    for item in items:
+        skills += [item.member(plugin_skill) for plugin_skill in inside[item.digest]] or [item]
+    return skills if len(skills) <= limit else None
 
 
 @cache
