@@ -175,6 +175,8 @@ def _interpret_result(result: RunResult, must_improve: bool) -> tuple[str, str, 
     run, report = result.run, result.report
     if run.error_code in (errors.NoSuite.code, errors.SuiteError.code):
         return Check.Status.FAILED, NO_SUITE, "The skill has no eval suite that can be run."
+    if run.error_code == errors.NeedsAgent.code:
+        return Check.Status.FAILED, NO_SUITE, "Every case of the suite needs a real agent, which the server never runs."
     if report is None:
         cause = _CAUSES.get(run.error_code, "it could not be finished")
         remedy = _REMEDIES.get(run.error_code, "Run it again.")
@@ -187,7 +189,8 @@ def _interpret_result(result: RunResult, must_improve: bool) -> tuple[str, str, 
         return Check.Status.FAILED, NO_SUITE, "The change would leave the skill with no eval suite that can be run."
     if must_improve and not report.improves:
         return Check.Status.FAILED, _NOT_BETTER, f"A model's change must do better than {baseline}: {scores}."
-    return Check.Status.PASSED, "", f"The change does no worse than {baseline}: {scores}."
+    not_run = " The cases that need a real agent were not run." if report.left_out else ""
+    return Check.Status.PASSED, "", f"The change does no worse than {baseline}: {scores}.{not_run}"
 
 
 def _store_result(check: EvalCheck, status: str, **details: Any) -> None:

@@ -1,7 +1,7 @@
 """Runs one case once, in one arm. The model can read the skill's text and do nothing else."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from posixpath import normpath
@@ -85,6 +85,8 @@ class CaseRunner:
     neighbours: Mapping[str, str]  # Descriptions by name.
 
     def attempt(self, case: Case, skill: SkillUnderTest | None) -> Attempt:
+        if case.needs_agent:
+            raise Undecided(f"{case.label} needs a real agent. Run it with skillnote eval --agent.")
         attempt, before = Attempt(), self.model.input_tokens + self.model.output_tokens
         if isinstance(case, Task):
             attempt.marks = self._run_task(case, skill, attempt.steps)
@@ -128,16 +130,13 @@ class CaseRunner:
             offer = f"\n\nIf one of these skills fits, first load it with {LOAD.name}.\n\n{skills}" if offered else ""
             request = Request(_ROLE + offer + _listing("The user's files", list(inputs)), probe.prompt, [LOAD, READ])
             answer = self._converse(request, steps, use, lambda: bool(chosen()) and read.issuperset(probe.reads))
-        expected = "is chosen" if probe.should_trigger else "is left alone"
-        choice = AssertionResult("trigger", f"the skill {expected}", bool(chosen()) == probe.should_trigger)
         failure = "the skill was loaded" if chosen() else f"no answer in {MAX_TURNS} turns"
-        reads = (AssertionResult("reads", path, path in read) for path in probe.reads)
-        return [choice, *reads, *self._marks(probe, answer, steps, failure)]
+        return [*mark_choice(probe, bool(chosen()), read), *self._marks(probe, answer, steps, failure)]
 
     def _marks(self, case: Case, answer: str | None, steps: list[Step], failure: str) -> list[AssertionResult]:
         if answer is None:
-            return [AssertionResult(check.type, check.value, False, failure) for check in case.assertions]
-        return [self._mark(case, assertion, answer, steps) for assertion in case.assertions]
+            return fail_all(case, failure)
+        return [mark_answer(case, assertion, answer, steps, self.matcher, self.model) for assertion in case.assertions]
 
     def _converse(
         self,
@@ -161,21 +160,40 @@ class CaseRunner:
             request.rounds.append((reply, [result for result, _ in used] + refused))
         return None
 
-    def _mark(self, case: Case, assertion: Assertion, answer: str, steps: list[Step]) -> AssertionResult:
-        kind, value = assertion.type, assertion.value
-        if kind in ("contains", "not_contains"):
-            return AssertionResult(kind, value, (value in answer) == (kind == "contains"))
-        if kind == JUDGE:
-            shown: dict[str, object] = {"criterion": value, "request": case.prompt, "answer": answer}
-            if calls := [f"{step.tool} {step.text}: {step.result}" for step in steps if step.tool]:
-                shown["tool_calls"] = calls  # A criterion may be about what the model read.
-            verdict = self.model.ask_json(_JUDGE_ROLE, json.dumps(shown, ensure_ascii=False), _VERDICT)
-            return AssertionResult(kind, value, verdict["passed"], verdict.get("reason", "")[:1000])
-        try:
-            mismatch = self.matcher.mismatch(kind, value, answer)
-        except Undecided as error:
-            raise Undecided(f"{case.label} could not be scored: {error.message}.") from error
-        return AssertionResult(kind, value, not mismatch, mismatch)
+
+def mark_answer(
+    case: Case, assertion: Assertion, answer: str, steps: list[Step], matcher: Matcher, model: Model | None
+) -> AssertionResult:
+    """Judge an assertion on the answer. Only a `judge` assertion needs the model."""
+    kind, value = assertion.type, assertion.value
+    if kind in ("contains", "not_contains"):
+        return AssertionResult(kind, value, (value in answer) == (kind == "contains"))
+    if kind == JUDGE:
+        assert model
+        shown: dict[str, object] = {"criterion": value, "request": case.prompt, "answer": answer}
+        if calls := [f"{step.tool} {step.text}: {step.result}" for step in steps if step.tool]:
+            shown["tool_calls"] = calls  # A criterion may be about what the model read.
+        verdict = model.ask_json(_JUDGE_ROLE, json.dumps(shown, ensure_ascii=False), _VERDICT)
+        return AssertionResult(kind, value, verdict["passed"], verdict.get("reason", "")[:1000])
+    mismatch = find_mismatch(case, matcher, kind, value, answer)
+    return AssertionResult(kind, value, not mismatch, mismatch)
+
+
+def find_mismatch(case: Case, matcher: Matcher, kind: str, value: str, text: str) -> str:
+    try:
+        return matcher.mismatch(kind, value, text)
+    except Undecided as error:
+        raise Undecided(f"{case.label} could not be scored: {error.message}.") from error
+
+
+def mark_choice(probe: Probe, is_loaded: bool, read: Container[str]) -> list[AssertionResult]:
+    expected = "is chosen" if probe.should_trigger else "is left alone"
+    choice = AssertionResult("trigger", f"the skill {expected}", is_loaded == probe.should_trigger)
+    return [choice, *(AssertionResult("reads", path, path in read) for path in probe.reads)]
+
+
+def fail_all(case: Case, reason: str) -> list[AssertionResult]:
+    return [AssertionResult(assertion.type, assertion.text, False, reason) for assertion in case.assertions]
 
 
 def _listing(heading: str, paths: list[str]) -> str:

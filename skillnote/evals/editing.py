@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from skillnote.evals import layouts
 from skillnote.evals.errors import NoSuite, SuiteError
 from skillnote.evals.layouts import CRITERION_PREFIXES, JUDGE, PROMPT_KEYS, QUERY_KEYS, key_used
-from skillnote.evals.suite import SUITE_PATH, parse_cases
+from skillnote.evals.suite import FILE_CONTENT_TYPES, SKILL_LOADED, SUITE_PATH, parse_cases
 from skillnote.evals.text import parse_json
 from skillnote.format.tree import File
 
@@ -86,7 +86,7 @@ def apply_entries(raw: Any, entries: Entries, name: str = "") -> Any:
         # Keep a case that only looks blank because it uses keys that the form does not know.
         shown = _assertions(old)
         looked_blank = old and not shown and not _form_text(old.get(key_used(old, PROMPT_KEYS)))
-        assertions = [(kind, value) for kind, value in entry.assertions if value.strip() or (kind, value) in shown]
+        assertions = [typed for typed in entry.assertions if not _is_blank(*typed) or typed in shown]
         if entry.prompt.strip() or assertions or entry.files or looked_blank:
             old = old or {"id": (last_id := last_id + 1), prompt_key: ""}
             case = _with_list(_with_text(old, key_used(old, PROMPT_KEYS), entry.prompt), "files", entry.files)
@@ -148,7 +148,10 @@ def _reworded(key: str, raw: Any, kind: str, value: str) -> Any:
     """Return the assertion with its new text, or None if its key cannot hold that text."""
     if prefix := CRITERION_PREFIXES.get(key):
         return value.removeprefix(prefix) if value.startswith(prefix) and value != prefix else None
-    return {**raw, layouts.value_key(raw): _stored_value(kind, value)} if isinstance(raw, dict) else value
+    if not isinstance(raw, dict):
+        return value
+    value_key = layouts.value_key(raw)
+    return {**raw, **(_stored_fields(kind, value, value_key) or {value_key: ""})}
 
 
 def _new_assertion(case: Mapping[str, Any], kind: str, value: str) -> tuple[str, Any]:
@@ -158,7 +161,7 @@ def _new_assertion(case: Mapping[str, Any], kind: str, value: str) -> tuple[str,
         lists.append("assertions")
     if kind == JUDGE and lists:
         return lists[0], value
-    return "assertions", {"type": kind, "value": _stored_value(kind, value)}
+    return "assertions", {"type": kind, **_stored_fields(kind, value, "value")}
 
 
 def _with_text(item: dict[str, Any], key: str, typed: str) -> dict[str, Any]:
@@ -167,6 +170,20 @@ def _with_text(item: dict[str, Any], key: str, typed: str) -> dict[str, Any]:
 
 def _with_list(item: dict[str, Any], key: str, values: list[Any]) -> dict[str, Any]:
     return {**item, key: values} if values or item.get(key) is not None else item
+
+
+def _is_blank(kind: str, value: str) -> bool:
+    return not value.strip() and kind != SKILL_LOADED
+
+
+def _stored_fields(kind: str, typed: str, value_key: str) -> dict[str, Any]:
+    """The form has one field for an assertion, so the path of a file goes on its first line."""
+    if kind == SKILL_LOADED and not typed.strip():
+        return {}
+    if kind in FILE_CONTENT_TYPES:
+        path, _, value = typed.partition("\n")
+        return {"path": path.strip(), value_key: value}
+    return {value_key: _stored_value(kind, typed)}
 
 
 def _stored_value(kind: str, value: str) -> Any:
@@ -183,8 +200,11 @@ def _items(document: Mapping[str, Any], key: str) -> dict[int, dict[str, Any]]:
 
 
 def _assertions(item: Mapping[str, Any]) -> list[tuple[str, str]]:
-    pairs = (layouts.type_and_value(key, raw) for key, raw in layouts.written_assertions(item))
-    return [(_form_text(kind), _form_text(value)) for kind, value in pairs]
+    shown = []
+    for key, raw in layouts.written_assertions(item):
+        kind, value = map(_form_text, layouts.type_and_value(key, raw))
+        shown.append((kind, f"{_form_text(raw.get('path'))}\n{value}" if kind in FILE_CONTENT_TYPES else value))
+    return shown
 
 
 def _lines(value: Any) -> list[str]:
@@ -216,7 +236,7 @@ def mark_first_fault(raw: Any, entries: Entries, files: Mapping[str, File], name
 
     if case := next(filter(fails, entries.cases), None):
         wrong = (at for at, check in enumerate(case.assertions) if fails(CaseEntry(None, "x", [], [check])))
-        blank = [at for at, (_, value) in enumerate(case.assertions) if not value.strip()]
+        blank = [at for at, typed in enumerate(case.assertions) if _is_blank(*typed)]
         if not case.prompt.strip():
             case.faults["prompt"] = _NO_PROMPT
         elif (place := next((at for at in wrong if at not in blank), None)) is not None:

@@ -19,6 +19,12 @@ class NoSuite(SuiteError):
     code = "NO_SUITE"
 
 
+class NeedsAgent(SuiteError):
+    """Every case looks at what a real agent did, and this run has only a model."""
+
+    code = "NEEDS_AGENT"
+
+
 class SuiteTooSlow(SuiteError):
     """Checking the suite would take more processor time than it was given."""
 
@@ -27,6 +33,22 @@ class Undecided(EvalError):
     """An assertion ran out of time, or could not be applied."""
 
     code = "ASSERTION_UNDECIDED"
+
+
+class AgentError(EvalError):
+    """The agent could not start, or could not reach its model."""
+
+    code = "AGENT_FAILED"
+
+
+class NoAgent(AgentError):
+    """The agent or its sandbox is not installed."""
+
+    code = "NO_AGENT"
+
+
+class SignedOut(AgentError):
+    code = "AGENT_SIGNED_OUT"
 
 
 class ModelError(EvalError):

@@ -21,7 +21,7 @@ _SUITE_KEYS = (*layouts.CASE_LIST_KEYS, "triggers")
 _TRIGGER_KEYS = (*layouts.QUERY_KEYS, "should_trigger", "reads")
 _CASE_KEYS = (*layouts.PROMPT_KEYS, *layouts.ASSERTION_KEYS, "files", "should_trigger")
 _CASE_KEYS += ("expected_skill", "acceptable_skills", "expected_references")
-_ASSERTION_KEYS = ("type", *layouts.VALUE_KEYS, "text", "description")
+_ASSERTION_KEYS = ("type", *layouts.VALUE_KEYS, "path", "text", "description")
 # These resemble our keys, but are valid in other tools.
 _OTHER_TOOLS_KEYS = {"expected_script", "expected_test", "expected_files", "expected_tools", "expected_outcome"}
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from math import sqrt
 from statistics import fmean, variance
-from typing import Any
+from typing import Any, Protocol
 
 from skillnote.evals.attempts import Attempt, CaseRunner, SkillUnderTest
-from skillnote.evals.errors import CutOff, Filtered, SuiteError
+from skillnote.evals.errors import CutOff, Filtered, NeedsAgent, SuiteError
 from skillnote.evals.matching import Matcher
 from skillnote.evals.model import Model
 from skillnote.evals.suite import Case, Task, load_suite
@@ -107,6 +107,7 @@ class EvalReport:
     added: Comparison | None  # On the cases that only the candidate's suite has.
     over_no_skill: Comparison
     suite_fault: str  # Why the candidate has no suite of its own.
+    left_out: int = 0  # How many cases need a real agent, and were not run.
 
     @property
     def improves(self) -> bool:
@@ -127,18 +128,29 @@ class CaseAttempt:
     attempt: Attempt
 
 
+class Runner(Protocol):
+    def attempt(self, case: Case, skill: SkillUnderTest | None) -> Attempt: ...
+
+
 class Evaluation:
     """Judges the candidate on the live revision's cases, or on its own if the live revision has none."""
 
     def __init__(
-        self, candidate: SkillUnderTest, live: SkillUnderTest | None, neighbours: Mapping[str, str], repeats: int
+        self,
+        candidate: SkillUnderTest,
+        live: SkillUnderTest | None,
+        neighbours: Mapping[str, str],
+        repeats: int,
+        in_agent: bool = False,
     ) -> None:
-        """Raises SuiteError if neither has a suite that can be run."""
+        """Raises SuiteError if neither has a suite that can be run. Some cases can be run only `in_agent`."""
+        self._in_agent = in_agent
+        self._left_out: set[str] = set()
         self._skills = {Arm.NONE: None, **({Arm.LIVE: live} if live else {}), Arm.CANDIDATE: candidate}
         self._baseline = Arm.LIVE if live else Arm.NONE
         self._neighbours, self._repeats = neighbours, repeats
-        inherited = _load_cases(live)[0] if live else {}
-        self._own, self._fault = _load_cases(candidate)
+        inherited = self._load_cases(live)[0] if live else {}
+        self._own, self._fault = self._load_cases(candidate)
         if self._fault and not inherited:
             raise self._fault
         self._judged_on, self._counted = (Arm.LIVE, inherited) if inherited else (Arm.CANDIDATE, self._own)
@@ -147,6 +159,20 @@ class Evaluation:
             key: {arm: [] for arm in self._skills} for key in self._cases
         }
 
+    def _load_cases(self, skill: SkillUnderTest) -> tuple[dict[str, Case], SuiteError | None]:
+        try:
+            cases = load_suite(skill.files, skill.name)
+        except SuiteError as error:
+            return {}, error
+        self._left_out |= {case.key for case in cases if case.needs_agent and not self._in_agent}
+        if runnable := {case.key: case for case in cases if case.key not in self._left_out}:
+            return runnable, None
+        return {}, NeedsAgent("Every case of the suite needs a real agent. Run it with skillnote eval --agent.")
+
+    @property
+    def cases(self) -> list[Case]:
+        return list(self._cases.values())
+
     @property
     def case_count(self) -> int:
         return len(self._cases)
@@ -154,16 +180,19 @@ class Evaluation:
     def attempts(
         self, model: Model, on_case: Callable[[int], None] = lambda done: None
     ) -> Generator[CaseAttempt, None, None]:
-        """Arms take turns, so that a model that drifts favours none. Any EvalError ends the run."""
+        """Put the cases to a model."""
         with closing(Matcher()) as matcher:
-            runner = CaseRunner(model, matcher, self._neighbours)
-            for done, (key, case) in enumerate(self._cases.items()):
-                on_case(done)
-                yield from self._round(runner, case, list(self._skills))
-                if self._scores[key][self._baseline] != self._scores[key][Arm.CANDIDATE]:
-                    yield from self._round(runner, case, [self._baseline, Arm.CANDIDATE])
+            yield from self.attempts_by(CaseRunner(model, matcher, self._neighbours), on_case)
 
-    def _round(self, runner: CaseRunner, case: Case, arms: list[Arm]) -> Iterator[CaseAttempt]:
+    def attempts_by(self, runner: Runner, on_case: Callable[[int], None] = lambda done: None) -> Iterator[CaseAttempt]:
+        """Arms take turns, so that a model that drifts favours none. Any EvalError ends the run."""
+        for done, (key, case) in enumerate(self._cases.items()):
+            on_case(done)
+            yield from self._round(runner, case, list(self._skills))
+            if self._scores[key][self._baseline] != self._scores[key][Arm.CANDIDATE]:
+                yield from self._round(runner, case, [self._baseline, Arm.CANDIDATE])
+
+    def _round(self, runner: Runner, case: Case, arms: list[Arm]) -> Iterator[CaseAttempt]:
         for arm in arms * self._repeats:
             try:
                 attempt = runner.attempt(case, self._skills[arm])
@@ -201,15 +230,8 @@ class Evaluation:
         assert over_no_skill is not None
         fault = self._fault.message if self._fault else ""
         added = against(self._baseline, False)
-        return EvalReport(rows, self._baseline, self._judged_on, gate, added, over_no_skill, fault)
+        return EvalReport(rows, self._baseline, self._judged_on, gate, added, over_no_skill, fault, len(self._left_out))
 
 
 def mean_score(row: CaseScores, arm: str) -> float | None:
     return fmean(row.scores[arm]) if row.scores.get(arm) else None
-
-
-def _load_cases(skill: SkillUnderTest) -> tuple[dict[str, Case], SuiteError | None]:
-    try:
-        return {case.key: case for case in load_suite(skill.files, skill.name)}, None
-    except SuiteError as error:
-        return {}, error

@@ -16,11 +16,19 @@ from skillnote.evals.errors import NoSuite, SuiteError, SuiteTooSlow
 from skillnote.evals.layouts import JUDGE
 from skillnote.evals.text import UNSTORABLE, parse_json
 from skillnote.format.budget import Budget, OverBudget
-from skillnote.format.paths import compose_unicode
+from skillnote.format.errors import FormatError
+from skillnote.format.limits import DEFAULT_LIMITS
+from skillnote.format.paths import check_path, compose_unicode
 from skillnote.format.tree import File
 
 SUITE_PATH = "evals/evals.json"
-ASSERTION_TYPES = ("contains", "not_contains", "regex", "not_regex", "json_schema", JUDGE)
+ANSWER_TYPES = ("contains", "not_contains", "regex", "not_regex", "json_schema", JUDGE)
+SKILL_LOADED = "skill_loaded"
+FILE_CONTENT_TYPES = ("file_contains", "file_regex")
+# These are about what a real agent did, so only `skillnote eval --agent` can judge them.
+AGENT_TYPES = (SKILL_LOADED, "file_exists", *FILE_CONTENT_TYPES, "command_ran", "script_passes")
+ASSERTION_TYPES = (*ANSWER_TYPES, *AGENT_TYPES)
+INTERPRETERS = {".py": "python3", ".sh": "bash", ".js": "node"}
 MAX_BYTES = 512 * 1024
 MAX_CASES = 200
 MAX_ASSERTIONS = 50
@@ -39,6 +47,21 @@ _SECONDS_A_SCHEMA_PART = 0.0002
 class Assertion:
     type: str
     value: str  # A schema too is held as text.
+    path: str = ""  # The file in the agent's folder that must hold the value.
+    script: File | None = None
+
+    @property
+    def needs_agent(self) -> bool:
+        return self.type in AGENT_TYPES
+
+    @property
+    def text(self) -> str:
+        return f"{self.path}: {self.value}" if self.path else self.value
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Return all that decides whether it passes. That includes a script's content."""
+        return self.type, self.script.sha256 if self.script else self.text
 
 
 @dataclass(frozen=True)
@@ -52,6 +75,10 @@ class Task:
     def key(self) -> str:
         """Hash what the case asks and checks, so that an edited case counts as a new one, whatever its id."""
         return _key(self.prompt, *_contents(self))
+
+    @property
+    def needs_agent(self) -> bool:
+        return any(assertion.needs_agent for assertion in self.assertions)
 
 
 @dataclass(frozen=True)
@@ -68,12 +95,16 @@ class Probe:
         contents = _contents(self) if self.assertions or self.inputs else ()
         return _key(self.prompt, self.should_trigger, sorted(self.reads), *contents)
 
+    @property
+    def needs_agent(self) -> bool:
+        return any(assertion.needs_agent for assertion in self.assertions)
+
 
 Case = Task | Probe
 
 
 def _contents(case: Case) -> tuple[list[tuple[str, str]], ...]:
-    checked = sorted((check.type, check.value) for check in case.assertions)
+    checked = sorted(check.identity for check in case.assertions)
     return checked, sorted((file.path, file.sha256) for file in case.inputs)
 
 
@@ -217,11 +248,42 @@ class _CaseReader:
         if kind == "json_schema":
             self._budget.check()
             return Assertion(kind, _schema(value, where, self._seconds))
+        if kind == SKILL_LOADED:
+            if value not in (None, ""):
+                raise _refusal(f"{where} is {SKILL_LOADED}, which takes no value")
+            return Assertion(kind, "")
         value = _text(value, f"{where} needs a value, as text")
-        if kind in ("regex", "not_regex"):
+        if kind in ("regex", "not_regex", "file_regex"):
             self._budget.check()
             _check_pattern(value, where, self._seconds)
+        if kind == "file_exists":
+            return Assertion(kind, _workspace_path(value, where))
+        if kind in FILE_CONTENT_TYPES:
+            return Assertion(kind, value, _workspace_path(_text(raw.get("path"), f"{where} needs a path"), where))
+        if kind == "script_passes":
+            script = self._script(value.strip(), where)
+            return Assertion(kind, script.path, script=script)
         return Assertion(kind, value)
+
+    def _script(self, raw: str, where: str) -> File:
+        path = find_path(f"evals/{raw.removeprefix('./')}", self._files) or find_path(raw, self._files)
+        if path is None:
+            raise _refusal(f"{where} names {raw[:255]}, which the skill does not have")
+        if not is_hidden(path):
+            raise _refusal(f"{where} needs its script under evals/, where the agent cannot read it")
+        if not path.lower().endswith(tuple(INTERPRETERS)):
+            raise _refusal(f"{where} needs a script whose name ends in one of {', '.join(INTERPRETERS)}")
+        return self._files[path]
+
+
+def _workspace_path(raw: str, where: str) -> str:
+    path = compose_unicode(raw.strip()).removeprefix("./").rstrip("/")
+    try:
+        check_path(path, DEFAULT_LIMITS)
+    except FormatError as error:
+        text = f"{where} needs a plain path inside the agent's folder, such as out/report.md, not {raw[:255]}"
+        raise _refusal(text) from error
+    return path
 
 
 def _probe(item: Any, number: int, files: Mapping[str, File]) -> Probe:

@@ -68,6 +68,7 @@ class RunDetail(RunItem):
     gate: ComparisonItem | None
     added: ComparisonItem | None
     over_no_skill: ComparisonItem | None
+    left_out: int | None  # Cases that need a real agent, and were not run.
     cases: list[CaseItem]
 
 
@@ -121,6 +122,7 @@ def run_detail(run: Run) -> RunDetail:
         "gate": _comparison(report.gate if report else None),
         "added": _comparison(report.added if report else None),
         "over_no_skill": _comparison(report.over_no_skill if report else None),
+        "left_out": report.left_out if report else None,
         "cases": run.rows,
     }
 

@@ -21,7 +21,7 @@ from apps.publishing.selectors import get_skill_status, require_home_role
 from apps.versioning.models import Revision
 from apps.web.pages import page, redirect_to_outcome
 from skillnote.evals.editing import CaseEntry, Entries, TriggerEntry
-from skillnote.evals.suite import SUITE_PATH
+from skillnote.evals.suite import FILE_CONTENT_TYPES, SUITE_PATH
 
 _TYPES = {
     "contains": "Contains",
@@ -30,6 +30,12 @@ _TYPES = {
     "not_regex": "Avoids the regex",
     "json_schema": "Fits the JSON Schema",
     "judge": "In a model's opinion",
+    "skill_loaded": "Agent: loads the skill",
+    "file_exists": "Agent: file exists",
+    "file_contains": "Agent: file contains",
+    "file_regex": "Agent: file matches",
+    "command_ran": "Agent: runs command",
+    "script_passes": "Agent: script exits 0",
 }
 _BLANK = ("contains", "")
 _SPARE_FIELDS = 50
@@ -95,7 +101,7 @@ def _suite_form(
                 refused, entries, context["base"] = refusal, refusal.entries, refusal.base
             except Refusal as refusal:
                 refused = refusal
-    context |= {"entries": entries, "types": _TYPES, "refused": refused}
+    context |= {"entries": entries, "types": _TYPES, "two_line_types": FILE_CONTENT_TYPES, "refused": refused}
     return render(request, "evals/edit.html", context, status=refused.status if refused else 200)
 
 
