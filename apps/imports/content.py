@@ -9,7 +9,7 @@ from functools import cache
 from django.conf import settings
 
 from apps.authoring.edits import Edit
-from apps.core.errors import Invalid, Refusal, convert_format_errors
+from apps.core.errors import Conflict, Invalid, Refusal, convert_format_errors
 from apps.imports.fetch.listing import FetchedSkill
 from apps.versioning.diff import by_path
 from apps.versioning.merge import CONFLICT_MARK, merge_text, merge_trees
@@ -17,12 +17,14 @@ from skillnote.format import tree
 from skillnote.format.document import BLANK_DOCUMENT, Document, split_document
 from skillnote.format.errors import FormatError, Message, printable
 from skillnote.format.limits import Limits
+from skillnote.format.manifest import manifest_files
 from skillnote.format.paths import MAX_NAME_CHARS, SKILL_MD
 from skillnote.format.repair import NameRepair
 from skillnote.format.scan import RULES_VERSION
-from skillnote.format.skill import SkillContent, load_found
+from skillnote.format.skill import Kind, SkillContent, load_found
 from skillnote.format.tree import File
 
+PLUGIN_KEEPS_NAME = "a plugin keeps its name, since its files are never rewritten"
 _HEAD_CONFLICT = "Both sides changed the frontmatter, and ours is kept above. Edit it, then delete this block:"
 
 
@@ -43,6 +45,10 @@ class SkillSummary:
     def path(self) -> str:
         return self.item.path
 
+    @property
+    def kind(self) -> Kind:
+        return Kind.PLUGIN if self.item.found.is_plugin else Kind.SKILL
+
 
 def load_content(item: FetchedSkill) -> SkillContent:
     with convert_format_errors():
@@ -58,7 +64,7 @@ def fingerprint(item: FetchedSkill) -> str:
     """
     found = item.found
     try:
-        facts = (item.path, item.url, found.folder, found.file_stem, tree.digest(found.files))
+        facts = [item.path, item.url, found.folder, found.file_stem, found.is_plugin, tree.digest(found.files)]
     except FormatError:
         return ""
     return "" if found.error else hashlib.sha256(f"{reading_rules()} {facts!a}".encode()).hexdigest()
@@ -89,17 +95,21 @@ def summarize_skill(item: FetchedSkill) -> tuple[SkillSummary, SkillContent | No
 def rename_content(content: SkillContent, name: str) -> SkillContent:
     if name in ("", content.name):
         return content
+    if content.kind is Kind.PLUGIN:
+        raise Conflict(f"It would be named {name} here, but {PLUGIN_KEEPS_NAME}.")
     message = Message("renamed", f"named {name} here, and {content.name} upstream", SKILL_MD)
     renamed = Edit(name=name).apply(content.files)
     return replace(renamed, messages=(*content.messages, message), is_lone_file=content.is_lone_file)
 
 
 def merge_content(
-    base: Sequence[File], upstream: Sequence[File], ours: Sequence[File]
+    base: Sequence[File], upstream: Sequence[File], ours: Sequence[File], kind: Kind = Kind.SKILL
 ) -> tuple[SkillContent, list[str]]:
     """Return a three-way merge and its conflicting paths. Frontmatter conflicts go in the body, to stay valid."""
     merge = merge_trees(base, upstream, ours)
     files = by_path(merge.files)
+    if kind is Kind.PLUGIN:
+        return _merged_plugin(files, upstream, merge.conflicts)
     if CONFLICT_MARK not in _skill_document(merge.files).head:
         try:
             return Edit(tree=merge.files).apply(), merge.conflicts
@@ -114,6 +124,20 @@ def merge_content(
     text = our_md.with_body(f"{_HEAD_CONFLICT}\n\n{head}\n{body}").text
     files[SKILL_MD] = File.from_bytes(SKILL_MD, text.encode(), files[SKILL_MD].executable)
     return Edit(tree=list(files.values())).apply(), sorted({*merge.conflicts, SKILL_MD})
+
+
+def _merged_plugin(
+    files: dict[str, File], upstream: Sequence[File], conflicts: list[str]
+) -> tuple[SkillContent, list[str]]:
+    """A manifest must stay valid, so it gets no markers. It is upstream's instead, and the diff shows what we lose."""
+    manifests = {file.path: file for file in manifest_files(upstream)}
+    files.update((path, manifests[path]) for path in conflicts if path in manifests)
+    try:
+        return Edit(tree=list(files.values()), as_plugin=True).apply(), conflicts
+    except Invalid as refusal:  # The lines merged cleanly, but what they make is broken.
+        if refusal.details.get("path") not in manifests:
+            raise
+    return Edit(tree=list((files | manifests).values()), as_plugin=True).apply(), sorted({*conflicts, *manifests})
 
 
 def _skill_document(files: Sequence[File]) -> Document:

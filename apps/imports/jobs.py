@@ -50,7 +50,7 @@ class JobContext:
             selectors.get_source(self.actor, holder.pk)
             selectors.require_running(holder)
         credential = Credential.from_encrypted(holder.credential)
-        return FetchSession(location.address, credential, holder.host_key, self.run.check)
+        return FetchSession(location.address, credential, holder.host_key, self.run.check, location.plugins)
 
     def iterate(self, items: Sequence[Item], shows_progress: bool = True) -> Iterator[Item]:
         """Yield `items`, and keep `actor` up to date. Raise if the job is cancelled or its user loses access."""

@@ -11,6 +11,7 @@ from apps.core.models import Job
 from apps.imports.fetch.address import Address, Via
 from apps.versioning.models import Revision, Skill
 from skillnote.format.repair import NameRepair
+from skillnote.format.skill import Kind
 
 DAILY = 24 * 60
 
@@ -26,6 +27,7 @@ class RemoteLocation(models.Model):
     kind = models.CharField(max_length=16, blank=True)
     credential = models.TextField(blank=True)  # This is encrypted.
     host_key = models.TextField(blank=True)  # For SSH, this is the known_hosts line from the first connection.
+    plugins = models.BooleanField(default=False, db_default=False)  # Its plugins are taken whole.
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -152,6 +154,7 @@ class Import(RemoteLocation):
     browsed = models.TextField(blank=True)
     sha = models.CharField(max_length=64, blank=True)
     warnings = models.JSONField(default=list)
+    recommends_plugins = models.BooleanField(default=False, db_default=False)  # See `SkillListing.splits_plugins`.
     source = models.ForeignKey(Source, null=True, on_delete=models.SET_NULL)
     inspection = models.ForeignKey(Job, null=True, on_delete=models.SET_NULL, related_name="+")
     application = models.ForeignKey(Job, null=True, on_delete=models.SET_NULL, related_name="+")
@@ -172,6 +175,7 @@ class Preview(models.Model):
     of = models.ForeignKey(Import, on_delete=models.CASCADE, related_name="previews")
     path = models.TextField()
     nested_in = models.TextField(blank=True)
+    kind = models.CharField(max_length=8, default=Kind.SKILL.value, db_default=Kind.SKILL.value)
     name = models.TextField()
     description = models.TextField(blank=True)
     digest = models.CharField(max_length=64, blank=True)
@@ -200,6 +204,7 @@ class Result(models.Model):
     path = models.TextField()
     name = models.TextField()
     original_name = models.TextField()
+    kind = models.CharField(max_length=8, default=Kind.SKILL.value, db_default=Kind.SKILL.value)
     digest = models.CharField(max_length=64, blank=True)  # This is upstream's digest.
     outcome = models.CharField(max_length=16)
     reason = models.CharField(max_length=32, blank=True)  # This says why it was skipped or renamed.

@@ -17,19 +17,20 @@ from apps.access.models import Collection, Role
 from apps.access.policy import site_default, stated_policy
 from apps.access.selectors import collection_ids, collections_for, find_collection
 from apps.authoring.models import Change
-from apps.authoring.uploads import refuse_name_repair_clash
+from apps.authoring.uploads import list_paths, refuse_name_repair_clash
 from apps.core.actor import Actor
 from apps.core.errors import Invalid, Refusal
 from apps.core.prepared import prepared
 from apps.core.queries import batches
 from apps.imports import selectors
-from apps.imports.content import SkillSummary
+from apps.imports.content import PLUGIN_KEEPS_NAME, SkillSummary
 from apps.imports.models import Import, Preview, Source, UpstreamSkill
 from apps.publishing.models import Withdrawal
 from apps.publishing.status import is_withdrawn
 from apps.versioning.models import Skill, SkillName
 from apps.versioning.names import numbered_names
 from skillnote.format.paths import is_skill_name
+from skillnote.format.skill import Kind
 
 RENAME, SKIP, REPLACE = ON_CONFLICT = ("rename", "skip", "replace")
 ARCHIVED_HERE = "The skill is archived here, so it does not follow upstream."
@@ -101,6 +102,7 @@ class NameHolder:
     is_followed: bool
     # These are its latest and waiting contents, if it is in the import's collection.
     digests: frozenset[str] = frozenset()
+    is_plugin: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ class Decision:
     holder: NameHolder | None = None
     clash: Clash = Clash.NONE
     overwrites: bool = False  # `replace` was chosen, which also proposes content that was turned down before.
+    advice: str = ""
 
     @property
     def is_imported(self) -> bool:
@@ -118,11 +121,20 @@ class Decision:
 
 
 class ImportPlanner:
-    """Decides one skill at a time, in the source's order. `home` is None if the collection does not exist yet."""
+    """Decides one skill at a time, in the source's order.
+
+    `home` is None if the collection does not exist yet. `inner` is the result of `followed_inside`.
+    """
 
     def __init__(
-        self, actor: Actor, home: Collection | None, choices: ImportChoices, upstream_names: Container[str]
+        self,
+        actor: Actor,
+        home: Collection | None,
+        choices: ImportChoices,
+        upstream_names: Container[str],
+        inner: Mapping[str, list[UpstreamSkill]] | None = None,
     ) -> None:
+        self._inner = inner or {}
         self._actor, self._home, self._choices, self._upstream_names = actor, home, choices, upstream_names
         self._holders: dict[str, NameHolder | None] = {}
         # This maps a name to the path and digest of the first skill imported under it.
@@ -145,7 +157,11 @@ class ImportPlanner:
         name = given_name or (entry.own_name if entry else "") or offered.name
         if not is_skill_name(name):
             return Decision(Effect.REFUSE, offered.name, _invalid_name_message(name))
+        if offered.kind == Kind.PLUGIN and name != offered.name:
+            return Decision(Effect.REFUSE, offered.name, PLUGIN_KEEPS_NAME)
         holder = self._holder(name)
+        if choice == RENAME and holder and self._is_own_skill(offered, holder):
+            choice = REPLACE
         is_renamed = given_name or row_choice == RENAME or (choices.is_by_row and not row_choice)
         if choices.is_by_row and row_choice == SKIP:
             decision = Decision(Effect.SKIP, name, f"the name {name} is taken" if holder else "it was to be skipped")
@@ -158,7 +174,20 @@ class ImportPlanner:
         else:
             decision = Decision(Effect.CREATE, name)
         clash = Clash.NONE if holder is None else Clash.EDITABLE if holder.is_editable else Clash.TAKEN
+        decision = replace(decision, advice=self._describe_doubles(offered))
         return replace(decision, clash=Clash.TWIN if first else clash, overwrites=choice == REPLACE)
+
+    def _is_own_skill(self, offered: OfferedSkill, holder: NameHolder) -> bool:
+        """Return whether a plugin's name is held by one of its skills, unedited. The plugin can take its place."""
+        entries = self._inner.get(offered.path, ()) if offered.kind == Kind.PLUGIN else ()
+        return any(entry.skill == holder.skill and not selectors.is_forked(entry) for entry in entries)
+
+    def _describe_doubles(self, offered: OfferedSkill) -> str:
+        entries = self._inner.get(offered.path, ()) if offered.kind == Kind.PLUGIN else ()
+        names = sorted({entry.skill.name for entry in entries if entry.skill} - {offered.name})
+        if not names:
+            return ""
+        return f"Its skills that were imported on their own stay until you archive them: {list_paths(names)}."
 
     def _resolve_clash(self, offered: OfferedSkill, name: str, holder: NameHolder, choice: str) -> Decision:
         if choice == SKIP:
@@ -166,6 +195,10 @@ class ImportPlanner:
         if choice == REPLACE:
             reason = _replacement_refusal(offered, name, holder)
             return Decision(Effect.REFUSE, name, reason) if reason else Decision(Effect.REPLACE, name, holder=holder)
+        if offered.digest not in holder.digests and offered.kind == Kind.PLUGIN:
+            return Decision(
+                Effect.REFUSE, name, f"the name {name} is taken, and {PLUGIN_KEEPS_NAME}; replace or skip it"
+            )
         if offered.digest not in holder.digests:
             free = (numbered for numbered in numbered_names(name) if numbered not in self._upstream_names)
             return Decision(Effect.COPY, next(numbered for numbered in free if not self.is_taken(numbered)))
@@ -216,6 +249,7 @@ class ImportPlanner:
                 is_editable=Exists(collections_for(self._actor, Role.EDITOR).filter(pk=OuterRef("skill__home"))),
                 is_followed=Exists(UpstreamSkill.objects.filter(skill=OuterRef("skill"))),
                 latest=F("skill__publication__version__revision"),
+                kind=F("skill__publication__version__revision__kind"),
             )
             digests = {row.skill_id: {row.latest} for row in rows if row.skill.home == self._home}
             waiting = Change.objects.filter(skill__in=list(digests), state__in=Change.WAITING)
@@ -223,7 +257,8 @@ class ImportPlanner:
                 digests[skill_id].add(digest)
             for row in rows:
                 known = frozenset(digests.get(row.skill_id, ()))
-                self._holders[row.name] = NameHolder(row.skill.name, row.skill, row.is_editable, row.is_followed, known)
+                holder = NameHolder(row.skill.name, row.skill, row.is_editable, row.is_followed, known)
+                self._holders[row.name] = replace(holder, is_plugin=row.kind == Kind.PLUGIN)
 
 
 @prepared
@@ -236,12 +271,23 @@ def _replacement_refusal(offered: OfferedSkill, name: str, holder: NameHolder) -
         return f"the name {name} is taken by a skill that you may not edit"
     if holder.name != name:
         return f"the name {name} is taken: it is an old name of {holder.name}"
+    if holder.is_plugin and offered.kind != Kind.PLUGIN:
+        return f"{name} is a plugin, and a plugin cannot become a skill"
     try:
         if holder.skill and name == offered.name:
             refuse_name_repair_clash(holder.skill, offered.name_repair, offered.digest)
     except Refusal as refusal:
         return refusal.message
     return ""
+
+
+def followed_inside(pairs: Iterable[tuple[str, UpstreamSkill | None]]) -> dict[str, list[UpstreamSkill]]:
+    """Group the followed entries of nested skills. Each pair has the path that a skill is nested in, and its entry."""
+    inner = defaultdict(list)
+    for outer, entry in pairs:
+        if outer and entry and entry.skill_id:
+            inner[outer].append(entry)
+    return inner
 
 
 def declined_reason(earlier: Change, is_scheduled: bool = False) -> str:
@@ -313,7 +359,8 @@ def forecast_import(actor: Actor, import_: Import, collection_name: str, choices
     source = selectors.existing_source(actor, import_, home) if home else None
     previews = list(selectors.previews(import_).defer("body", "files", "description", "warnings", "findings"))
     entries = _entries_by_path(source, previews)
-    planner = ImportPlanner(actor, home, choices, {preview.name for preview in previews})
+    inner = followed_inside((preview.nested_in, entries.get(preview.path)) for preview in previews)
+    planner = ImportPlanner(actor, home, choices, {preview.name for preview in previews}, inner)
     own_names = [entry.own_name for entry in entries.values()]
     planner.prefetch([*(preview.name for preview in previews), *choices.names.values(), *own_names])
     history, selection, rows = _ImportHistory(actor, previews, entries), set(choices.selection or ()), []
@@ -327,6 +374,7 @@ def forecast_import(actor: Actor, import_: Import, collection_name: str, choices
         if entry and decision.effect in (Effect.MERGE, Effect.OVERWRITE):
             is_renamed = not entry.own_name and decision.name != preview.name and not planner.is_taken(preview.name)
             text += f" It is renamed to {preview.name}." if is_renamed else ""
+        text += f" {decision.advice}" if decision.advice and decision.is_imported else ""
         rows.append(ForecastRow(preview, is_chosen, decision, text))
     has_imports = any(row.is_chosen and row.decision.is_imported for row in rows)
     notes = _forecast_notes(actor, import_, collection_name.strip().lower(), home, source, has_imports)
@@ -393,7 +441,9 @@ def _describe_decision(decision: Decision, preview: Preview, home: Collection | 
     if decision.effect is Effect.REPLACE:
         return _describe_replacement(decision, preview, home)
     return {
-        Effect.CREATE: "Proposed as a new skill." if name == preview.name else f"Proposed as a new skill, {name}.",
+        Effect.CREATE: f"Proposed as a new {preview.kind}."
+        if name == preview.name
+        else f"Proposed as a new skill, {name}.",
         Effect.COPY: f"Proposed as a separate skill, {name}, because the name is taken.",
         Effect.MERGE: f"Upstream's edits are proposed for {name}, merged with ours.",
         Effect.OVERWRITE: f"Upstream's content is proposed for {name}, without our edits.",
@@ -426,6 +476,8 @@ def _forecast_notes(
         notes.append(f"{name} will follow this source and check it daily, in your name.")
     elif source.owner_id != actor.user_id and not selectors.is_running(source):
         notes.append(f"You take over the stopped source from {source.owner.username}.")
+    if source and import_.plugins and not source.plugins:
+        notes.append("From now on, the source offers its plugins whole.")
     if import_.credential and (source is None or source.owner_id == actor.user_id or not selectors.is_running(source)):
         notes.append("Your credential is stored for its checks.")
     if (stated_policy(home) if home else site_default()).required_approvals:

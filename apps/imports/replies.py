@@ -27,6 +27,7 @@ class ChangeLink(TypedDict):
 
 class InspectedSkill(TypedDict):
     name: str
+    kind: str
     description: str
     path: str
     content_hash: str
@@ -44,6 +45,7 @@ class InspectedSkill(TypedDict):
 
 class SkippedSkill(TypedDict):
     name: str
+    kind: str
     path: str
     reason: str
     message: str
@@ -60,10 +62,12 @@ class InspectionReply(TypedDict):
     warnings: list[Notice]
     suggested_collection_slug: str
     existing_source_id: str | None
+    recommends_plugins: bool
 
 
 class ImportedSkill(TypedDict):
     name: str
+    kind: str
     slug: str
     path: str
     outcome: str
@@ -80,6 +84,7 @@ class ImportReply(TypedDict):
     imported: list[ImportedSkill]
     skipped: list[SkippedSkill]
     warnings: list[Notice]
+    recommends_plugins: bool
 
 
 class DriftedSkill(TypedDict):
@@ -116,17 +121,19 @@ def inspection_reply(actor: Actor, import_: Import, manifest: dict[str, Any] | N
         source={**import_.address.as_json(), "resolved_sha": import_.sha},
         kind=import_.kind,
         skills=[_inspected_skill(preview, clashes.get(preview.path)) for preview in previews if preview.digest],
-        skipped=[_skipped(preview.name, preview.path, INVALID, preview.reason) for preview in refused],
+        skipped=[_skipped(preview, preview.name, INVALID, preview.reason) for preview in refused],
         manifest=manifest,
         warnings=_warnings(import_) + notices,
         suggested_collection_slug=collection,
         existing_source_id=str(existing.pk) if existing else None,
+        recommends_plugins=import_.recommends_plugins,
     )
 
 
 def _inspected_skill(preview: Preview, clash: str | None) -> InspectedSkill:
     return InspectedSkill(
         name=preview.name,
+        kind=preview.kind,
         description=preview.description,
         path=preview.path,
         content_hash=preview.digest,
@@ -143,8 +150,10 @@ def _inspected_skill(preview: Preview, clash: str | None) -> InspectedSkill:
     )
 
 
-def _skipped(name: str, path: str, reason: str, message: str, outcome: str = Outcome.REFUSED) -> SkippedSkill:
-    return SkippedSkill(name=name, path=path, reason=reason, message=message, outcome=outcome)
+def _skipped(
+    row: Preview | Result, name: str, reason: str, message: str, outcome: str = Outcome.REFUSED
+) -> SkippedSkill:
+    return SkippedSkill(name=name, kind=row.kind, path=row.path, reason=reason, message=message, outcome=outcome)
 
 
 def _warnings(import_: Import) -> list[Notice]:
@@ -159,12 +168,13 @@ def import_reply(import_: Import, source: Source) -> ImportReply:
         imported=[],
         skipped=[],
         warnings=_warnings(import_),
+        recommends_plugins=import_.recommends_plugins,
     )
     results = selectors.results(import_).select_related("change").defer("change__messages", "change__source")
     for result in results.iterator():
         if result.outcome in (Outcome.REFUSED, SKIPPED):
             message = "; ".join(result.messages)
-            reply["skipped"].append(_skipped(result.original_name, result.path, result.reason, message, result.outcome))
+            reply["skipped"].append(_skipped(result, result.original_name, result.reason, message, result.outcome))
         else:
             reply["imported"].append(_imported_skill(result))
     return reply
@@ -173,6 +183,7 @@ def import_reply(import_: Import, source: Source) -> ImportReply:
 def _imported_skill(result: Result) -> ImportedSkill:
     imported = ImportedSkill(
         name=result.name,
+        kind=result.kind,
         slug=result.name,
         path=result.path,
         outcome=result.outcome,

@@ -162,6 +162,10 @@ def unchosen_paths(source: Source) -> set[str]:
     return set(source.skills.filter(state=State.LEFT).values_list("path", flat=True))
 
 
+def followed_paths(source: Source | None) -> list[str]:
+    return list(source.skills.exclude(skill=None).values_list("path", flat=True)) if source else []
+
+
 def needing_attention(entries: QuerySet[UpstreamSkill]) -> QuerySet[UpstreamSkill]:
     return entries.filter(_behind_filter() | Q(state=State.NEW) | _removed_filter())
 

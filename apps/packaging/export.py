@@ -10,9 +10,9 @@ from apps.core.errors import Unavailable
 from apps.core.selectors import site_settings
 from apps.publishing.selectors import deliverable, visible_collection_names
 from apps.versioning.storage import file_rows, read_small_blobs, stored_files
+from skillnote.format.find import EXPORT_LISTING
 from skillnote.format.tree import CHUNK_BYTES, File
 
-LISTING = "skillnote-export.json"
 _BATCH_BYTES = 4 * CHUNK_BYTES
 
 
@@ -36,6 +36,7 @@ def export_files(actor: Actor, collection_name: str = "") -> tuple[str, list[Fil
     listed = [
         {
             "name": live.skill.name,
+            "kind": live.version.revision.kind,
             "path": folders[live.skill_id],
             "version": live.version.number,
             "digest": live.version.revision_id,
@@ -43,7 +44,7 @@ def export_files(actor: Actor, collection_name: str = "") -> tuple[str, list[Fil
         }
         for live in publications
     ]
-    listing = File.from_bytes(LISTING, json.dumps({"skills": listed}, indent=2).encode())
+    listing = File.from_bytes(EXPORT_LISTING, json.dumps({"skills": listed}, indent=2).encode())
     return f"{only.name if only else 'skills'}.zip", [listing, *_in_batches(rows)]
 
 

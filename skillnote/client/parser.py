@@ -268,6 +268,7 @@ def _add_import_commands(commands: Any) -> None:
     parser.add_argument("--skill", action="append", default=[], metavar="NAME", help="only this skill, by name or path")
     about = "where a name is taken (default: rename)"
     parser.add_argument("--on-conflict", choices=("rename", "skip", "replace"), default="rename", help=about)
+    add_plugins_argument(parser)
     parser.add_argument("--list", action="store_true", help="preview the skills, and import nothing")
     parser.add_argument("--username", help="for a host that wants one with the token")
     parser.add_argument("--ssh-key", metavar="FILE", help="a deploy key, which the server stores encrypted")

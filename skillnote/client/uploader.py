@@ -55,7 +55,7 @@ class Uploader:
             results = self._find_unchanged(skills)
             changed = [index for index in range(len(skills)) if index not in results]
             progress, indexes = Progress("Checked" if self._options.dry_run else "Pushed", len(changed)), iter(changed)
-            for batch in _batches([skills[index] for index in changed], self._options.plugins):
+            for batch in _batches([skills[index] for index in changed]):
                 results.update((next(indexes), result) for result in self._send(batch))
                 progress.advance(len(batch))
         except CommandError as error:
@@ -123,7 +123,7 @@ class Uploader:
                     results[index] = _refused_result(skill, str(error))
             sent = [index for index in range(len(batch)) if index not in results]
             if sent:
-                plugins = json.dumps(self._options.plugins or batch[0].is_plugin)
+                plugins = json.dumps(batch[0].is_plugin)
                 form.finish({**self._fields, "plugins": plugins, "earlier": json.dumps(self._first_by_name)})
                 answers = self._upload(body, form.content_type, len(sent))
                 results.update((index, self._to_result(batch[index], answer)) for index, answer in zip(sent, answers))
@@ -180,14 +180,14 @@ def _refused_result(skill: FoundSkill, message: str) -> Result:
     return {**result, "kind": kind, "change": None, "archive": False, "notable": False, **paths}
 
 
-def _batches(skills: list[FoundSkill], plugins: bool) -> Iterator[list[FoundSkill]]:
-    """A request asks for plugins in all its files or in none. So without `plugins`, synced ones are sent apart."""
+def _batches(skills: list[FoundSkill]) -> Iterator[list[FoundSkill]]:
+    """A request asks for plugins in all its files or in none. So skills and plugins are sent apart."""
     batch: list[FoundSkill] = []
     size = 0
     for skill in skills:
         skill_size = sum(file.size for file in skill.files)
         is_full = len(batch) == _BATCH_SKILLS or size + skill_size > _BATCH_BYTES
-        if batch and (is_full or (not plugins and skill.is_plugin != batch[0].is_plugin)):
+        if batch and (is_full or skill.is_plugin != batch[0].is_plugin):
             yield batch
             batch, size = [], 0
         batch.append(skill)

@@ -20,20 +20,22 @@ from skillnote.format.archive import read_archive
 from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.errors import FormatError, LimitError, Message
 from skillnote.format.ignored import ArchiveIgnoreCache, ArchiveIgnoreRules, IgnoreRules
-from skillnote.format.left_behind import MAX_SECONDS, describe_other_parts
-from skillnote.format.limits import DEFAULT_LIMITS, Limits
+from skillnote.format.left_behind import MAX_SECONDS, describe_other_parts, read_json_object
+from skillnote.format.limits import DEFAULT_LIMITS, MIB, Limits
 from skillnote.format.manifest import ROOT_MANIFEST, holds_manifest, manifest_files, normalize_path, read_manifests
 from skillnote.format.paths import SKILL_MD, compose_unicode, from_disk, is_clutter, is_env_file, is_skill_md, to_disk
 from skillnote.format.repository import Repository, find_repository
 from skillnote.format.tree import DiskNode, File, Node, NodeKind, check_tree, sort_files
 
-LEFT_OUT = "left-out"
+LEFT_OUT, NESTED_SKILL = "left-out", "nested-skill"
+EXPORT_LISTING = "skillnote-export.json"
 _MAX_LINK_HOPS = 16
 
 PathParts = tuple[str, ...]  # A path from the root of a tree, split into its names.
 
 # Without this, thousands of skills that each link to one large folder would fill memory before any other limit applied.
 _MAX_LINKED_ENTRIES = 200_000
+_MAX_LISTING_BYTES = 16 * MIB
 _MARKDOWN_SUFFIXES = (".md", ".markdown")
 
 
@@ -116,6 +118,18 @@ def find_in_tree(
 ) -> list[FoundSkill]:
     """Return the skills under `start`, an existing folder of an archive or commit. Links may reach all of `root`."""
     return _Finder(root, root_path, root_name, limits).find(start, plugins)
+
+
+def collect_folder(root: Node, limits: Limits, start: PathParts) -> FoundSkill:
+    """Return all the files of the folder at `start`, whatever it holds."""
+    try:
+        return _Finder(root, "", "", limits).collect(_node_at(root, start), start)
+    except FormatError as error:
+        return FoundSkill(posixpath.join(".", *start), error=error)
+
+
+def _node_at(root: Node, parts: PathParts) -> Node:
+    return reduce(lambda folder, name: folder.children()[name], parts, root)
 
 
 def holds_skill(folder: Node) -> bool:
@@ -215,20 +229,22 @@ class _Finder:
         self._root, self._root_path, self._root_name, self._limits = root, root_path, root_name, limits
         self._linked_entries = 0
         self._budget = Budget(MAX_SECONDS)
+        self._exported: dict[PathParts, bool] = {}  # Whether each folder that an export lists is a plugin.
 
     def find(self, start: PathParts, plugins: bool, split_plugins: list[Message] | None = None) -> list[FoundSkill]:
         found: list[FoundSkill] = []
-        stack = [(reduce(lambda folder, name: folder.children()[name], start, self._root), start)]
+        stack = [(_node_at(self._root, start), start)]
         while stack:
             node, parts = stack.pop()
             try:
                 if self._should_skip(node, parts):
                     continue
-                if (plugins and holds_manifest(node)) or self._is_synced_plugin(node, parts):
+                if (self._exported.get(parts, plugins) and holds_manifest(node)) or self._is_synced_plugin(node, parts):
                     found.append(self._collect_plugin(node, parts))
                 elif holds_skill(node):
-                    found.append(self._collect(node, parts))
+                    found.append(self.collect(node, parts))
                 else:
+                    self._exported.update(_exported_plugins(node, parts))
                     if split_plugins is not None:
                         split_plugins += self._describe_split(node, parts)
                     stack.extend(
@@ -265,7 +281,7 @@ class _Finder:
 
     def _collect_plugin(self, folder: Node, parts: PathParts) -> FoundSkill:
         try:
-            return self._collect(folder, parts, is_plugin=True)
+            return self.collect(folder, parts, is_plugin=True)
         except LimitError as error:
             text = f"{error.text}. A plugin is the whole folder of its manifest, and has the limits of one skill"
             failure: FormatError = type(error)(text, error.path)
@@ -273,7 +289,7 @@ class _Finder:
             failure = error
         return FoundSkill(self._display_path(parts), error=failure, is_plugin=True)
 
-    def _collect(self, skill: Node, parts: PathParts, is_plugin: bool = False) -> FoundSkill:
+    def collect(self, skill: Node, parts: PathParts, is_plugin: bool = False) -> FoundSkill:
         collector = _FileCollector(skill, self._link_scope(skill, parts), self._limits, is_plugin)
         try:
             collector.collect()
@@ -349,6 +365,18 @@ class _PackedFolderFinder(_Finder):
         return _PackedFolderScope(self._cache, parts, self._ignored_from_root)
 
 
+def _exported_plugins(folder: Node, parts: PathParts) -> dict[PathParts, bool]:
+    """Read an export's list, so that each of its items comes back as the kind that it was."""
+    listing = folder.children().get(EXPORT_LISTING)
+    if listing is None or listing.kind is not NodeKind.FILE or listing.size > _MAX_LISTING_BYTES:
+        return {}
+    try:
+        items = read_json_object(listing.chunks())["skills"]
+        return {(*parts, *item["path"].split("/")): item["kind"] == "plugin" for item in items}
+    except (AttributeError, KeyError, TypeError):
+        return {}
+
+
 def _ignore_reason(ignored: IgnoreRules, node: Node, path: str) -> str | None:
     reason = ignored.reason(path, node.kind is NodeKind.FOLDER)
     if reason is None and node.kind is NodeKind.FOLDER and holds_skill(node):
@@ -414,6 +442,9 @@ class _FileCollector:
                 continue
             if is_link:
                 node, parts = self._follow(parts, path)
+                if self.is_plugin and parts == self.scope.parts:  # Codex's marketplaces reach a repository's top so.
+                    self._add_message(LEFT_OUT, "left out: it is a symlink to the plugin itself", path)
+                    continue
                 self._check_target(node, parts, folder_parts, path)
             if node.kind is NodeKind.FOLDER:
                 self._add_folder(node, parts, path + "/", is_linked or is_link)
@@ -431,7 +462,7 @@ class _FileCollector:
         folder, name = posixpath.split(path)
         if folder and is_skill_md(name) and not self.is_plugin:
             text = "a nested skill; it stays a file of this one. Name its folder to take it on its own too"
-            self._add_message("nested-skill", text, path)
+            self._add_message(NESTED_SKILL, text, path)
 
     def _follow(self, parts: PathParts, path: str) -> tuple[Node, PathParts]:
         for _ in range(_MAX_LINK_HOPS):

@@ -36,6 +36,7 @@ class CredentialBody(Body):
 class LocationBody(CredentialBody):
     input = TextField(**OPTIONAL, help_text="owner/repo, or the URL of a repository, ZIP, index or marketplace.")
     subpath = TextField(**OPTIONAL)
+    plugins = BooleanField(default=False, help_text="Take each plugin whole. A source remembers this.")
     wait = BooleanField(default=True, help_text="With false, the reply is 202 at once.")
 
 
@@ -91,6 +92,7 @@ class SourceItem(TypedDict):
     kind: str
     collection_slug: str
     pinned: bool
+    plugins: bool
     imported_at_sha: str | None
     upstream_sha: str | None
     last_synced_at: str | None
@@ -137,6 +139,7 @@ def source_item(source: Any) -> SourceItem:
         kind=source.kind,
         collection_slug=source.collection.name,
         pinned=source.pinned,
+        plugins=source.plugins,
         imported_at_sha=source.imported_sha or None,
         upstream_sha=source.upstream_sha or None,
         last_synced_at=iso(source.last_synced_at),
@@ -178,4 +181,5 @@ def read_credential(fields: dict[str, Any]) -> Credential:
 def location_arguments(fields: dict[str, Any]) -> dict[str, Any]:
     if fields["input"] is None:
         raise Invalid("input: This field is required.")
-    return {"text": fields["input"], "subpath": fields["subpath"] or "", "credential": read_credential(fields)}
+    location = {"text": fields["input"], "subpath": fields["subpath"] or "", "plugins": fields["plugins"]}
+    return {**location, "credential": read_credential(fields)}

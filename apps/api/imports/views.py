@@ -66,7 +66,7 @@ class InspectImportView(JobEndpoint):
         """Fetch a source and preview its skills. Past 30 seconds, the reply names the job."""
         fields = self.body(serializers.InspectBody)
         if fields["source_id"]:
-            started = actions.inspect_source(actor=self.actor, source_id=fields["source_id"])
+            started = actions.inspect_source(actor=self.actor, source_id=fields["source_id"], plugins=fields["plugins"])
         else:
             started = actions.start_inspection(actor=self.actor, **serializers.location_arguments(fields))
         return self.job_response(started.inspection, fields["wait"])

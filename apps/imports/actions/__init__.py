@@ -1,4 +1,11 @@
-from apps.imports.actions.imports import apply_inspection, check_target, inspect_source, start_import, start_inspection
+from apps.imports.actions.imports import (
+    apply_inspection,
+    check_target,
+    inspect_source,
+    inspect_with_plugins,
+    start_import,
+    start_inspection,
+)
 from apps.imports.actions.sources import cancel_refresh, delete_source, dismiss_skill, start_refresh, update_source
 
 __all__ = [
@@ -8,6 +15,7 @@ __all__ = [
     "delete_source",
     "dismiss_skill",
     "inspect_source",
+    "inspect_with_plugins",
     "start_import",
     "start_inspection",
     "start_refresh",

@@ -27,10 +27,10 @@ from apps.imports.actions.update import IMPORT_ORIGIN, SkillUpdater, UpdateResul
 from apps.imports.content import SkillSummary, load_content, rename_content, summarize_skill
 from apps.imports.fetch.address import Credential
 from apps.imports.fetch.session import FetchSession
-from apps.imports.fetch.upstream import Upstream, plugin_notes, read_upstream
+from apps.imports.fetch.upstream import Upstream, plugin_notes, read_upstream, without_inner_skills
 from apps.imports.jobs import JobContext
 from apps.imports.models import Import, Preview, Result, Source, UpstreamSkill
-from apps.imports.plans import Decision, Effect, ImportChoices, ImportPlanner
+from apps.imports.plans import Decision, Effect, ImportChoices, ImportPlanner, followed_inside
 from apps.imports.replies import CONFLICT, INVALID, REPLACED, SKIPPED, import_reply, inspection_reply
 from apps.publishing.selectors import refuse_withdrawn
 from apps.versioning.models import Blob
@@ -40,7 +40,7 @@ from skillnote.format.skill import SkillContent
 _BODY_CHARS = 8192
 _MAX_LISTED = 500
 _BATCH = 100
-_LOCATION_FIELDS = ("url", "via", "ref", "subpath", "kind", "credential", "host_key")
+_LOCATION_FIELDS = ("url", "via", "ref", "subpath", "kind", "credential", "host_key", "plugins")
 _LONG_FIELDS = ("description", "body", "files", "warnings", "findings")
 _OUTCOMES = {Effect.UNCHANGED: Outcome.UNCHANGED, Effect.SKIP: SKIPPED, Effect.REFUSE: Outcome.REFUSED}
 
@@ -50,6 +50,8 @@ def run_inspection(job: JobContext) -> Any:
     import_ = _get_job_import(job)
     with job.open_session(import_) as session:
         upstream = _fetch_import(import_, session)
+        followed = selectors.followed_paths(selectors.existing_source(job.actor, import_))
+        upstream = without_inner_skills(upstream, followed)
         import_.previews.all().delete()
         first_paths: dict[str, str] = {}
         batch = []
@@ -88,6 +90,7 @@ def _fetch_import(import_: Import, session: FetchSession) -> Upstream:
     upstream = read_upstream(session, commit=import_.sha)
     resolved = {**asdict(upstream.address), "kind": upstream.kind, "sha": upstream.sha, "host_key": session.host_key}
     resolved["warnings"] = [printable(warning) for warning in upstream.warnings]
+    resolved["recommends_plugins"] = upstream.splits_plugins and not import_.plugins
     for name, value in resolved.items():
         setattr(import_, name, value)
     Import.objects.filter(pk=import_.pk).update(**resolved)
@@ -96,6 +99,7 @@ def _fetch_import(import_: Import, session: FetchSession) -> Upstream:
 
 def _build_preview(import_: Import, skill: SkillSummary, content: SkillContent | None) -> Preview:
     preview = Preview(of=import_, path=skill.path, nested_in=skill.item.nested_in, name=skill.name, reason=skill.reason)
+    preview.kind = skill.kind
     if content is None:
         return preview
     candidate, licence = Candidate(content), content.frontmatter.values.get("license")
@@ -118,11 +122,17 @@ def run_import(job: JobContext) -> Any:
     import_, choices = _get_job_import(job), ImportChoices(**job.payload["choices"])
     with job.open_session(import_) as session:
         upstream = _fetch_import(import_, session)
+        home = find_collection(job.actor, job.payload["collection"])
+        known = selectors.existing_source(job.actor, import_, home) if home else None
+        if known and known.plugins and not import_.plugins:  # Only a fetch shows which source an address is.
+            Import.objects.filter(pk=import_.pk).update(plugins=True)
+            return run_import(job)
+        upstream = without_inner_skills(upstream, selectors.followed_paths(known))
         skills = [summarize_skill(item)[0] for item in job.iterate(upstream.items, shows_progress=False)]
         chosen, unknown = _select_skills(skills, choices)
-        _require_valid_skill(chosen, unknown, upstream)
+        _require_valid_skill(import_, chosen, unknown)
         names = {skill.name for skill in skills}
-        if find_collection(job.actor, job.payload["collection"]) is None:
+        if home is None:
             _require_importable_skill(job, chosen, ImportPlanner(job.actor, None, choices, names))
         _drop_unused_plugin_notes(import_, upstream, chosen)
         is_new = _attach_source(job, import_, session.credential)
@@ -130,7 +140,9 @@ def run_import(job: JobContext) -> Any:
         new_state = UpstreamSkill.State.LEFT if is_new else UpstreamSkill.State.NEW
         with job.transaction():
             entries = match_entries(source, upstream, skills, new_state).by_path
-        importer = _SkillImporter(job, import_, source, ImportPlanner(job.actor, source.collection, choices, names))
+        inner = followed_inside((skill.item.nested_in, entries.get(skill.path)) for skill in skills)
+        planner = ImportPlanner(job.actor, source.collection, choices, names, inner)
+        importer = _SkillImporter(job, import_, source, planner)
         for skill in job.iterate(chosen):
             importer.import_skill(skill, entries.get(skill.path))
         for name in unknown:
@@ -159,12 +171,13 @@ def _select_skills(skills: list[SkillSummary], choices: ImportChoices) -> tuple[
     return chosen, sorted(printable(name) for name in names - {skill.name for skill in chosen})
 
 
-def _require_valid_skill(chosen: list[SkillSummary], unknown: list[str], upstream: Upstream) -> None:
+def _require_valid_skill(import_: Import, chosen: list[SkillSummary], unknown: list[str]) -> None:
     if any(skill.digest for skill in chosen):
         return
     skipped = [{"name": skill.name, "path": skill.path, "reason": INVALID, "message": skill.reason} for skill in chosen]
     causes = [f"{skill.path}: {skill.reason}" for skill in chosen] + [f"there is no {name}" for name in unknown]
-    text = f"No skill could be imported: {[*causes, *upstream.warnings, 'the source lists none'][0]}"
+    text = f"No skill could be imported: {[*causes, *import_.warnings, 'the source lists none'][0]}"
+    text += ". It has plugins, which can be taken whole (--plugins)." if import_.recommends_plugins else ""
     raise Invalid(text, "ALL_SKILLS_INVALID", skipped=skipped)
 
 
@@ -210,7 +223,8 @@ def _drop_unused_plugin_notes(import_: Import, upstream: Upstream, chosen: list[
     """Keep the notes about left-out parts only for the plugins from which a skill was chosen."""
     unwanted = set(plugin_notes(upstream.items)) - set(plugin_notes(skill.item for skill in chosen))
     import_.warnings = [warning for warning in import_.warnings if warning not in unwanted]
-    import_.save(update_fields=["warnings"])
+    import_.recommends_plugins &= bool(import_.warnings)
+    import_.save(update_fields=["warnings", "recommends_plugins"])
 
 
 def _attach_source(job: JobContext, import_: Import, credential: Credential) -> bool:
@@ -232,6 +246,9 @@ def _attach_source(job: JobContext, import_: Import, credential: Credential) -> 
             source.owner_id, source.credential = actor.require_user(), import_.credential
             source.host_key = import_.host_key
             record_source_event(actor, source, events.SOURCE_UPDATED, changed=["owner"])
+        if import_.plugins and not source.plugins:
+            source.plugins = True
+            record_source_event(actor, source, events.SOURCE_UPDATED, changed=["plugins"])
         if source.owner_id == actor.user_id:
             source.failure, source.failures, source.error = "", 0, ""
         source.next_check_at = source.next_check_at or next_check_time(source)
@@ -257,6 +274,7 @@ class _SkillImporter:
         result = Result(
             of=self._import, path=skill.path, name=skill.name, original_name=skill.name, digest=skill.digest
         )
+        result.kind = skill.kind
         reason, message = _refusal_reason(self._job, skill)
         if entry is None or reason:
             return self._finish(result, Outcome.REFUSED, reason or INVALID, message)
@@ -285,7 +303,10 @@ class _SkillImporter:
             reason = result.reason or (CONFLICT if entry.own_name else "")
             if update.outcome is Outcome.REFUSED:
                 reason = "declined" if update.is_declined else CONFLICT
-            self._finish(result, update.outcome, reason, *update.messages)
+            elif update.outcome is Outcome.UNCHANGED and entry.base:
+                result.kind = entry.base.kind  # A skill that has a manifest becomes a plugin with its next edit.
+            advice = [decision.advice] if decision.advice and update.is_written else []
+            self._finish(result, update.outcome, reason, *advice, *update.messages)
 
         self._updater.update(entry, skill, save_result, overwrite=decision.overwrites)
 

@@ -30,18 +30,32 @@ IMPORT_RETENTION = timedelta(days=1)
 
 
 @transaction.atomic
-def start_inspection(*, actor: Actor, text: str, subpath: str = "", credential: Credential) -> Import:
+def start_inspection(
+    *, actor: Actor, text: str, subpath: str = "", credential: Credential, plugins: bool = False
+) -> Import:
     """Queue an inspection. The typed input is kept with the job, without secrets, so that the user can correct it."""
     selectors.require_importer(actor)
     address, in_url = parse_address(text, subpath)
     typed = {"input": text.strip(), "subpath": subpath.strip(), "username": credential.username}
     if in_url:
         typed.update(input=address.without_folder(), subpath=address.subpath)
-    return _queue_inspection(actor, _new_import(actor, text, subpath, credential), typed=encrypt(json.dumps(typed)))
+    import_ = _new_import(actor, text, subpath, credential, plugins)
+    return _queue_inspection(actor, import_, typed=encrypt(json.dumps(typed)))
 
 
 @transaction.atomic
-def inspect_source(*, actor: Actor, source_id: UUID, entry_id: int | None = None) -> Import:
+def inspect_with_plugins(*, actor: Actor, import_id: UUID) -> Import:
+    """Queue another inspection of what an import read, which takes the plugins whole."""
+    selectors.require_importer(actor)
+    earlier = selectors.get_import(actor, import_id)
+    names = ("url", "via", "ref", "subpath", "browsed", "credential", "host_key", "source")
+    import_ = Import(user_id=actor.require_user(), plugins=True, **{name: getattr(earlier, name) for name in names})
+    typed = earlier.inspection.payload.get("typed") if earlier.inspection else None
+    return _queue_inspection(actor, import_, typed=typed)
+
+
+@transaction.atomic
+def inspect_source(*, actor: Actor, source_id: UUID, entry_id: int | None = None, plugins: bool = False) -> Import:
     """Queue an inspection of what an existing source offers now. `entry_id` is a skill to choose in advance.
 
     The inspection borrows the source's credential, so its skills can be imported only into the source's collection.
@@ -49,6 +63,7 @@ def inspect_source(*, actor: Actor, source_id: UUID, entry_id: int | None = None
     source = selectors.get_source(actor, source_id, Scope.WRITE)
     selectors.require_running(source)
     location = {name: getattr(source, name) for name in ("url", "via", "ref", "subpath")}
+    location["plugins"] = plugins or source.plugins
     wanted = ""
     if entry_id is not None:
         wanted = first_or_404(source.skills.filter(pk=entry_id), "The source no longer has that skill.").path
@@ -57,11 +72,18 @@ def inspect_source(*, actor: Actor, source_id: UUID, entry_id: int | None = None
 
 @transaction.atomic
 def start_import(
-    *, actor: Actor, text: str, subpath: str = "", credential: Credential, collection_name: str, choices: ImportChoices
+    *,
+    actor: Actor,
+    text: str,
+    subpath: str = "",
+    credential: Credential,
+    collection_name: str,
+    choices: ImportChoices,
+    plugins: bool = False,
 ) -> Import:
     """Queue an import without inspecting the source first."""
     selectors.require_importer(actor)
-    import_ = _new_import(actor, text, subpath, credential)
+    import_ = _new_import(actor, text, subpath, credential, plugins)
     collection_name = collection_name or import_.address.suggested_collection
     if not import_.credential:
         sources = Source.objects.filter(collection=find_collection(actor, collection_name))
@@ -109,6 +131,10 @@ def check_target(*, actor: Actor, import_: Import, collection_name: str) -> None
         if existing:
             require_role(actor, existing, Role.EDITOR)
             refuse_managed_elsewhere(actor, existing)
+            followed = selectors.existing_source(actor, import_, existing) if import_.sha else None
+            if followed and followed.plugins and not import_.plugins:
+                text = f"{existing.name} takes this source's plugins whole, and this preview does not."
+                raise Invalid(f"{text} Inspect it again with that choice (--plugins).")
             return
         # This only tests that the collection can be made. The job makes it, once there is a skill to put in it.
         with transaction.atomic():
@@ -116,10 +142,10 @@ def check_target(*, actor: Actor, import_: Import, collection_name: str) -> None
             transaction.set_rollback(True)
 
 
-def _new_import(actor: Actor, text: str, subpath: str, credential: Credential) -> Import:
+def _new_import(actor: Actor, text: str, subpath: str, credential: Credential, plugins: bool) -> Import:
     address, in_url = parse_address(text, subpath)
     ciphertext = credential.with_defaults(in_url).encrypted()
-    return Import(user_id=actor.require_user(), credential=ciphertext, **asdict(address))
+    return Import(user_id=actor.require_user(), credential=ciphertext, plugins=plugins, **asdict(address))
 
 
 def _queue_inspection(actor: Actor, import_: Import, **payload: Any) -> Import:

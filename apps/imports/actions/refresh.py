@@ -24,7 +24,7 @@ from apps.imports.content import SkillSummary, fingerprint, reading_rules, summa
 from apps.imports.fetch.address import Via
 from apps.imports.fetch.errors import UpstreamUnreachable
 from apps.imports.fetch.listing import FetchedSkill
-from apps.imports.fetch.upstream import NotModified, Upstream, read_upstream
+from apps.imports.fetch.upstream import NotModified, Upstream, read_upstream, without_inner_skills
 from apps.imports.jobs import JobContext
 from apps.imports.models import Source, UpstreamSkill
 from apps.imports.plans import pair_entries
@@ -73,10 +73,10 @@ def _refresh(job: JobContext, source: Source, is_scheduled: bool) -> Any:
     skills: list[SkillSummary] = []
     outcomes: dict[str, UpdateResult] = {}
     with job.open_session(source) as session:
-        folders = frozenset(map(posixpath.basename, followed.values_list("path", flat=True)))
+        folders = frozenset(map(posixpath.basename, selectors.followed_paths(source)))
         known_sha = _sha_with_nothing_to_do(job, source, is_scheduled)
         try:
-            upstream = read_upstream(session, known_sha=known_sha, folders=folders)
+            upstream = without_inner_skills(read_upstream(session, known_sha=known_sha, folders=folders), folders)
         except NotModified:
             if is_scheduled:
                 raise

@@ -143,7 +143,8 @@ class SkillUpdater:
             case SyncState.CHANGE_EDITED:
                 return _Plan(snapshot, Candidate(_merge_into_change(entry, upstream, local)), keeps_edits=True)
             case SyncState.LOCAL_EDITS:
-                content, conflicts = merge_content(revision_files(entry.base), upstream.files, revision_files(latest))
+                base, ours = revision_files(entry.base), revision_files(latest)
+                content, conflicts = merge_content(base, upstream.files, ours, upstream.kind)
             case SyncState.NO_LOCAL_EDITS | SyncState.OVERWRITE:
                 content, conflicts = upstream, []
                 if upstream.is_lone_file and local and latest and not entry.base_sha:
@@ -274,10 +275,11 @@ def _merge_into_change(entry: UpstreamSkill, upstream: SkillContent, local: Skil
     """Merge upstream's content into the change that a person edited. Raise Conflict if that would disturb the edits."""
     waiting = entry.change
     assert waiting is not None
-    content, conflicts = merge_content(revision_files(entry.pending), upstream.files, revision_files(waiting.revision))
+    pending, edited = revision_files(entry.pending), revision_files(waiting.revision)
+    content, conflicts = merge_content(pending, upstream.files, edited, upstream.kind)
     if local and _needs_rebase(waiting, local) and not conflicts:
         base, latest = revision_files(waiting.base_revision), revision_files(local.revision)
-        content, conflicts = merge_content(base, content.files, latest)
+        content, conflicts = merge_content(base, content.files, latest, content.kind)
     if conflicts or waiting.conflicts:
         raise Conflict(
             "Someone has edited the open change, and the newer commit conflicts with it. "

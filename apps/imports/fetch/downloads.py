@@ -17,7 +17,8 @@ from django.conf import settings
 
 from apps.core.errors import Refusal
 from apps.imports.fetch.errors import UnsupportedSource
-from apps.imports.fetch.listing import FetchedSkill, PluginEntries, SkillListing, list_skills
+from apps.imports.fetch.listing import FetchedSkill, SkillListing, list_skills
+from apps.imports.fetch.marketplace import PluginEntries, entries_in_archive
 from apps.imports.fetch.session import FetchSession, FileRange, check_limit
 from skillnote.format.archive import read_archive
 from skillnote.format.budget import Budget, OverBudget
@@ -62,7 +63,9 @@ def list_archive_skills(
     else:
         archive = read_archive(content.open(), settings.LIMITS)
         root, messages = archive.root, archive.messages
-    result = list_skills(root, subpath, "", entries)
+    if session.plugins and entries is None:
+        entries = entries_in_archive(root, subpath)
+    result = list_skills(root, subpath, "", entries, session.plugins)
     for index, item in enumerate(result.items):
         found = replace(item.found, messages=messages + item.found.messages, file_stem=stem)
         result.items[index] = replace(item, found=found)

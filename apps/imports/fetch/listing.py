@@ -1,31 +1,30 @@
 """List the skills in a fetched tree.
 
 They are found as `push` finds them. An import also lists nested skills, finds each skill's licence, and reports the
-parts of a plugin that it leaves out, such as hooks and MCP servers.
+parts of a plugin that it leaves out, such as hooks and MCP servers. A marketplace's list can make a plugin of a folder.
 """
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
-from typing import Any
 
 from django.conf import settings
 
 from apps.imports.fetch.errors import FolderNotFound, UpstreamTooLarge
 from apps.imports.fetch.git_objects import GitNode
+from apps.imports.fetch.marketplace import ListedPlugins, PluginEntries
 from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.errors import FormatError, LimitError, Message, printable, with_location
 from skillnote.format.find import FoundSkill, find_in_tree, holds_skill
 from skillnote.format.left_behind import ANY_AGENTS_MANIFESTS, MAX_SECONDS, describe_other_parts
+from skillnote.format.manifest import holds_manifest
 from skillnote.format.paths import is_clutter
 from skillnote.format.tree import Node, NodeKind, find_node, readable_children
 
 _LICENCE_FILE = re.compile(r"(?:licen[cs]e|copying)(?:\.(?:md|txt))?", re.I)
 _SUBMODULE = "a git submodule, whose files are not fetched; import its repository on its own"
-
-PluginEntries = Mapping[str, Sequence[dict[str, Any]]]  # This maps a plugin's folder to its entries in a marketplace.
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class FetchedSkill:
 
     found: FoundSkill
     nested_in: str = ""
+    is_in_plugin: bool = False  # It is nested in a plugin that is taken whole.
     licence: str = ""  # This comes from the nearest licence file.
     url: str = ""  # `url` and `sha` are set for a skill that a marketplace keeps in another repository.
     sha: str = ""
@@ -53,20 +53,29 @@ class FetchedSkill:
 class SkillListing:
     items: list[FetchedSkill] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    splits_plugins: bool = False  # It leaves out parts of a plugin that could have been taken whole.
 
 
-def list_skills(root: Node, subpath: str, root_name: str, entries: PluginEntries | None = None) -> SkillListing:
+def list_skills(
+    root: Node, subpath: str, root_name: str, entries: PluginEntries | None = None, plugins: bool = False
+) -> SkillListing:
     """List the skills under `subpath`. Paths are relative to `root`, and symlinks may point anywhere in it."""
     top, result = get_node(root, subpath), SkillListing()
     try:
-        found = find_in_tree(root, "", root_name, settings.LIMITS, PurePosixPath(subpath).parts)
+        found = find_in_tree(root, "", root_name, settings.LIMITS, PurePosixPath(subpath).parts, plugins)
     except LimitError as error:
         raise UpstreamTooLarge(f"The source has {error}. Import it a folder at a time.") from error
     except FormatError as error:
         found = []
         result.warnings.append(str(error))
-    outermost = {skill.path for skill in found}
-    nested: list[tuple[FoundSkill, str]] = []
+    listed = ListedPlugins(root, found)
+    if plugins and entries:
+        listed.add(entries)
+        result.warnings = [] if listed.found else result.warnings
+    owners = {path: owner for path, owner in listed.skill_owners.items() if _is_skill(listed.found.get(path))}
+    found = [item for item in listed.found.values() if item.path not in owners]
+    nested = [(listed.found[path], owner) for path, owner in owners.items()]
+    outermost, whole = set(listed.found), {item.path for item in found if item.is_plugin}
     submodules: list[str] = []
     folders: list[tuple[str, Node]] = []
     for path, node, outer in _walk(top, subpath or ".", outermost):
@@ -76,20 +85,24 @@ def list_skills(root: Node, subpath: str, root_name: str, entries: PluginEntries
             result.warnings.append(with_location("a symlink that leaves the folder was not followed", path, None))
         elif node.kind is NodeKind.FOLDER and not outer:
             folders.append((path, node))
-        elif node.kind is NodeKind.FOLDER and _holds_skill(node) and len(nested) < settings.LIMITS.import_skills:
+        elif path not in outermost and _holds_skill(node) and len(nested) < settings.LIMITS.import_skills:
             nested.append((_find_nested_skill(root, path), outer))
     result.warnings += [with_location(_SUBMODULE, path, None) for path in submodules]
     try:
-        notes = _plugin_notes(root, subpath, folders, outermost, entries or {})
+        taken_whole = {*outermost, *listed.folders.values()}
+        notes = _plugin_notes(root, subpath, folders, taken_whole, entries or {})
     except OverBudget:
         notes = {}
         result.warnings.append("only a plugin's skills are imported, and the other parts are too many to list")
+    result.splits_plugins = any(path in (entries or {}) or holds_manifest(get_node(root, path)) for path in notes)
     licences: dict[str, str] = {}
     for skill, outer in [*((skill, "") for skill in found), *nested]:
-        licence = _nearest_licence(root, skill.path, licences) if skill.error is None else ""
+        folder = listed.folders.get(skill.path, skill.path)
+        licence = _nearest_licence(root, folder, licences) if skill.error is None else ""
         note = next((notes[str(path)] for path in PurePosixPath(skill.path).parents if str(path) in notes), "")
-        skill = _with_submodule_messages(skill, submodules)
-        result.items.append(FetchedSkill(skill, printable(outer), licence, plugin_note=note))
+        skill = _with_submodule_messages(skill, folder, submodules)
+        is_in_plugin = outer in whole or outer in owners
+        result.items.append(FetchedSkill(skill, printable(outer), is_in_plugin, licence, plugin_note=note))
     with_skills = {item.plugin_note for item in result.items}
     result.warnings += [notes[path] for path, _ in folders if path in notes and notes[path] not in with_skills]
     return result
@@ -105,21 +118,25 @@ def get_node(root: Node, path: str) -> Node:
 
 
 def _walk(top: Node, top_path: str, skills: set[str]) -> Iterator[tuple[str, Node, str]]:
-    """Yield the path and node of each folder and symlink, with the path of the outermost skill that holds it."""
+    """Yield the path and node of each folder and symlink, with the path of the nearest of `skills` that holds it."""
     stack = [(top_path, top, "")]
     while stack:
         path, node, outer = stack.pop()
         yield path, node, outer
         stack += (
-            (posixpath.normpath(f"{path}/{name}"), child, outer or (path if path in skills else ""))
+            (posixpath.normpath(f"{path}/{name}"), child, path if path in skills else outer)
             for name, child in sorted(readable_children(node).items(), reverse=True)
             if child.kind is not NodeKind.FILE and not is_clutter(name)
         )
 
 
+def _is_skill(found: FoundSkill | None) -> bool:
+    return found is not None and not found.is_plugin
+
+
 def _holds_skill(node: Node) -> bool:
     try:
-        return holds_skill(node)
+        return node.kind is NodeKind.FOLDER and holds_skill(node)
     except FormatError:
         return False
 
@@ -139,8 +156,8 @@ def _find_nested_skill(root: Node, path: str) -> FoundSkill:
         return FoundSkill(path, error=error)
 
 
-def _with_submodule_messages(found: FoundSkill, submodules: list[str]) -> FoundSkill:
-    prefix = "" if found.path == "." else f"{found.path}/"
+def _with_submodule_messages(found: FoundSkill, folder: str, submodules: list[str]) -> FoundSkill:
+    prefix = "" if folder == "." else f"{folder}/"
     inside = (path.removeprefix(prefix) for path in submodules if path.startswith(prefix))
     return replace(found, messages=(*found.messages, *(Message("submodule", _SUBMODULE, path) for path in inside)))
 

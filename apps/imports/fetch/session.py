@@ -116,10 +116,16 @@ class FetchSession:
     """
 
     def __init__(
-        self, address: Address, credential: Credential, host_key: str, check_cancelled: Callable[[], None]
+        self,
+        address: Address,
+        credential: Credential,
+        host_key: str,
+        check_cancelled: Callable[[], None],
+        plugins: bool = False,
     ) -> None:
         self.address, self.credential, self.host_key = address, credential, host_key
         self._check_cancelled = check_cancelled
+        self.plugins = plugins  # Plugins are listed whole.
         self._checked_at = time.monotonic()
         self._deadline = self._checked_at + settings.MAX_FETCH_SECONDS
         self._bytes: Counter[str] = Counter()

@@ -1,9 +1,7 @@
 """Read the source at an address: a git repository, an archive, a discovery index, a marketplace or a single file."""
 
 import posixpath
-from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
@@ -25,27 +23,26 @@ from apps.imports.fetch.git import RemoteRepository, translate_git_errors
 from apps.imports.fetch.git_objects import GitNode
 from apps.imports.fetch.listing import (
     FetchedSkill,
-    PluginEntries,
     SkillListing,
     get_node,
     list_skills,
 )
+from apps.imports.fetch.marketplace import (
+    MARKETPLACE_PATHS,
+    MAX_JSON_BYTES,
+    find_marketplace,
+    is_local,
+    local_plugins,
+    text_field,
+)
 from apps.imports.fetch.session import FetchSession, FileRange, check_limit
-from skillnote.format.errors import FormatError, LimitError, printable
+from skillnote.format.errors import FormatError, LimitError
 from skillnote.format.find import find_in_file
 from skillnote.format.left_behind import read_json_object
 from skillnote.format.paths import is_skill_md
 from skillnote.format.tree import NodeKind
 
-_MARKETPLACE_PATHS = (
-    ".claude-plugin/marketplace.json",
-    ".agents/plugins/marketplace.json",
-    ".cursor-plugin/marketplace.json",
-    ".github/plugin/marketplace.json",
-)
-
 _MAX_WARNINGS = 100
-_MAX_JSON_BYTES = 16 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,7 @@ class Upstream:
     warnings: list[str]
     manifest: dict[str, Any] | None = None
     sha_covers_all: bool = True  # This is False if parts of the source can change while `sha` stays the same.
+    splits_plugins: bool = False  # See `SkillListing`.
 
 
 class NotModified(Exception):
@@ -83,6 +81,13 @@ def read_upstream(
         raise UpstreamTooLarge(f"The source cannot be read: {error}.") from error
     except FormatError as error:
         raise Invalid(f"The source cannot be read: {error}.", "UPSTREAM_INVALID") from error
+
+
+def without_inner_skills(upstream: Upstream, followed_paths: Iterable[str]) -> Upstream:
+    """Drop the skills inside whole plugins, except those that were imported on their own before and are followed."""
+    folders = set(map(posixpath.basename, followed_paths))
+    kept = (item for item in upstream.items if not item.is_in_plugin or posixpath.basename(item.path) in folders)
+    return replace(upstream, items=list(kept))
 
 
 def plugin_notes(items: Iterable[FetchedSkill]) -> list[str]:
@@ -121,7 +126,7 @@ def _from_git(
         except FolderNotFound:
             if not folders:
                 raise
-            listing = list_skills(root, "", address.repo)
+            listing = list_skills(root, "", address.repo, plugins=session.plugins)
             items = [item for item in listing.items if item.found.folder in folders]
             return _build_upstream(address, repository.commit, SkillListing(items, [f"{address.subpath} is gone"]))
         assert isinstance(top, GitNode)
@@ -129,9 +134,9 @@ def _from_git(
             return _build_upstream(address, repository.commit, _list_single_file(session, top.content, address.subpath))
         if top.kind is NodeKind.LINK:
             raise FolderNotFound(f"{address.subpath} is a symlink, to {top.link_target()}; name that instead.")
-        manifest = _find_marketplace(top)
-        plugin_entries = _local_plugins(manifest, address.subpath) if isinstance(manifest, dict) else {}
-        listing = list_skills(root, address.subpath, address.repo, plugin_entries)
+        manifest = find_marketplace(top)
+        plugin_entries = local_plugins(manifest, address.subpath) if isinstance(manifest, dict) else {}
+        listing = list_skills(root, address.subpath, address.repo, plugin_entries, session.plugins)
     if isinstance(manifest, str):
         listing.warnings.append(f"{manifest}: not a valid marketplace, so only the repository's own skills are found")
     if not isinstance(manifest, dict):
@@ -139,13 +144,14 @@ def _from_git(
     remote = _list_plugin_skills(session, manifest, has_own_files=True)
     # If the repository has no skill of its own, its first warning says so. Drop that if its plugins have skills.
     warnings = listing.warnings if listing.items or not remote.items else listing.warnings[1:]
-    listing = SkillListing(listing.items + remote.items, warnings + remote.warnings)
+    splits_plugins = listing.splits_plugins or remote.splits_plugins
+    listing = SkillListing(listing.items + remote.items, warnings + remote.warnings, splits_plugins)
     return _marketplace_upstream(address, repository.commit, listing, manifest)
 
 
 def _folder_to_import(subpath: str) -> str:
     """Return the folder to import. A path to a SKILL.md or a marketplace file means the folder that it describes."""
-    for manifest in _MARKETPLACE_PATHS:
+    for manifest in MARKETPLACE_PATHS:
         if f"/{subpath}".endswith(f"/{manifest}"):
             return subpath.removesuffix(manifest).rstrip("/")
     return posixpath.dirname(subpath) if is_skill_md(posixpath.basename(subpath)) else subpath
@@ -182,7 +188,7 @@ def _list_single_file(session: FetchSession, content: FileRange, path: str) -> S
 
 
 def _read_json(content: FileRange) -> dict[str, Any]:
-    return read_json_object(content.chunks()) if content.size <= _MAX_JSON_BYTES else {}
+    return read_json_object(content.chunks()) if content.size <= MAX_JSON_BYTES else {}
 
 
 def _build_upstream(address: Address, sha: str, listing: SkillListing) -> Upstream:
@@ -193,39 +199,18 @@ def _build_upstream(address: Address, sha: str, listing: SkillListing) -> Upstre
     if len(warnings) > _MAX_WARNINGS:
         warnings = [*warnings[:_MAX_WARNINGS], f"and {len(warnings) - _MAX_WARNINGS} more warnings"]
     warnings = [*warnings, *plugin_notes(items)]
-    return Upstream(address, sha, "single_skill" if len(outermost) == 1 else "skill_bundle", items, warnings)
-
-
-def _find_marketplace(top: GitNode) -> dict[str, Any] | str | None:
-    """Return the marketplace's manifest, or its path if it is invalid, or None if there is none."""
-    for path in _MARKETPLACE_PATHS:
-        with suppress(FolderNotFound):
-            node = get_node(top, path)
-            if isinstance(node, GitNode) and node.kind is NodeKind.FILE:
-                manifest = _read_json(node.content)
-                return manifest if isinstance(manifest.get("plugins"), list) else path
-    return None
+    kind = "single_skill" if len(outermost) == 1 else "skill_bundle"
+    return Upstream(address, sha, kind, items, warnings, splits_plugins=listing.splits_plugins)
 
 
 def _marketplace_upstream(address: Address, sha: str, listing: SkillListing, manifest: dict[str, Any]) -> Upstream:
     plugins = [plugin for plugin in manifest["plugins"] if isinstance(plugin, dict)]
     # Keep only names and descriptions, since the manifest's URLs and headers may hold secrets.
-    described = [{key: _text_field(plugin, key) for key in ("name", "description")} for plugin in plugins]
-    summary = {"name": _text_field(manifest, "name"), "plugins": described}
-    is_local = all(_is_local(plugin.get("source")) for plugin in plugins)
+    described = [{key: text_field(plugin, key) for key in ("name", "description")} for plugin in plugins]
+    summary = {"name": text_field(manifest, "name"), "plugins": described}
+    are_local = all(is_local(plugin.get("source")) for plugin in plugins)
     upstream = _build_upstream(address, sha, listing)
-    return replace(upstream, kind="marketplace", manifest=summary, sha_covers_all=is_local)
-
-
-def _local_plugins(manifest: dict[str, Any], subpath: str) -> PluginEntries:
-    """Return the entries of the plugins beside the marketplace, by folder. Bare names lie under `pluginRoot`."""
-    entries = defaultdict(list)
-    for plugin in manifest["plugins"]:
-        if isinstance(plugin, dict) and _is_local(source := plugin.get("source")):
-            path = _text_field(plugin, "source") or _text_field(source, "path")
-            base = "" if path.startswith(".") else _text_field(manifest.get("metadata"), "pluginRoot")
-            entries[posixpath.normpath(posixpath.join(subpath, base, path))].append(plugin)
-    return entries
+    return replace(upstream, kind="marketplace", manifest=summary, sha_covers_all=are_local)
 
 
 def _list_plugin_skills(session: FetchSession, manifest: dict[str, Any], has_own_files: bool) -> SkillListing:
@@ -234,10 +219,10 @@ def _list_plugin_skills(session: FetchSession, manifest: dict[str, Any], has_own
     fetcher, result, used_names = _PluginFetcher(session), SkillListing(), set()
     for number, plugin in enumerate(manifest["plugins"], 1):
         plugin = plugin if isinstance(plugin, dict) else {}
-        name, source = _text_field(plugin, "name")[:200], plugin.get("source")
+        name, source = text_field(plugin, "name")[:200], plugin.get("source")
         name = name if name and name not in used_names else f"plugin {number}"
         used_names.add(name)
-        if has_own_files and _is_local(source):
+        if has_own_files and is_local(source):
             continue
         try:
             listing = fetcher.list_skills(source, plugin)
@@ -248,6 +233,7 @@ def _list_plugin_skills(session: FetchSession, manifest: dict[str, Any], has_own
                 note = item.plugin_note and f"{name}: {item.plugin_note}"
                 result.items.append(downloads.with_path_prefix(replace(item, plugin_note=note), f"{name}:", ""))
             result.warnings += (f"{name}: {warning}" for warning in listing.warnings)
+            result.splits_plugins |= listing.splits_plugins
     return result
 
 
@@ -257,22 +243,23 @@ class _PluginFetcher:
         self._roots: dict[tuple[str, str], tuple[GitNode, str] | Refusal] = {}
 
     def list_skills(self, source: Any, entry: dict[str, Any]) -> SkillListing:
-        if _is_local(source):
+        if is_local(source):
             raise FormatError("its files are beside the marketplace; import the marketplace's repository instead")
-        kind = _text_field(source, "source")
+        kind = text_field(source, "source")
         if kind not in ("github", "url", "git", "git-subdir", "archive"):
             raise FormatError(f"a plugin source of the kind {kind[:40] or 'given'} cannot be imported")
-        text = _text_field(source, "repo" if kind == "github" else "url")
+        text = text_field(source, "repo" if kind == "github" else "url")
         address, _ = parse_address(text)
         if kind == "archive":
-            return self._archive(address, text, _text_field(source, "sha256"), entry)
-        ref = _text_field(source, "sha") or _text_field(source, "ref") or address.ref
-        folder = _text_field(source, "path") or address.subpath
+            return self._archive(address, text, text_field(source, "sha256"), entry)
+        ref = text_field(source, "sha") or text_field(source, "ref") or address.ref
+        folder = text_field(source, "path") or address.subpath
         address = with_ref_and_folder(replace(address, via=Via.GIT), ref, folder)
         root, commit = self._root(address)
         plugin_entries = {address.subpath or ".": [entry]}
         with translate_git_errors(address.host):
-            return _with_origin(list_skills(root, address.subpath, address.repo, plugin_entries), address.url, commit)
+            listing = list_skills(root, address.subpath, address.repo, plugin_entries, self._session.plugins)
+        return _with_origin(listing, address.url, commit)
 
     def _root(self, address: Address) -> tuple[GitNode, str]:
         """Return a repository's tree and commit. They are cached, since many plugins are folders of one repository."""
@@ -299,13 +286,4 @@ class _PluginFetcher:
 
 
 def _with_origin(listing: SkillListing, url: str, sha: str) -> SkillListing:
-    return SkillListing([replace(item, url=url, sha=sha) for item in listing.items], listing.warnings)
-
-
-def _is_local(source: Any) -> bool:
-    return isinstance(source, str) or (isinstance(source, dict) and source.get("source") == "local")
-
-
-def _text_field(fields: Any, key: str) -> str:
-    value = fields.get(key) if isinstance(fields, dict) else None
-    return printable(value[:2000]) if isinstance(value, str) else ""
+    return replace(listing, items=[replace(item, url=url, sha=sha) for item in listing.items])

@@ -6,6 +6,7 @@ urlpatterns = [
     path("imports/", views.start, name="imports"),
     path("imports/<uuid:import_id>/", views.import_detail, name="import"),
     path("imports/<uuid:import_id>/cancel/", views.cancel, name="cancel_import"),
+    path("imports/<uuid:import_id>/plugins/", views.take_plugins, name="import_plugins"),
     path("imports/<uuid:import_id>/forecast/", views.forecast, name="import_forecast"),
     path("imports/<uuid:import_id>/skills/<int:preview_id>/", views.preview, name="import_preview"),
     path("imports/sources/<uuid:source_id>/", sources.source_detail, name="import_source"),

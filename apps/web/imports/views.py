@@ -1,5 +1,6 @@
 """The steps of an import: inspect a source, choose skills, and apply. One URL shows whichever step is current."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -27,6 +28,7 @@ from apps.packaging.export import export_files
 from apps.web.markdown import render_markdown
 from apps.web.pages import page, paginate, render_page, wants_fragment
 from skillnote.format.errors import printable
+from skillnote.format.skill import Kind
 
 _RECENT = 5
 _STOPPED = (Job.State.FAILED, Job.State.CANCELLED)
@@ -69,7 +71,11 @@ def start(request: HttpRequest, actor: Actor) -> HttpResponse:
         form, credential = request.POST, credential_from_form(request.POST)
         with _map_error_fields({"folder": "subpath"}, otherwise="input"):
             started = actions.start_inspection(
-                actor=actor, text=form.get("input", ""), subpath=form.get("subpath", ""), credential=credential
+                actor=actor,
+                text=form.get("input", ""),
+                subpath=form.get("subpath", ""),
+                credential=credential,
+                plugins="plugins" in form,
             )
         return redirect("import", started.pk)
     sources = paginate(request, selectors.sources(actor))
@@ -95,7 +101,7 @@ def _retry_context(earlier: Import) -> dict[str, Any]:
             refusal.field = "subpath"
         elif job.result:
             refusal.field = "input"
-    return {"typed": typed, "had_credential": bool(earlier.credential), "refusal": refusal}
+    return {"typed": typed, "had_credential": bool(earlier.credential), "plugins": earlier.plugins, "refusal": refusal}
 
 
 @page("GET", "POST")
@@ -150,9 +156,12 @@ def _render_chooser(request: HttpRequest, actor: Actor, import_: Import, stopped
         }
         for row in forecast.rows
     ]
+    kinds = Counter(row.preview.kind for row in forecast.rows if not row.preview.nested_in)
     context = {
         "import": import_,
         "skills": [row for row in rows if not row["preview"].nested_in],
+        "plugin_count": kinds[Kind.PLUGIN],
+        "skill_count": kinds[Kind.SKILL],
         "nested": [row for row in rows if row["preview"].nested_in],
         "refused": [item for item in previews.values() if not item.digest],
         "existing": selectors.existing_source(actor, import_),
@@ -180,7 +189,8 @@ def _default_selection(actor: Actor, import_: Import, collection: str) -> list[s
 def _row_forecast(row: ForecastRow) -> dict[str, Any]:
     """Return the parts of a row that depend on the collection and on the other choices."""
     clash = row.decision.clash
-    offered = {plans.RENAME: clash in (Clash.EDITABLE, Clash.TAKEN), plans.SKIP: True}
+    may_rename = row.preview.kind != Kind.PLUGIN
+    offered = {plans.RENAME: may_rename and clash in (Clash.EDITABLE, Clash.TAKEN), plans.SKIP: True}
     offered[plans.REPLACE] = clash in (Clash.EDITABLE, Clash.IMPORTED)
     return {
         "text": row.text if row.is_chosen else f"If ticked, {row.text[:1].lower()}{row.text[1:]}",
@@ -188,7 +198,7 @@ def _row_forecast(row: ForecastRow) -> dict[str, Any]:
         "badge": _BADGES.get(clash, ""),
         "usual": _DEFAULT_CHOICES.get(clash, "As chosen for all"),
         "offered": [choice for choice, is_offered in offered.items() if is_offered],
-        "may_name": clash is not Clash.IMPORTED,
+        "may_name": may_rename and clash is not Clash.IMPORTED,
     }
 
 
@@ -251,6 +261,11 @@ def preview(request: HttpRequest, actor: Actor, import_id: UUID, preview_id: int
     skill = selectors.get_preview(import_, preview_id)
     context = {"import": import_, "preview": skill, "body": render_markdown(skill.body, {})}
     return render_page(request, "imports/preview_page.html", context, fragment="imports/preview.html")
+
+
+@page("POST")
+def take_plugins(request: HttpRequest, actor: Actor, import_id: UUID) -> HttpResponse:
+    return redirect("import", actions.inspect_with_plugins(actor=actor, import_id=import_id).pk)
 
 
 @page("POST")

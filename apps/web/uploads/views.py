@@ -8,6 +8,7 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.contrib import messages
+from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
@@ -21,8 +22,10 @@ from apps.core.errors import Forbidden, Invalid, Refusal
 from apps.core.forms import cleaned
 from apps.publishing.status import SkillStatus
 from apps.web.pages import page, redirect_to_outcome, render_page, upload_page, wants_fragment
+from skillnote.format.errors import Message
 from skillnote.format.find import DiskSearch, FoundSkill, find_in_file
 from skillnote.format.paths import slugify
+from skillnote.format.skill import Kind
 
 _CREATED = "The private collection {} was created, with you as its owner."
 
@@ -30,6 +33,8 @@ _CREATED = "The private collection {} was created, with you as its owner."
 class _UploadForm(forms.Form):
     collection = forms.CharField(max_length=200)
     note = forms.CharField(required=False)
+    plugins = forms.BooleanField(required=False)
+    only_skills = forms.BooleanField(required=False)  # The sender has seen what that leaves behind.
 
 
 @upload_page("GET", "POST")
@@ -52,24 +57,38 @@ def _push_uploads(request: HttpRequest, actor: Actor) -> dict[str, Any]:
     fields, uploads = cleaned(_UploadForm(request.POST)), request.FILES.getlist("files")
     if not uploads:
         raise Invalid("Choose a Markdown file, a folder or a ZIP.", field="files")
-    home, search = fields["collection"].lower(), DiskSearch()
-
-    def find_skills() -> Iterator[FoundSkill]:
-        for sent in uploads:
-            assert sent.file is not None
-            # `as_folder` drops private files such as .env, which `skillnote push` would not have sent.
-            yield from find_in_file(sent.name or "upload.zip", sent.file, settings.LIMITS, as_folder=search)
-
+    home, search = fields["collection"].lower(), DiskSearch(plugins=fields["plugins"])
+    # With a script, the chosen files stay in the form. So the page can ask before it splits a plugin.
+    may_ask = wants_fragment(request) and not (fields["plugins"] or fields["only_skills"])
+    if may_ask and (split := _find_split_plugins(uploads)):
+        return {"split_plugins": split, "asks": True}
     with _errors_on_collection_field():
         results = actions.push_skills(
-            actor=actor, collection_name=home, found=find_skills(), create=True, note=fields["note"]
+            actor=actor, collection_name=home, found=_find_skills(uploads, search), create=True, note=fields["note"]
         )
     return {
         "results": results,
         "totals": Counter(result.outcome for result in results).most_common(),
         "skipped": search.skipped,
+        "split_plugins": search.split_plugins,
+        "has_plugins": any(result.kind is Kind.PLUGIN for result in results),
         "created": _CREATED.format(home) if any(result.created_collection for result in results) else "",
     }
+
+
+def _find_skills(uploads: list["UploadedFile[bytes]"], search: DiskSearch) -> Iterator[FoundSkill]:
+    for sent in uploads:
+        assert sent.file is not None
+        # With `search`, private files such as .env are dropped, which `skillnote push` would not have sent.
+        name = sent.name or "upload.zip"
+        yield from find_in_file(name, sent.file, settings.LIMITS, search, search.plugins, search.split_plugins)
+
+
+def _find_split_plugins(uploads: list["UploadedFile[bytes]"]) -> list[Message]:
+    search = DiskSearch()
+    for _ in _find_skills(uploads, search):
+        pass
+    return search.split_plugins
 
 
 @contextmanager

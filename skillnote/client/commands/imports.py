@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from skillnote.client.commands.push import has_failures, print_results
+from skillnote.client.commands.push import PLUGINS_HINT, has_failures, print_results
 from skillnote.client.console import (
     CommandError,
     Progress,
@@ -35,6 +35,7 @@ _CLASH_NOTES = {"imported": "imported already", "editable": "its name is taken",
 def import_command(options: argparse.Namespace) -> int:
     server = Server.from_environment()
     request = {"input": options.source, "subpath": options.path, **_credential(options)}
+    request |= {"plugins": True} if options.plugins else {}
     selection = options.skill or None
     is_interactive = sys.stdin.isatty() and not (options.yes or options.json or selection)
     if options.list or is_interactive:
@@ -43,6 +44,7 @@ def import_command(options: argparse.Namespace) -> int:
             print_json(inspected)
         else:
             _print_preview(inspected, options.verbose)
+        _recommend_plugins(inspected)
         if options.list or not inspected["skills"]:
             return int(bool(inspected["skipped"]) or not inspected["skills"])
         options.collection = options.collection or inspected["suggested_collection_slug"]
@@ -57,7 +59,13 @@ def import_command(options: argparse.Namespace) -> int:
         print_json({**summary, "results": results})
     else:
         _print_import(server, imported, results, options.verbose)
+    _recommend_plugins(imported)
     return int(has_failures(results))
+
+
+def _recommend_plugins(reply: dict[str, Any]) -> None:
+    if reply.get("recommends_plugins"):
+        warn(PLUGINS_HINT)
 
 
 def _credential(options: argparse.Namespace) -> dict[str, Any]:
@@ -120,6 +128,7 @@ def _print_preview(inspected: dict[str, Any], is_verbose: bool) -> None:
     print_line(f"{inspected['source']['url']} at {inspected['source']['resolved_sha'][:12]}")
     for number, skill in enumerate(inspected["skills"], 1):
         notes = [
+            skill.get("kind") == "plugin" and "plugin",
             format_count(skill["file_count"], "file"),
             skill["license"] or "no licence found",
             skill["nested_in"] and f"nested in {skill['nested_in']}",
@@ -157,7 +166,8 @@ def _results(imported: dict[str, Any]) -> list[Result]:
     """Return the import's results in the form that `push` uses."""
     keys = ("path", "name", "outcome", "messages", "change")
     skipped = [{**skill, "messages": [skill["message"]], "change": None} for skill in imported["skipped"]]
-    results = [{key: skill[key] for key in keys} for skill in (*imported["imported"], *skipped)]
+    skills = (*imported["imported"], *skipped)
+    results = [{**{key: skill[key] for key in keys}, "kind": skill.get("kind", "skill")} for skill in skills]
     return sorted(results, key=lambda result: result["path"].split("/"))
 
 

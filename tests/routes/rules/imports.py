@@ -25,6 +25,7 @@ RULES = {
     f"GET {IMPORT}": page(MINE),
     f"POST {IMPORT}": page(MINE, 302, {"skill": "{preview_id}", "collection": "team"}),
     f"POST {IMPORT}forecast/": page(MINE, 200, {"skill": "{preview_id}", "collection": "team"}),
+    f"POST {IMPORT}plugins/": page(MINE, 302),
     f"POST {IMPORT}cancel/": page(MINE, 302),
     f"GET {IMPORT}skills/<int:preview_id>/": page(MINE),
     f"GET {SOURCE}": page(EDITORS),
