@@ -12,6 +12,7 @@ from apps.versioning.names import is_name_taken
 from skillnote.format.document import split_document
 from skillnote.format.errors import FormatError, printable
 from skillnote.format.limits import KIB, MIB
+from skillnote.format.manifest import MANIFEST_PATHS
 from skillnote.format.paths import SKILL_MD
 from skillnote.format.scan import Severity, scan
 from skillnote.format.skill import SkillContent, load_files
@@ -45,10 +46,10 @@ class Advice:
 def check_draft_files(base: DraftBase, files: Sequence[File], active_paths: Collection[str]) -> Advice:
     """Lint and scan a draft's files. It checks no rights. `active_paths` are the open and edited files."""
     try:
-        content = load_files(files, settings.LIMITS)
+        content = load_files(files, settings.LIMITS, as_plugin=base.is_plugin)
     except FormatError as error:
-        refused = Remark(ERROR, error.path or SKILL_MD, error.line, printable(error.text))
-        placeholder = _with_placeholder_frontmatter(files)
+        refused = Remark(ERROR, error.path or base.main_path(files), error.line, printable(error.text))
+        placeholder = None if base.is_plugin else _with_placeholder_frontmatter(files)
         if placeholder is None:
             return Advice([refused], len(files))
         rest, body_line = _lint_and_scan(base, placeholder, active_paths), placeholder.document.body_line
@@ -56,7 +57,8 @@ def check_draft_files(base: DraftBase, files: Sequence[File], active_paths: Coll
         return replace(rest, remarks=[refused, *kept])
     advice = _lint_and_scan(base, content, active_paths)
     if is_name_taken(content.name, base.skill_status.skill if base.skill_status else None):
-        taken = Remark(ERROR, SKILL_MD, content.frontmatter.line_of("name"), f"the name {content.name} is taken")
+        line = content.frontmatter.line_of("name")
+        taken = Remark(ERROR, base.main_path(files), line, f"the name {content.name} is taken")
         advice.remarks.insert(0, taken)
     return replace(advice, content=content)
 
@@ -66,6 +68,8 @@ def _lint_and_scan(base: DraftBase, content: SkillContent, active_paths: Collect
     if content.size > _MAX_FULL_SCAN_BYTES:
         scanned = replace(content, files=tuple(_files_to_scan(content.files, active_paths)))
     findings = scan(scanned, stored_file_scans(file.sha256 for file in scanned.files)).findings
+    if scanned is not content:  # A file that a manifest names may only have been left out.
+        findings = tuple(item for item in findings if item.rule != "unread-part" or item.path not in MANIFEST_PATHS)
     home_id = base.skill_status.skill.home_id if base.skill_status else 0
     waivers = find_waivers([home_id] if home_id else [], {finding.file_sha256 for finding in findings})
     remarks = []
@@ -80,7 +84,7 @@ def _lint_and_scan(base: DraftBase, content: SkillContent, active_paths: Collect
 def _files_to_scan(files: Sequence[File], active_paths: Collection[str]) -> Iterator[File]:
     bytes_left = 2 * MIB
     for file in files:
-        if file.path == SKILL_MD or (file.path in active_paths and file.size <= bytes_left):
+        if file.path in (SKILL_MD, *MANIFEST_PATHS) or (file.path in active_paths and file.size <= bytes_left):
             bytes_left -= file.size
             yield file
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from uuid import UUID
 
+from django.conf import settings
 from django.core.signing import BadSignature, Signer
 from django.db.models import Count, F, Q, QuerySet
 
@@ -31,12 +32,15 @@ from apps.publishing.status import SkillStatus, State
 from apps.versioning.diff import by_path, compare, read_text, split_lines
 from apps.versioning.models import Blob, Revision
 from apps.versioning.storage import read_small_blobs, revision_files, stored_files
+from skillnote.format.errors import FormatError, printable
 from skillnote.format.limits import MIB
+from skillnote.format.manifest import MANIFEST_PATHS, find_manifest, read_manifest
 from skillnote.format.paths import SKILL_MD, repair_name
 from skillnote.format.tree import File
 
 Overlay = Mapping[str, FileEdit | None]
 
+_NAMING_PATHS = (SKILL_MD, *MANIFEST_PATHS)
 _NAME_LINE = re.compile(r"""^name:[ \t]*["']?([^"'\r\n]{0,64})""", re.M)
 OMITTED = "[…]"
 _WORD = re.compile(r"\w+")
@@ -57,6 +61,10 @@ class DraftBase:
         return revision_files(self.revision)
 
     @property
+    def is_plugin(self) -> bool:
+        return self.revision is not None and self.revision.is_plugin
+
+    @property
     def news(self) -> str:
         """A sentence on what has happened to the base since the draft began, or an empty string."""
         if self.gate is None:
@@ -75,6 +83,11 @@ class DraftBase:
                 executable = bool(present and present.executable) if edit.executable is None else edit.executable
                 files[path] = source.moved(path).with_mode(executable)
         return list(files.values())
+
+    def main_path(self, files: Sequence[File]) -> str:
+        """Return the file that names a draft with these files: its manifest if it is a plugin, or else SKILL.md."""
+        paths = {file.path for file in files}
+        return (find_manifest(paths) if self.is_plugin or SKILL_MD not in paths else None) or SKILL_MD
 
     def overlay_for(self, files: Sequence[File]) -> Overlay:
         """Return the smallest overlay that turns the base's files into `files`."""
@@ -170,14 +183,23 @@ def started_drafts(actor: Actor) -> QuerySet[Draft]:
 def draft_names(actor: Actor, own_drafts: Sequence[Draft]) -> dict[UUID, str]:
     """Return a name for each draft. A draft of a new skill has the name that its frontmatter gives so far."""
     unnamed = [draft for draft in own_drafts if draft.skill is None]
-    rows = DraftFile.objects.filter(draft__in=unnamed, draft__owner_id=actor.require_user(), path=SKILL_MD)
-    hashes = dict(rows.filter(blob__size__lte=MIB).values_list("draft_id", "blob_id"))
-    texts = read_small_blobs(hashes.values())
-    matches = {pk: _NAME_LINE.search(texts[sha256].decode(errors="replace")) for pk, sha256 in hashes.items()}
-    return {
-        draft.pk: draft.skill.name if draft.skill else match[1] if (match := matches.get(draft.pk)) else ""
-        for draft in own_drafts
-    }
+    rows = DraftFile.objects.filter(draft__in=unnamed, draft__owner_id=actor.require_user(), blob__size__lte=MIB)
+    naming = rows.filter(path__in=_NAMING_PATHS).values_list("draft_id", "path", "blob_id")
+    best_last = sorted(naming, key=lambda row: -_NAMING_PATHS.index(row[1]))
+    sources = {draft_id: (path, sha256) for draft_id, path, sha256 in best_last}
+    texts = read_small_blobs(sha256 for _, sha256 in sources.values())
+    names = {draft_id: _written_name(path, texts[sha256]) for draft_id, (path, sha256) in sources.items()}
+    return {draft.pk: draft.skill.name if draft.skill else names.get(draft.pk, "") for draft in own_drafts}
+
+
+def _written_name(path: str, content: bytes) -> str:
+    if path == SKILL_MD:
+        match = _NAME_LINE.search(content.decode(errors="replace"))
+        return match[1] if match else ""
+    try:
+        return printable(read_manifest(File.from_bytes(path, content), settings.LIMITS).name[:64])
+    except FormatError:
+        return ""
 
 
 def draft_home_name(actor: Actor, draft: Draft) -> str:

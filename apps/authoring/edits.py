@@ -1,7 +1,7 @@
 """Content on its way to a change. An `Edit` produces it, and a `Candidate` lints and scans it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 
 from django.conf import settings
@@ -15,13 +15,17 @@ from apps.core.errors import Conflict, Invalid, convert_format_errors
 from apps.core.idempotency import outside_keyed_transaction
 from apps.versioning.diff import by_path, read_text
 from apps.versioning.merge import merge_trees
+from apps.versioning.models import Revision
+from apps.versioning.storage import revision_files
 from skillnote.evals.lint import lint_suite
 from skillnote.format.document import BLANK_DOCUMENT
 from skillnote.format.errors import Message
 from skillnote.format.frontmatter import parse_frontmatter
+from skillnote.format.json_text import with_json_value
 from skillnote.format.limits import MIB
 from skillnote.format.lint import lint
-from skillnote.format.paths import SKILL_MD, compose_unicode
+from skillnote.format.manifest import manifest_files, read_manifest
+from skillnote.format.paths import SKILL_MD, compose_unicode, repair_name
 from skillnote.format.repair import repair
 from skillnote.format.scan import FileScan
 from skillnote.format.skill import SkillContent, load_files
@@ -67,9 +71,33 @@ class Edit:
         for given_path, edit in self.files.items():
             _edit_file(files, compose_unicode(given_path), edit)
         with convert_format_errors():
-            if (self.name, self.description, self.body, self.extra_frontmatter) != (None,) * 4:
+            if self.as_plugin:
+                files |= by_path(self._manifests_with_fields(list(files.values())))
+            elif (self.name, self.description, self.body, self.extra_frontmatter) != (None,) * 4:
                 files[SKILL_MD] = self._with_fields(files.get(SKILL_MD))
             return load_files(list(files.values()), settings.LIMITS, as_plugin=self.as_plugin)
+
+    def apply_to(self, revision: Revision | None) -> SkillContent:
+        """Apply the edit to a stored revision. A plugin stays a plugin, even if it has a SKILL.md at its top."""
+        as_plugin = self.as_plugin or (revision is not None and revision.is_plugin)
+        return replace(self, as_plugin=as_plugin).apply(revision_files(revision))
+
+    def _manifests_with_fields(self, files: Sequence[File]) -> list[File]:
+        """Return the manifests that the name and the description alter. Agents differ in which one they read."""
+        if self.body or self.extra_frontmatter:
+            raise Invalid("A plugin has no text or frontmatter of its own. Edit its files instead.")
+        if self.name is None and self.description is None:
+            return []
+        name = self.name and (repair_name(self.name) or self.name)
+        given = {"name": name, "description": self.description and self.description.strip()}
+        edited = []
+        for file in manifest_files(files):
+            values, text = read_manifest(file, settings.LIMITS).values, file.read().decode()
+            for key, value in given.items():
+                if value is not None and value != (values.get(key) or ""):
+                    text = with_json_value(text, key, value)
+            edited.append(File.from_bytes(file.path, text.encode(), file.executable))
+        return edited
 
     def _with_fields(self, source: File | None) -> File:
         limits = settings.LIMITS

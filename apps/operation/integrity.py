@@ -43,6 +43,7 @@ from skillnote.format.archive import packed_checksum
 from skillnote.format.errors import FormatError
 from skillnote.format.paths import SKILL_MD
 from skillnote.format.repair import repair
+from skillnote.format.skill import Kind, load_files
 from skillnote.format.tree import CHUNK_BYTES, File, digest
 
 _EMPTY_SHA256 = hashlib.sha256().hexdigest()
@@ -83,7 +84,8 @@ def check_revisions() -> Iterator[str]:
         if digest(listed) != revision_id:
             yield f"revision {revision_id} does not match its digest"
     own_skill_md = RevisionFile.objects.filter(revision=OuterRef("pk"), path=SKILL_MD, blob=OuterRef("skill_md"))
-    yield from _revision_faults(Revision.objects.filter(~Exists(own_skill_md)), f"does not point at its own {SKILL_MD}")
+    astray = Revision.objects.filter(~Exists(own_skill_md), kind=Kind.SKILL)
+    yield from _revision_faults(astray, f"does not point at its own {SKILL_MD}")
     counted = _unpurged_revisions().annotate(count=Count("files"), total=Sum("files__blob__size"))
     miscounted = counted.exclude(Q(count=F("file_count"), total=F("size")))
     yield from _revision_faults(miscounted, "misstates its size or its file count")
@@ -93,7 +95,7 @@ def check_revisions() -> Iterator[str]:
 
 def check_descriptions() -> Iterator[str]:
     """Check each revision's name and description, which lists give to agents in place of the file's own."""
-    rows = _unpurged_revisions().values_list("pk", "name", "description", "skill_md")
+    rows = _unpurged_revisions().exclude(skill_md=None).values_list("pk", "name", "description", "skill_md")
     for revision_id, name, description, sha256 in rows.iterator():
         try:
             read = repair(read_small_blobs([sha256])[sha256], name, settings.LIMITS)
@@ -101,6 +103,19 @@ def check_descriptions() -> Iterator[str]:
             continue  # It was accepted under other limits, or is damaged, which `check_blobs` reports.
         if (read.name, read.description) != (name, description):
             yield f"revision {revision_id} of {name} is listed with another name or description than its {SKILL_MD} has"
+    for plugin in _unpurged_revisions().filter(kind=Kind.PLUGIN).iterator():
+        if not _is_listed_as_written(plugin):
+            yield f"revision {plugin.pk} of {plugin.name} is not listed as its manifest and its skills say"
+
+
+def _is_listed_as_written(plugin: Revision) -> bool:
+    try:
+        content = load_files(revision_files(plugin), settings.LIMITS, as_plugin=True)
+    except (FormatError, Chunk.DoesNotExist):
+        return True  # It was accepted under other limits, or is damaged, which `check_blobs` reports.
+    written = {(skill.name, skill.file.path, skill.file.sha256, skill.parsed.description) for skill in content.skills}
+    listed = set(plugin.plugin_skills.values_list("name", "path", "skill_md", "description"))
+    return (content.name, content.description, written) == (plugin.name, plugin.description, listed)
 
 
 def check_archives() -> Iterator[str]:

@@ -1,9 +1,10 @@
 """Three-way merge of file trees, which follows renames. It is our own because the maintained library is GPL."""
 
+import json
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from skillnote.format.errors import FormatError
 from skillnote.format.frontmatter import parse_frontmatter
 from skillnote.format.limits import MIB
 from skillnote.format.paths import SKILL_MD
+from skillnote.format.plugins import plugin_part
 from skillnote.format.tree import File
 
 CONFLICT_MARK = "<<<<<<< proposed"
@@ -155,8 +157,34 @@ def _merge_file(base: File | None, ours: File | None, theirs: File | None) -> tu
     base_text, our_text, their_text = read_text(base) if base else "", read_text(ours), read_text(theirs)
     if base_text is None or our_text is None or their_text is None:
         return ours, False
-    text, is_clean = (_merge_skill_md if ours.path == SKILL_MD else merge_text)(base_text, our_text, their_text)
+    text, is_clean = _merger(ours.path)(base_text, our_text, their_text)
     return File.from_bytes(ours.path, text.encode(), executable), is_clean
+
+
+def _merger(path: str) -> Callable[[str, str, str], tuple[str, bool]]:
+    if posixpath.basename(path) == SKILL_MD:
+        return _merge_skill_md
+    return _merge_plugin_json if plugin_part(path) else merge_text
+
+
+def _merge_plugin_json(base: str, ours: str, theirs: str) -> tuple[str, bool]:
+    """Merge a manifest or the like. Lines that merge cleanly can break it, or repeat a key and so lose a hook."""
+    text, is_clean = merge_text(base, ours, theirs)
+    if is_clean and not _is_sound_json(text) and _is_sound_json(ours) and _is_sound_json(theirs):
+        return _with_conflict_marks(ours, theirs), False
+    return text, is_clean
+
+
+def _is_sound_json(text: str) -> bool:
+    def refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("a key is repeated")
+
+    try:
+        json.loads(text.encode(), object_pairs_hook=refuse_repeats)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _merge_skill_md(base: str, ours: str, theirs: str) -> tuple[str, bool]:

@@ -139,11 +139,12 @@ def _keep_others_edits(change: Change, edit: Edit, is_whole_file: bool) -> tuple
     if known is None or known == change.revision:
         files = revision_files(change.revision)
         replaced = [file.path for file in files if file.path in edit.files] if is_whole_file and known is None else []
-        return edit, edit.apply(files), [f"it replaces the {path} that your waiting change had" for path in replaced]
+        messages = [f"it replaces the {path} that your waiting change had" for path in replaced]
+        return edit, edit.apply_to(change.revision), messages
     files = revision_files(known)
     if not is_whole_file:
         removed = {path for path, file in edit.files.items() if file is None} - {SKILL_MD}
-        return edit, Edit(tree=[file for file in files if file.path not in removed]).apply(), []
-    sent = edit.apply(files)
+        return edit, Edit(tree=[file for file in files if file.path not in removed]).apply_to(known), []
+    sent = edit.apply_to(known)
     merged, messages = merge_waiting_edits(change, files, sent, "Use patch, or ask the user to edit the change.")
     return Edit(tree=merged.files), sent, messages

@@ -21,7 +21,6 @@ from apps.core.events import recorded
 from apps.core.jobs import enqueue_job
 from apps.core.models import Job
 from apps.core.rows import insert_rows
-from apps.versioning.storage import revision_files
 
 REPORTED_STATES = (Check.Status.PASSED.value, Check.Status.FAILED.value)
 MAX_SUMMARY_CHARS = 2000
@@ -130,7 +129,7 @@ def enqueue_rescan(actor: Actor, change: Change) -> Job:
 def rescan(change_id: UUID) -> str:
     """Scan a change again, on the worker, and return the result's status."""
     revision = Change.objects.get(pk=change_id).revision
-    result, scans = run_scan(Edit().apply(revision_files(revision)), known={})
+    result, scans = run_scan(Edit().apply_to(revision), known={})
     if result.status == Check.Status.ERROR:
         raise RuntimeError("the scan failed again")
     with recorded():

@@ -1,11 +1,12 @@
 """The two actions that delete stored content: an admin purges a file, and an author frees storage."""
 
+import json
 from contextlib import suppress
 from datetime import timedelta
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.authoring.actions.advance import end_change, lock_change_unchecked
@@ -34,13 +35,17 @@ from apps.core.scrub import QuoteEraser
 from apps.core.signals import purged
 from apps.publishing.actions import lock_skill, withdraw_revision
 from apps.publishing.models import Publication, Release, Version, Withdrawal
-from apps.versioning.models import Blob, Revision, RevisionFile
-from apps.versioning.storage import delete_unused_blobs, erase_blob, read_small_blobs, store_revision
+from apps.versioning.models import Blob, PluginSkill, Revision, RevisionFile
+from apps.versioning.storage import delete_unused_blobs, erase_blob, read_small_blobs, revision_files, store_revision
+from skillnote.format.document import yaml_quote
+from skillnote.format.manifest import MANIFEST_PATHS, manifest_files
+from skillnote.format.skill import Kind
 
 # An author must not be able to remove at once what a reviewer has objected to.
 OBJECTION_RETENTION = timedelta(days=30)
 _DELETED_NOTICE = "The files of this change were deleted by its author, to free room."
 _PURGED_NOTICE = "This file was purged by an admin."
+_PLUGIN_SCHEMA = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
 
 
 @recorded()
@@ -68,12 +73,7 @@ def purge_file(*, actor: Actor, sha256: str, reason: str) -> PurgePlan:
         [Withdrawal(revision_id=digest, reason=reason) for digest in plan.digests], ignore_conflicts=True
     )
 
-    described = revisions.filter(skill_md_id=plan.sha256)
-    name = described.values_list("name", flat=True).first()
-    # A SKILL.md must stay valid, so that its history can be shown and the next version written on top of it.
-    notice = f'---\nname: "{name}"\ndescription: {_PURGED_NOTICE}\n---\n' if name else f"{_PURGED_NOTICE}\n"
-    erase_blob(plan.sha256, notice.encode())
-    described.update(description=_PURGED_NOTICE, extra_frontmatter="")
+    _erase_with_descriptions(plan.sha256, revisions)
     Change.objects.filter(revision__in=revisions).update(messages=[])
     Check.objects.filter(digest__in=revisions.values("pk")).update(details={})
     ScannedFile.objects.filter(blob_id=plan.sha256).delete()
@@ -85,6 +85,24 @@ def purge_file(*, actor: Actor, sha256: str, reason: str) -> PurgePlan:
     places = locate_files([plan.sha256])[plan.sha256]
     record(actor, FILE_PURGED, plan.sha256, reason=reason, digests=plan.digests, paths=plan.paths, places=places)
     return plan
+
+
+def _erase_with_descriptions(sha256: str, revisions: QuerySet[Revision]) -> None:
+    """A SKILL.md or a manifest must stay valid, so that history can be shown and the next version written on top."""
+    skills, plugin_skills = revisions.filter(skill_md_id=sha256), PluginSkill.objects.filter(skill_md_id=sha256)
+    notice = f"{_PURGED_NOTICE}\n"
+    if described := skills.first() or plugin_skills.first():
+        notice = f"---\nname: {yaml_quote(described.name)}\ndescription: {_PURGED_NOTICE}\n---\n"
+    for plugin in revisions.filter(kind=Kind.PLUGIN, files__blob_id=sha256, files__path__in=MANIFEST_PATHS):
+        hashes = [file.sha256 for file in manifest_files(revision_files(plugin))]
+        if sha256 in hashes:
+            # Without the schema, a plugin.json at the top might be taken for another program's.
+            notice = json.dumps({"$schema": _PLUGIN_SCHEMA, "name": plugin.name, "description": _PURGED_NOTICE})
+        if hashes[:1] == [sha256]:
+            Revision.objects.filter(pk=plugin.pk).update(description=_PURGED_NOTICE)
+    erase_blob(sha256, notice.encode())
+    skills.update(description=_PURGED_NOTICE, extra_frontmatter="")
+    plugin_skills.update(description=_PURGED_NOTICE, extra_frontmatter="")
 
 
 def _erase_quotes(quotes: QuoteEraser, plan: PurgePlan) -> None:

@@ -26,7 +26,6 @@ from apps.publishing.placement import Placement, applies_without_review, require
 from apps.publishing.publish import apply_placement
 from apps.publishing.selectors import get_skill_status, require_home_role
 from apps.publishing.status import SkillStatus, State
-from apps.versioning.storage import revision_files
 
 PLACING_SCOPES = (Scope.WRITE, Scope.REVIEW, Scope.ADMIN)
 
@@ -115,7 +114,7 @@ def _lock_with_target(actor: Actor, name: str, collection_name: str) -> tuple[Sk
 
 
 def _latest_candidate(status: SkillStatus) -> Candidate:
-    return Candidate(Edit().apply(revision_files(status.revision)))
+    return Candidate(Edit().apply_to(status.revision))
 
 
 class EffectTracker:

@@ -223,7 +223,9 @@ def set_change_content(
     is_new = change._state.adding
     before = None if is_new else (change.revision, change.base_revision)
     is_content, content = change.kind in Change.WITH_CONTENT, candidate.content
-    overhead = RECORD_BYTES * is_new + tree_overhead_bytes(len(content.files)) + len(content.frontmatter.text)
+    frontmatters = [content.frontmatter, *(skill.parsed.frontmatter for skill in content.skills)]
+    listed_bytes = sum(len(frontmatter.text) for frontmatter in frontmatters)
+    overhead = RECORD_BYTES * is_new + tree_overhead_bytes(len(content.files)) + listed_bytes
     added_bytes = require_room(actor, content.files, overhead if is_content else RECORD_BYTES)
     # A clean rebase is not an edit, so the next upload has nothing to preserve from it.
     stays_as_uploaded = not is_new and not contributes and change.last_upload_id == change.revision_id

@@ -123,7 +123,7 @@ def _revised_content(actor: Actor, gate: Gate, edit: Edit, digest: str | None) -
         raise Conflict(f"This change is about the skill's {gate.change.kind}, and has no content to edit.")
     if digest is not None:
         gate.require_digest(digest)
-    return edit.apply(revision_files(gate.change.revision))
+    return edit.apply_to(gate.change.revision)
 
 
 def _rebased_content(actor: Actor, gate: Gate, resolutions: Mapping[str, FileEdit | None]) -> SkillContent:
@@ -136,9 +136,10 @@ def _rebased_content(actor: Actor, gate: Gate, resolutions: Mapping[str, FileEdi
     change, status = gate.change, gate.skill_status
     base, ours, theirs = (revision_files(side) for side in (change.base_revision, change.revision, status.revision))
     if change.release and not resolutions:
-        return Edit().apply(ours)  # A release keeps its publisher's exact files, so only its base moves.
+        return Edit().apply_to(change.revision)  # A release keeps its publisher's exact files, so only its base moves.
     shows_text = shows_change_text(actor, gate) and status.shows_text(actor, status.revision)
-    return merge_content(base, ours, theirs, shows_text, resolutions)
+    as_plugin = any(side and side.is_plugin for side in (change.revision, status.revision))
+    return merge_content(base, ours, theirs, shows_text, resolutions, as_plugin)
 
 
 def _replace_content(

@@ -137,7 +137,7 @@ def restore_version(
     require_home_role(actor, status, Role.EDITOR, Scope.WRITE)
     earlier = get_version(actor, status, version)
     refuse_withdrawn(earlier.revision_id)
-    edit = Edit(tree=revision_files(earlier.revision))
+    edit = Edit(tree=revision_files(earlier.revision), as_plugin=earlier.revision.is_plugin)
     note = note or f"Restore version {earlier.number}"
     return propose_edit(
         actor=actor, name=name, edit=edit, note=note, seen_version=status.number, check_under_lock=check_under_lock
@@ -175,15 +175,16 @@ def _apply_edit(actor: Actor, status: SkillStatus, edit: Edit, base_version: int
         raise Conflict(f"{name} is waiting for its first approval; edit that change instead.", "NEVER_PUBLISHED")
     if status.state is State.ARCHIVED:
         raise Conflict(f"{name} is archived; unarchive it, or propose it anew.", "SKILL_ARCHIVED")
-    latest = revision_files(status.revision)
     if base_version in (None, status.number):
-        return edit.apply(latest)
+        return edit.apply_to(status.revision)
     if not merge or base_version is None:
         text = f"The edit is based on version {base_version}, but the latest is {status.number}."
         raise Conflict(text, "STALE_BASE", latest_version=status.number)
     base_revision = get_version(actor, status, base_version).revision
     base, shows_text = revision_files(base_revision), status.shows_text(actor, base_revision, status.revision)
-    return merge_content(base, edit.apply(base).files, latest, shows_text)
+    ours = edit.apply_to(base_revision)
+    as_plugin = bool(ours.manifest or (status.revision and status.revision.is_plugin))
+    return merge_content(base, ours.files, revision_files(status.revision), shows_text, as_plugin=as_plugin)
 
 
 def _normalize_collection_names(names: Sequence[str]) -> list[str]:
