@@ -207,12 +207,16 @@ def _require_text(actor: Actor, gate: Gate) -> None:
         raise Forbidden("This change holds withdrawn text; only the review scope can read it.", "SCOPE_REQUIRED")
 
 
-def _diff_sides(actor: Actor, gate: Gate) -> tuple[list[File], list[File]]:
-    """Return the old files and the new. A collection that the skill enters sees it all as new, with no earlier text."""
-    _require_text(actor, gate)
+def diff_base(gate: Gate) -> Revision | None:
+    """Return what the change is compared with. A collection that the skill enters sees it all as new."""
     change = gate.change
     is_all_new = change.entering and (change.kind == Change.Kind.PLACEMENT or not gate.skill_status.holds(Role.EDITOR))
-    return [] if is_all_new else revision_files(change.base_revision), revision_files(change.revision)
+    return None if is_all_new else change.base_revision
+
+
+def _diff_sides(actor: Actor, gate: Gate) -> tuple[list[File], list[File]]:
+    _require_text(actor, gate)
+    return revision_files(diff_base(gate)), revision_files(gate.change.revision)
 
 
 def change_diff(actor: Actor, gate: Gate) -> list[FileDiff]:

@@ -215,5 +215,6 @@ def free_skill_name(*, actor: Actor, name: str) -> None:
     if status.skill.name == name.lower() and status.state is not State.ARCHIVED:
         raise Conflict(f"{name} is in use; rename or archive the skill first.", "NAME_IN_USE")
     names = plans.names_to_free(status.skill, name.lower())
+    plans.refuse_needed_names(status, names)
     status.record(actor, events.SKILL_NAME_FREED, names=names)
     status.skill.names.filter(name__in=names).delete()

@@ -32,7 +32,7 @@ class WithdrawalAdmin(ReadOnlyAdmin):
 class FreeSkillName(AdminOperation[SkillName]):
     slug, label = "free", "Free the name"
     explanation = (
-        "Anyone may then take it, and a project that still pins it would receive their skill. "
+        "Anyone may then take it, and a project that pins it or a skill that needs it would receive their skill. "
         "An archived skill that loses its own name cannot come back."
     )
     is_destructive = True

@@ -16,7 +16,7 @@ from apps.publishing.models import Publication, Release, Version
 from apps.publishing.pilots.rules import never_went_live, refuse_release_of_pilot
 from apps.publishing.placement import may_serve_in
 from apps.publishing.selectors import get_version
-from apps.publishing.status import SkillStatus, State, is_withdrawn
+from apps.publishing.status import SkillStatus, State, is_withdrawn, served_filter
 from apps.versioning.models import Revision, RevisionFile, Skill
 
 
@@ -113,6 +113,17 @@ def get_release(status: SkillStatus, name: str) -> Release:
 def names_to_free(skill: Skill, name: str) -> list[str]:
     """Return the names that freeing `name` lets go. A skill that loses its own name loses its old ones too."""
     return sorted(skill.names.values_list("name", flat=True)) if name == skill.name else [name]
+
+
+def refuse_needed_names(status: SkillStatus, names: list[str]) -> None:
+    """Refuse to free a name by which live skills reach this one, since they would get whichever skill took it."""
+    if status.state is State.ARCHIVED:
+        return
+    needing = Publication.objects.filter(served_filter(), version__revision__requirements__name__in=names)
+    if found := sorted(set(needing.values_list("skill__name", flat=True))):
+        more = f" and {len(found) - 5:,} more" if len(found) > 5 else ""
+        text = f"{', '.join(found[:5])}{more} still need{'' if found[1:] else 's'} {status.skill.name} by that name"
+        raise Conflict(f"{text}; put the new name in `metadata.requires` first.", "NAME_IN_USE")
 
 
 def require_publication(status: SkillStatus) -> Publication:

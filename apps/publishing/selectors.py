@@ -24,7 +24,7 @@ from apps.versioning.models import Skill, SkillName
 
 # For more skills than this, it is cheaper to read a whole side table than to list their ids in the query.
 MAX_IDS_PER_QUERY = 128
-_NOT_SERVED = {
+NOT_SERVED = {
     State.WITHDRAWN: "is withdrawn",
     State.ARCHIVED: "is archived",
     State.UNPUBLISHED: "is waiting for its first approval",
@@ -78,7 +78,7 @@ def get_deliverable(actor: Actor, name: str) -> Publication:
 
 def not_deliverable(actor: Actor, name: str) -> NotFound:
     """Return the refusal for a skill that is not served. Only those who may see the skill are told why."""
-    reason = _NOT_SERVED.get(get_skill_status(actor, name).state, "is not being served")
+    reason = NOT_SERVED.get(get_skill_status(actor, name).state, "is not being served")
     return NotFound(f"The skill {name} {reason}.", "SKILL_NOT_FOUND")
 
 

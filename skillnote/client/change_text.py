@@ -37,6 +37,7 @@ def print_change(change: dict[str, Any]) -> None:
         print_line(_comment_heading(comment, change["digest"]), *comment["body"].splitlines())
     for right in change["rights"]:
         print_line(f"right     {right['what']}: {right['detail']}")
+    _print_dependencies(change.get("dependencies", {}))
     for finding in change["findings"]:
         waived = f" (waived: {finding['waiver_reason']})" if finding["waived"] else ""
         message = with_location(finding["message"], finding["path"], finding["line"])
@@ -53,6 +54,15 @@ def print_change(change: dict[str, Any]) -> None:
         elif file["diff"]:
             print_text(file["diff"])
     print_line("")
+
+
+def _print_dependencies(dependencies: dict[str, list[str]]) -> None:
+    for need in dependencies.get("added", ()):
+        print_line(f"needs     {need}, which is new")
+    for need in dependencies.get("removed", ()):
+        print_line(f"needed    {need}, and no longer does")
+    for warning in dependencies.get("warnings", ()):
+        print_line(f"warning   {warning}")
 
 
 def _print_checks(change: dict[str, Any]) -> None:

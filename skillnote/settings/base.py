@@ -123,6 +123,7 @@ _FEATURES_WITH_TAGS = (
     "analytics",
     "audit",
     "collections",
+    "dependencies",
     "connector",
     "devices",
     "evals",

@@ -25,6 +25,7 @@ from apps.authoring.gate import Gate
 from apps.authoring.models import Change, ReviewComment
 from apps.authoring.outcomes import WriteResult
 from apps.authoring.provenance import GitSource
+from apps.authoring.requirements import ChangedRequirements, changed_requirements
 from apps.authoring.review_queue import next_step
 from apps.authoring.selectors import build_gate, build_gates, change_diff, change_rights, shows_change_text
 from apps.authoring.trials import triers
@@ -163,6 +164,7 @@ class ChangeDetail(ChangeItem, GateFields):
     tried_by: list[TrierItem]
     findings: list[FindingItem]
     rights: list[PermissionItem]
+    dependencies: ChangedRequirements
     unread: list[str]
     messages: list[str]
 
@@ -307,6 +309,7 @@ def change_detail(actor: Actor, gate: Gate) -> ChangeDetail:
         "tried_by": [TrierItem(user=user, digest=digest, at=iso(at)) for user, digest, at in triers(actor, gate)],
         "findings": findings,
         "rights": [PermissionItem(what=what, detail=detail) for what, detail in rights],
+        "dependencies": changed_requirements(actor, gate),
         "unread": ScanCheck.for_gate(gate).unread if shows_text else [],
         "messages": [*filter(None, [gate.undo_warning]), *(gate.change.messages if shows_text else [])],
     }

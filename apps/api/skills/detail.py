@@ -7,10 +7,11 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from apps.api.serializers import iso
-from apps.api.skills.serializers import SkillDetail, skill_text
+from apps.api.skills.serializers import SkillDependencies, SkillDetail, skill_dependencies, skill_text
 from apps.core.actor import Actor
 from apps.core.prepared import prepared
 from apps.imports.selectors import origins
+from apps.publishing.dependencies.selectors import has_dependencies
 from apps.publishing.models import Publication
 from apps.publishing.pins import announce_delivery
 from apps.publishing.selectors import deliverable_named, has_links, not_deliverable, visible_collection_names
@@ -31,6 +32,7 @@ class _Row(NamedTuple):
     upstream_id: object
     opt_out_id: object
     is_linked: bool
+    has_dependencies: bool
 
 
 @prepared
@@ -49,6 +51,7 @@ def _rows(actor: Actor, name: str) -> QuerySet[Publication, tuple[Any, ...]]:
         "skill__upstream",
         "skill__claude_ai_opt_out",
         has_links(),
+        has_dependencies(),
     )
 
 
@@ -58,11 +61,15 @@ def deliver_detail(actor: Actor, name: str) -> SkillDetail:
         raise not_deliverable(actor, name)
     skill = _Row._make(rows[0])
     announce_delivery(actor, {skill.pk: skill.number})
+    related = SkillDependencies(requires=[], required_by=[])
+    if skill.has_dependencies:
+        related = skill_dependencies(actor, skill.pk, skill.digest)
     return {
         "id": str(skill.pk),
         "name": skill.name,
         "slug": skill.name,
         **skill_text(skill.digest, skill.description, skill.extra_frontmatter),
+        **related,
         # Whoever receives a skill that has no links can read its home.
         "collections": visible_collection_names(actor, [skill])[skill.pk] if skill.is_linked else [skill.home_name],
         "current_version": skill.number,

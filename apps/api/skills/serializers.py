@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict
+from uuid import UUID
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
@@ -18,10 +19,12 @@ from apps.connector.selectors import is_opted_in
 from apps.core.actor import Actor, Scope
 from apps.imports.selectors import origins
 from apps.publishing.cache.listing import LiveSkill, cached_bodies
+from apps.publishing.dependencies.selectors import dependents
 from apps.publishing.models import Version
 from apps.publishing.pins import newest_releases, readable_versions
 from apps.publishing.selectors import find_deliverable, visible_collection_names
 from apps.publishing.status import SkillStatus, is_withdrawn
+from apps.versioning.requirements import revision_needs
 from apps.versioning.storage import revision_bodies
 from apps.versioning.text import body_and_files
 
@@ -92,7 +95,12 @@ class SkillText(TypedDict):
     files: list[FileEntry] | None
 
 
-class SkillDetail(SkillText):
+class SkillDependencies(TypedDict):
+    requires: list[str]
+    required_by: list[str]  # Only the live skills that the caller may receive.
+
+
+class SkillDetail(SkillText, SkillDependencies):
     id: str
     name: str
     slug: str
@@ -197,6 +205,14 @@ def skill_text(digest: str, description: str, extra_frontmatter: str) -> SkillTe
     )
 
 
+def skill_dependencies(actor: Actor, skill_id: UUID, digest: str | None) -> SkillDependencies:
+    """`digest` is None if the caller may not read the skill's text."""
+    return SkillDependencies(
+        requires=[str(need) for need in revision_needs(digest)] if digest else [],
+        required_by=sorted({dependent.name for dependent in dependents(actor, skill_id)}),
+    )
+
+
 def current_text(actor: Actor, detail: Mapping[str, Any]) -> SkillText:
     """Return the text of the skill and digest that `detail` names, if `actor` would be served that now."""
     if not actor.has(Scope.READ):
@@ -217,6 +233,7 @@ def skill_after_write(actor: Actor, status: SkillStatus, outcome: str, messages:
         "name": skill.name,
         "slug": skill.name,
         **text,
+        **skill_dependencies(actor, skill.pk, None if text is WITHOUT_TEXT else version.revision_id),
         "collections": visible_collection_names(actor, [skill])[skill.pk],
         "current_version": version.number,
         "total_versions": version.number,

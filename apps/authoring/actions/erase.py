@@ -35,7 +35,7 @@ from apps.core.scrub import QuoteEraser
 from apps.core.signals import purged
 from apps.publishing.actions import lock_skill, withdraw_revision
 from apps.publishing.models import Publication, Release, Version, Withdrawal
-from apps.versioning.models import Blob, PluginSkill, Revision, RevisionFile
+from apps.versioning.models import Blob, PluginSkill, Requirement, Revision, RevisionFile
 from apps.versioning.storage import delete_unused_blobs, erase_blob, read_small_blobs, revision_files, store_revision
 from skillnote.format.document import yaml_quote
 from skillnote.format.manifest import MANIFEST_PATHS, manifest_files
@@ -74,6 +74,7 @@ def purge_file(*, actor: Actor, sha256: str, reason: str) -> PurgePlan:
     )
 
     _erase_with_descriptions(plan.sha256, revisions)
+    Requirement.objects.filter(revision__in=revisions).delete()
     Change.objects.filter(revision__in=revisions).update(messages=[])
     Check.objects.filter(digest__in=revisions.values("pk")).update(details={})
     ScannedFile.objects.filter(blob_id=plan.sha256).delete()

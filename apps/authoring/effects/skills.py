@@ -18,9 +18,11 @@ from apps.access.selectors import collection_names
 from apps.authoring.models import Change
 from apps.authoring.selectors import build_gate, changes
 from apps.core.actor import Actor, Scope
+from apps.publishing.dependencies.selectors import Dependent, dependents
 from apps.publishing.models import Pilot, Release
 from apps.publishing.pilots.rules import describe_promotion
-from apps.publishing.releases import PinChange, changed_pins, release_order
+from apps.publishing.pins import BY_DIGEST
+from apps.publishing.releases import PinChange, changed_pins, choose_release, release_order
 from apps.publishing.status import SkillStatus, is_served, is_withdrawn
 from skillnote.format.errors import reveal_hidden
 
@@ -63,6 +65,7 @@ class SkillSnapshot:
     releases: tuple[ReleaseSnapshot, ...]  # The lowest comes first.
     withdrawn: frozenset[str]  # Digests.
     waiting: Mapping[Change, str]  # The waiting changes, each with its title.
+    dependents: Sequence[Dependent] = field(default=(), compare=False)
 
     @property
     def is_taken_back(self) -> bool:
@@ -94,6 +97,12 @@ class SkillSnapshot:
 
     def releases_in(self, collection: Collection) -> list[ReleaseSnapshot]:
         return [] if self.is_taken_back else [item for item in self.releases if collection.pk in item.admitted_to]
+
+    def meets(self, pin: str) -> bool:
+        """Return whether another skill's requirement of this one gets anything."""
+        if not pin or pin.startswith(BY_DIGEST):
+            return pin.removeprefix(BY_DIGEST) in self.served if pin else bool(self.live)
+        return not self.is_taken_back and choose_release(pin, self.releases) is not None
 
     def cannot_approve(self, change: Change) -> bool:
         """Return whether the change's content is withdrawn, or its release's name is taken by other content."""
@@ -129,6 +138,7 @@ def take_snapshot(actor: Actor, status: SkillStatus) -> SkillSnapshot:
         releases=tuple(releases),
         withdrawn=frozenset(withdrawn),
         waiting={change: _change_title(actor, change, names) for change in waiting},
+        dependents=dependents(actor, skill.pk),
     )
 
 
@@ -162,7 +172,7 @@ class SkillEffects:
     def sentences(self) -> list[str]:
         """The effects, or an empty list if nothing changes."""
         served = (self._live(), self._pilot(), self._content(), self._releases())
-        parts = (*served, self._places(), self._pins(), self._changes())
+        parts = (*served, self._places(), self._pins(), self._dependents(), self._changes())
         return [*self.remarks, *(sentence for part in parts for sentence in part)]
 
     @property
@@ -299,6 +309,15 @@ class SkillEffects:
             place = f"in {_listed(item.name for item in collections)}, " if len(groups) > 1 else ""
             for sentence in _describe_pins(pin_changes):
                 yield capfirst(place + sentence)
+
+    def _dependents(self) -> Iterator[str]:
+        before, after = self.before, self.after
+        names = sorted({name for name, pin in before.dependents if before.meets(pin) and not after.meets(pin)})
+        if names:
+            yield (
+                f"It is needed by {_listed(names)}, which {'is' if len(names) == 1 else 'are'} still delivered. "
+                "Each sync says what is lacking, and fails."
+            )
 
     @cached_property
     def _changes_by_outcome(self) -> dict[str, list[Change]]:
