@@ -87,3 +87,7 @@ class Filtered(ModelError):
 
 class OverBudget(ModelError):
     code = "OVER_BUDGET"
+
+
+class RunBudgetSpent(OverBudget):
+    """Unlike the day's budget, this one is no larger tomorrow."""

@@ -13,7 +13,7 @@ import httpx2
 from jsonschema import Draft202012Validator, ValidationError
 
 from skillnote.evals.config import ModelConfig
-from skillnote.evals.errors import CutOff, Filtered, Malformed, ModelError, Outage, OverBudget
+from skillnote.evals.errors import CutOff, Filtered, Malformed, ModelError, Outage, RunBudgetSpent
 from skillnote.evals.providers import Reply, Request, provider_for
 from skillnote.evals.text import extract_json, parse_json, storable_json
 
@@ -130,7 +130,8 @@ class Model:
         sent = len(json.dumps(body, ensure_ascii=False)) // _CHARACTERS_A_TOKEN
         reserved, before = sent + config.reply_tokens, self.input_tokens + self.output_tokens
         if before + reserved > config.run_tokens:
-            raise OverBudget(f"The budget of {config.run_tokens:,} tokens a run is spent (SKILLNOTE_MODEL_RUN_TOKENS).")
+            text = f"The budget of {config.run_tokens:,} tokens a run is spent (SKILLNOTE_MODEL_RUN_TOKENS)."
+            raise RunBudgetSpent(text)
         self._allowance.reserve(reserved)
         try:
             return self._read(self._provider.send(body), sent)

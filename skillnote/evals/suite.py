@@ -22,6 +22,7 @@ from skillnote.format.paths import check_path, compose_unicode
 from skillnote.format.tree import File
 
 SUITE_PATH = "evals/evals.json"
+MODEL_WRITTEN_KEY = "model_written"  # It marks the case that a model adds with its proposal.
 ANSWER_TYPES = ("contains", "not_contains", "regex", "not_regex", "json_schema", JUDGE)
 SKILL_LOADED = "skill_loaded"
 FILE_CONTENT_TYPES = ("file_contains", "file_regex")
@@ -70,6 +71,7 @@ class Task:
     prompt: str
     assertions: tuple[Assertion, ...]
     inputs: tuple[File, ...] = ()
+    is_model_written: bool = False
 
     @property
     def key(self) -> str:
@@ -213,7 +215,7 @@ class _CaseReader:
             yield Probe(f"Case {identifier}", prompt, False, assertions=assertions, inputs=inputs)
             return
         if assertions:
-            yield Task(f"Case {identifier}", prompt, assertions, inputs)
+            yield Task(f"Case {identifier}", prompt, assertions, inputs, item.get(MODEL_WRITTEN_KEY) is True)
         if choice:
             found = (find_path(str(path), self._files) for path in layouts.as_list(item.get("expected_references")))
             reads = tuple(dict.fromkeys(path for path in found if path and not is_hidden(path)))
