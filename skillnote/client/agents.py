@@ -14,8 +14,12 @@ To give the agent a plugin too, so that it syncs by itself and reports which ski
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+
+# An agent that has no plugins must not find a plugin's skills under their bare names, so the plugin is kept here.
+PLUGIN_STORE = ".agents/plugins"
 
 
 class Agent(NamedTuple):
@@ -31,15 +35,27 @@ class Agent(NamedTuple):
         """Return the skills folder, relative to the project or the home. It is absolute if moved out of the home."""
         if not for_user:
             return self.project_folder
-        for variable, subpath in self.home_variables:
-            if value := os.environ.get(variable):
-                folder = Path(os.path.abspath(os.path.expanduser(value)), subpath)
-                return (folder.relative_to(Path.home()) if folder.is_relative_to(Path.home()) else folder).as_posix()
-        return self.user_folder
+        return _moved_folder(self.home_variables) or self.user_folder
+
+    def plugin_folder(self, for_user: bool) -> str:
+        """Return the folder in which sync puts whole plugins for this agent, in the same form as `folder`."""
+        if self.program == "claude":
+            return self.folder(for_user)
+        if self.program == "codex":  # Other agents share its usual skills folder.
+            return (for_user and _moved_folder([("CODEX_HOME", "skills")])) or ".codex/skills"
+        return PLUGIN_STORE
 
     def home(self) -> Path:
         """Return the folder that holds the agent's settings and the user's skills, such as `~/.claude`."""
         return (Path.home() / self.folder(for_user=True)).parent
+
+
+def _moved_folder(variables: Iterable[tuple[str, str]]) -> str | None:
+    for variable, subpath in variables:
+        if value := os.environ.get(variable):
+            folder = Path(os.path.abspath(os.path.expanduser(value)), subpath)
+            return (folder.relative_to(Path.home()) if folder.is_relative_to(Path.home()) else folder).as_posix()
+    return None
 
 
 AGENTS = {

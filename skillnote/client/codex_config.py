@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skillnote.client.console import CommandError
+from skillnote.client.discovery import enclosing_folders, main_checkout
 from skillnote.client.files import file_lock, private_folder, write_file
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
@@ -66,14 +67,17 @@ def read_tables(name: str) -> dict[str, dict[str, str]]:
 
 def read_options(start: Path) -> dict[str, str]:
     """Return the plain values that apply in the folder `start`, by dotted key, such as `skills.max_context_tokens`."""
-    from skillnote.client.discovery import enclosing_folders
-
     options = {**_options_in(Path("/etc/codex/config.toml")), **_options_in(codex_home() / "config.toml")}
-    roots = enclosing_folders(start)
-    if any(options.get(f"projects.{root}.trust_level") == "trusted" for root in roots):
-        for root in reversed(roots):
+    if trusts(options, start):
+        for root in reversed(enclosing_folders(start)):
             options.update(_options_in(root / ".codex/config.toml"))
     return options
+
+
+def trusts(options: dict[str, str], start: Path) -> bool:
+    """Return whether Codex reads the project's own config in the folder `start`."""
+    roots = [*enclosing_folders(start), main_checkout(start)]
+    return any(options.get(f"projects.{root}.trust_level") == "trusted" for root in roots)
 
 
 def _options_in(path: Path) -> dict[str, str]:
@@ -112,6 +116,14 @@ def disable_stopped_skills(paths: Sequence[str]) -> None:
 def disable_skills(root: Path, paths: Sequence[str]) -> None:
     """Disable the nested SKILL.md files in `paths` for the project at `root`, and drop the project's other entries."""
     _disable(paths, _NESTED, f"{zlib.crc32(os.fsencode(root.resolve())):08x}")
+
+
+def set_plugin_enabled(home: Path, plugin_id: str, is_enabled: bool) -> None:
+    """Change the line that `codex plugin add` wrote in the config of `home`. Codex has no command for that."""
+    setting = rf"""(?m)^(\[plugins\."{re.escape(plugin_id)}"\]\s*enabled = )\w+""".encode()
+    with file_lock(private_folder() / "codex-config.lock"), suppress(FileNotFoundError):
+        config = (home / "config.toml").resolve()
+        write_file(config, re.sub(setting, rb"\1true" if is_enabled else rb"\1false", config.read_bytes()))
 
 
 def _disable(paths: Sequence[str], marker: str, key: str) -> None:

@@ -97,10 +97,10 @@ def enclosing_folders(start: Path) -> list[Path]:
     return folders
 
 
-def main_checkout(start: Path, folder: str) -> Path | None:
-    """Return the main checkout if `start` is in a git worktree that lacks `folder`, as Claude Code then reads that."""
+def main_checkout(start: Path, folder: str | None = None) -> Path | None:
+    """Return the main checkout if `start` is in a git worktree, unless that has `folder`, for Claude Code to read."""
     top = repository_top(start)
-    if top is None or not (top / ".git").is_file() or (top / folder).is_dir():
+    if top is None or not (top / ".git").is_file() or (folder and (top / folder).is_dir()):
         return None
     try:
         git_folder = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir:").strip()

@@ -52,6 +52,6 @@ def explain_unknown_rules(inventory: Inventory) -> str:
 def propose_command(inventory: Inventory, verdict: Verdict) -> str:
     import shlex
 
-    command = f"skillnote push {shlex.quote(verdict.skill.path)}"
+    command = f"skillnote push {shlex.quote((verdict.plugin or verdict.skill).path)}"
     names = (name for project in inventory.visible.projects for name in project.collections if name[0] not in "*@")
     return command if verdict.project else f"{command} --collection {shlex.quote(next(names, 'COLLECTION'))}"

@@ -48,6 +48,7 @@ class Fleet(NamedTuple):
     required: dict[str, str]  # This maps the name of each required skill to its live digest.
     allowed_skills: set[tuple[str, str]]  # Each item is a name and a digest.
     allowed_marketplaces: list[str]
+    plugins: frozenset[str] = frozenset()  # These names are those of plugins.
 
     @property
     def is_unknown(self) -> bool:
@@ -142,7 +143,8 @@ def _parse_fleet(address: str, answer: Any, etag: str | None) -> Fleet:
     revisions = {**{portable.get(each.digest, each.digest): each for each in (*withdrawn, *served)}, **exact}
     allowed = {(str(entry["name"]), str(entry["digest"])) for entry in answer["allowed_skills"]}
     marketplaces = list(map(str, answer["allowed_marketplaces"]))
-    return Fleet(address, answer["unapproved_skills"], etag, revisions, required, allowed, marketplaces)
+    plugins = frozenset(str(skill["name"]) for skill in answer["skills"] if skill.get("kind") == "plugin")
+    return Fleet(address, answer["unapproved_skills"], etag, revisions, required, allowed, marketplaces, plugins)
 
 
 def _answer_file(address: str) -> Path:

@@ -11,6 +11,7 @@ from skillnote.client.discovery import VisibleProjects
 from skillnote.client.fleet import Fleet
 from skillnote.client.inventory import Inventory
 from skillnote.client.loading import preloaded_skills
+from skillnote.client.synced_plugins.sessions import refuse_gone_plugins
 
 # An admin allows a skill that has no files, such as a built-in one of a newer agent, by its name with this digest.
 NO_FILES = "0" * 64
@@ -20,12 +21,16 @@ def find_refusals(
     agent: str, event: dict[str, Any], calls: Sequence[Call], visible: VisibleProjects, fleets: Sequence[Fleet]
 ) -> list[str]:
     """Return a sentence for each of the event's skills that must not reach the model."""
-    calls = [inner for call in calls for inner in _expand_subagent(call, visible.start)]
     inventory = Inventory(agent, visible, fleets)
+    if agent == "claude-code" and (gone := list(refuse_gone_plugins(event, calls, inventory))):
+        return gone
+    calls = [inner for call in calls for inner in _expand_subagent(call, visible.start)]
     if not (calls and inventory.may_stop_skills):
         return []
     names = {skill.name for skill in inventory.skills}
-    may_be_elsewhere = agent == "claude-code" and any(call.target not in names for call in calls)
+    may_be_elsewhere = agent == "claude-code" and any(
+        call.kind != SUBAGENT and call.target not in names for call in calls
+    )
     if may_be_elsewhere and (more_roots := folders_of_session(event)):
         inventory = Inventory(agent, visible, fleets, more_roots=more_roots)
     refusals = [refusal for call in calls for refusal in _refuse(call, inventory)]
@@ -34,16 +39,24 @@ def find_refusals(
 
 
 def _expand_subagent(call: Call, start: Path) -> list[Call]:
-    return [Call(MENTION, name) for name in preloaded_skills(start, call.target)] if call.kind == SUBAGENT else [call]
+    """Return a call for each skill that a subagent is given. A plugin's subagent is also judged itself."""
+    if call.kind != SUBAGENT:
+        return [call]
+    own = [call] if ":" in call.target else []
+    return [*own, *(Call(MENTION, name) for name in preloaded_skills(start, call.target))]
 
 
 def _refuse(call: Call, inventory: Inventory) -> Iterator[str]:
-    copies = called_copies(call, inventory.skills)
+    if call.kind == SUBAGENT:
+        copies = [plugin for plugin in inventory.plugins if plugin.name == call.target.partition(":")[0]]
+    else:
+        copies = called_copies(call, inventory.skills)
     for skill in copies:
         if not inventory.is_exempt(skill) and (verdict := inventory.judge(skill)).stopped:
             from skillnote.client.explanations import explain
 
-            yield f"stopped the skill {skill.name}, in {skill.path}: {explain(inventory, verdict)}"
+            what = f"the subagent {call.target}" if call.kind == SUBAGENT else f"the skill {skill.name}"
+            yield f"stopped {what}, in {skill.path}: {explain(inventory, verdict)}"
     is_unknown = call.kind == SKILL and not (copies or call.may_be_built_in)
     is_allowed = any((call.target, NO_FILES) in fleet.allowed_skills for fleet in inventory.blocking)
     if is_unknown and inventory.blocking and not is_allowed:

@@ -16,10 +16,10 @@ _MAX_WARNINGS = 5
 _MAX_NOTICES = 10
 
 
-def startup_message(inventory: Inventory, projects: list[Project], first_warning: str | None) -> str:
+def startup_message(inventory: Inventory, projects: list[Project], first_warnings: list[str]) -> str:
     """Return what to show the developer. What is said only once is never cut to make room."""
     broken, unapproved = inventory.visible.broken.items(), find_unapproved_skills(inventory)
-    warnings = [first_warning] if first_warning else []
+    warnings = list(first_warnings)
     warnings += [f"nothing is updated or withdrawn in {root} until this is fixed: {error}" for root, error in broken]
     for project in projects:
         if failure := last_failure(project):

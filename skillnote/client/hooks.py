@@ -169,10 +169,12 @@ def _projects_to_sync(agent: str, visible: VisibleProjects) -> list[Project]:
 
 def _start_session(agent: str, event: Event, managed: ManagedOptions | None) -> tuple[str, Event]:
     """Sync, and return the message for the developer and the output for the agent."""
+    from skillnote.client.synced_plugins import sessions
+
     mark_connected(agent)
     started_at = time.time()
     deadline, visible, fleets = time.monotonic() + _start_seconds(), _event_projects(agent, event), load_fleets()
-    projects = _projects_to_sync(agent, visible)
+    projects, plugins = _projects_to_sync(agent, visible), sessions.note_plugins(agent, event, visible)
     sync_at_session_start(agent, projects, _start_seconds(), _fleet_refreshes())
     if load_fleets() != fleets:  # A newly required collection makes a project of the user's home.
         visible, before = _event_projects(agent, event), projects
@@ -187,7 +189,8 @@ def _start_session(agent: str, event: Event, managed: ManagedOptions | None) -> 
     from skillnote.client.sweep import is_sweep_due
 
     inventory = _inventory(agent, visible, managed)
-    message = startup_message(inventory, projects, managed.login_warning() if managed else None)
+    warnings = [managed.login_warning() if managed else None, sessions.describe_changes(plugins, inventory)]
+    message = startup_message(inventory, projects, list(filter(None, warnings)))
     output: Event = {"reloadSkills": agent == "claude-code" and bool(projects or visible.broken)}
     if event.get("source") == "compact":
         from skillnote.client.suggestions.session import note_compacted

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ from skillnote.client.agents import AGENTS
 from skillnote.client.files import read_object
 
 CLAUDE_MANIFEST = ".claude-plugin/plugin.json"
-_CODEX_MANIFESTS = (".codex-plugin/plugin.json", CLAUDE_MANIFEST)
-_CODEX_COMMANDS = ".codex-plugin/migrated-command-skills"  # Codex turns a plugin's commands into skills here.
+CODEX_MANIFESTS = (".codex-plugin/plugin.json", CLAUDE_MANIFEST)
+CODEX_COMMANDS = ".codex-plugin/migrated-command-skills"  # Codex turns a plugin's commands into skills here.
 
 
 class InstalledPlugin(NamedTuple):
     name: str
+    root: str
     paths: dict[str, list[str]]  # This maps "skills", "commands" and "agents" to the places that hold them.
     marketplace: tuple[str, ...] = ()  # These are the marketplace's name and its source.
 
@@ -55,24 +57,39 @@ def claude_code_plugin(root: Path, entry: dict[str, Any]) -> InstalledPlugin:
     }
     if entry.get("skills") and not manifest:  # Several such entries may share one folder, and each takes only its own.
         paths["skills"] = _paths(root, _as_list(entry["skills"]))
-    return InstalledPlugin(str(manifest.get("name") or entry["name"]), paths)
+    return InstalledPlugin(str(manifest.get("name") or entry["name"]), str(root), paths)
 
 
-def codex_plugins() -> Iterator[InstalledPlugin]:
-    from skillnote.client.codex_config import codex_home, read_tables
+def codex_plugins(start: Path) -> Iterator[InstalledPlugin]:
+    """Yield the installed plugins that are not switched off in the folder `start`."""
+    from skillnote.client.codex_config import codex_home, read_options, read_tables
 
-    plugins, marketplaces = read_tables("plugins"), read_tables("marketplaces")
+    marketplaces, options = read_tables("marketplaces"), cache(lambda: read_options(start))
     for root in sorted(codex_home().glob("plugins/cache/*/*/*/")):
         marketplace, name = root.parts[-3:-1]
-        if plugins.get(f"{name}@{marketplace}", {}).get("enabled") != "false":
+        if options().get(f"plugins.{name}@{marketplace}.enabled") != "false":
             manifest = _codex_manifest(root)
-            paths = {"skills": _paths(root, [*_as_list(manifest.get("skills") or "skills"), _CODEX_COMMANDS])}
+            paths = {"skills": _paths(root, [*_as_list(manifest.get("skills") or "skills"), CODEX_COMMANDS])}
             source = marketplaces.get(marketplace, {}).get("source", "")
-            yield InstalledPlugin(str(manifest.get("name") or name), paths, (marketplace, source))
+            yield InstalledPlugin(str(manifest.get("name") or name), str(root), paths, (marketplace, source))
+
+
+def codex_plugin_among_skills(root: str) -> InstalledPlugin:
+    """Codex puts a plugin's name before its skills even in a skills folder, though not that in a root manifest."""
+    return InstalledPlugin(str(_codex_manifest(Path(root)).get("name") or ""), root, {})
+
+
+def codex_marketplace(digest: str) -> str:
+    """Return the name of the marketplace through which sync installs this version of a plugin."""
+    return f"skillnote-{digest[:12]}"
+
+
+def is_converted_command(path: str) -> bool:
+    return f"/{CODEX_COMMANDS}/" in path.replace(os.sep, "/")
 
 
 def _codex_manifest(root: Path) -> dict[str, Any]:
-    return next(filter(None, (read_object(root / path) for path in _CODEX_MANIFESTS)), {})
+    return next(filter(None, (read_object(root / path) for path in CODEX_MANIFESTS)), {})
 
 
 def _paths(root: Path, declared: list[Any]) -> list[str]:

@@ -13,16 +13,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from skillnote.client.agents import AGENTS
+from skillnote.client.agents import AGENTS, PLUGIN_STORE
 from skillnote.client.console import CommandError
 from skillnote.client.digests import Content, DigestCache
 from skillnote.client.discovery import VisibleProjects
 from skillnote.client.files import plugin_folder
 from skillnote.client.fleet import BLOCK, Fleet, Revision, Withdrawal
-from skillnote.client.loading import LoadedSkill, effective_skills, loaded_skills
+from skillnote.client.installed_plugins import CODEX_COMMANDS, is_converted_command
+from skillnote.client.loading import LoadedSkill, effective_skills, loaded_plugins, loaded_skills
 from skillnote.client.managed import connected_agents
 from skillnote.client.project import Project
 from skillnote.client.sync.last_sync import containing_folder, load_approvals
+from skillnote.client.synced_plugins.items import PartOfPlugin, RegistryPlugins, plugin_item
 from skillnote.client.trial import Trial, load_trial, read_trial
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Verdict(NamedTuple):
     is_allowed: bool = False
     is_nested: bool = False  # It is a part of another skill, whose state and digest it has.
     stopped: str = ""  # This is the reason, or "" if the skill may run.
+    plugin: LoadedSkill | None = None  # This is the registry's plugin that it is, or that it is a part of.
 
 
 class SyncedSkills:
@@ -58,6 +61,8 @@ class SyncedSkills:
         # These copies belong to projects below the start, each of which has its own versions.
         self.below: set[str] = set()
         self.nesting: set[str] = set()  # These are the real paths of skills that contain another.
+        self.plugins: dict[str, str] = {}  # This maps the path of each synced plugin to its version's digest.
+        self.agents_plugins: list[str] = []  # These of them are in the folders from which the agent loads plugins.
         user_folder = AGENTS[agent].folder(for_user=True)
         records = [(project, approvals) for project in visible.with_broken() if (approvals := load_approvals(project))]
         for project, approvals in reversed(records):
@@ -66,7 +71,12 @@ class SyncedSkills:
             self.owners.update(dict.fromkeys(digests, project))
             nested = approvals.nested
             nesting = {path for path in digests if os.path.basename(path) in nested} if nested else set()
-            self.known.update(path for path, digest in digests.items() if digest and path not in nesting)
+            plugins = approvals.plugins_by_path(project)
+            self.plugins.update(plugins)
+            if plugins and (folder := AGENTS[agent].plugin_folder(project.is_user_scope)) != PLUGIN_STORE:
+                parent = os.path.realpath(project.root / folder)
+                self.agents_plugins += [path for path in plugins if os.path.dirname(path) == parent]
+            self.known.update({path for path, digest in digests.items() if digest} - nesting - plugins.keys())
             self.nesting.update(map(os.path.realpath, nesting))
             if visible.start in project.root.parents and not project.is_user_scope:
                 self.below.update(digests)
@@ -105,6 +115,9 @@ class Inventory:
         self._cache = DigestCache()
         self._verdicts: dict[LoadedSkill, Verdict] = {}
         self._states: dict[Path, SyncState] = {}
+        self._plugin_names = {name for fleet in fleets for name in fleet.plugins}
+        self._plugins = RegistryPlugins(self.synced, self._plugin_names, self._is_known, trusts_sync)
+        self._parts: dict[LoadedSkill, PartOfPlugin | None] = {}
 
     @cached_property
     def skills(self) -> list[LoadedSkill]:
@@ -114,6 +127,21 @@ class Inventory:
     @cached_property
     def by_name(self) -> dict[str, list[LoadedSkill]]:
         return effective_skills(self.skills)
+
+    @cached_property
+    def plugins(self) -> list[LoadedSkill]:
+        """The registry's plugins that the agent has here, each as one item. One need not have any skill."""
+        items = [part.plugin for skill in self.skills if skill.wins and (part := self.part_for(skill))]
+        items += [plugin_item(os.path.basename(at), at) for at in self.synced.agents_plugins if os.path.isdir(at)]
+        for plugin in loaded_plugins(self.agent, self.visible.start, self.synced.owners) if self._plugin_names else ():
+            if not self._plugins.installed_from(plugin.marketplace):
+                items += filter(None, [self._plugins.item_at(plugin.name, plugin.root)])
+        return list(dict.fromkeys(items))
+
+    @cached_property
+    def items(self) -> list[LoadedSkill]:
+        """The copies that may run, with each of `plugins` in place of its skills."""
+        return [*(skill for skill in self.skills if skill.wins and not self.part_for(skill)), *self.plugins]
 
     @cached_property
     def knows_of_withdrawals(self) -> bool:
@@ -128,7 +156,7 @@ class Inventory:
 
     def verdicts(self) -> list[Verdict]:
         """Judge each copy that may run, apart from the agent's built-in skills and our own plugin's."""
-        return [self.judge(skill) for skill in self.skills if skill.wins and not self.is_exempt(skill)]
+        return [self.judge(skill) for skill in self.items if not self.is_exempt(skill)]
 
     def judge(self, skill: LoadedSkill) -> Verdict:
         if skill not in self._verdicts:
@@ -137,6 +165,19 @@ class Inventory:
                 verdict._replace(stopped=reason) if (reason := self._why_stopped(verdict)) else verdict
             )
         return self._verdicts[skill]
+
+    def part_for(self, skill: LoadedSkill) -> PartOfPlugin | None:
+        """Return what the skill is in a plugin of the registry, if that plugin's digest covers it."""
+        if not (self.synced.plugins or self._plugin_names):
+            return None
+        if skill not in self._parts:
+            part = self._plugins.part_for(skill)
+            is_covered = part and (self.trusts_sync or is_converted_command(part.path) or self._covers(part))
+            self._parts[skill] = part if is_covered else None
+        return self._parts[skill]
+
+    def is_withdrawn(self, digest: str) -> bool:
+        return bool((revision := self._find_revision([digest])) and revision.withdrawal)
 
     def is_exempt(self, skill: LoadedSkill) -> bool:
         """Return whether the skill is built in or our own. Neither goes by its name, which anyone can take."""
@@ -151,7 +192,22 @@ class Inventory:
         """Keep the digests for the next hook, and return whether any skill was new or changed."""
         return self._cache.save()
 
+    def _is_known(self, path: str) -> bool:
+        return self._find_revision(self._content(path).digests) is not None
+
+    def _covers(self, part: PartOfPlugin) -> bool:
+        top, path = Path(os.path.realpath(part.plugin.path)), Path(os.path.realpath(part.path))
+        file = path if path.is_file() else path / "SKILL.md"
+        left_out = self._content(part.plugin.path).left_out
+        return file.is_relative_to(top) and not any(file.is_relative_to(top / each) for each in left_out)
+
     def _classify(self, skill: LoadedSkill) -> Verdict:
+        if part := self.part_for(skill):
+            whole = self._classify_content(part.plugin)
+            return whole._replace(skill=skill, plugin=part.plugin, is_nested=skill != part.plugin)
+        return self._classify_content(skill)
+
+    def _classify_content(self, skill: LoadedSkill) -> Verdict:
         path = self.synced.synced_path(skill)
         project, recorded = self.synced.owners.get(path), self.synced.digests.get(path)
         digests = [recorded] if recorded and self.trusts_sync else self._content(path).digests
@@ -229,10 +285,12 @@ class Inventory:
     def shadowed_name(self, verdict: Verdict) -> str | None:
         """Return the required skill that this copy would run in place of. A synced copy may wait for its update."""
         skill, revision = verdict.skill, verdict.revision
-        for name in (skill.name, skill.alias):
+        plugin = skill.name.partition(":")[0] if skill.plugin and skill.wins else ""
+        for name in (skill.name, skill.alias, plugin):
             is_required = any(name in fleet.required for fleet in self.fleets)
             is_itself = revision and revision.name == name and (revision.is_live or verdict.project)
-            if is_required and not is_itself and skill in self.by_name.get(name, ()):
+            is_its_plugin = name == plugin and name in self._plugin_names
+            if is_required and not is_itself and (is_its_plugin or skill in self.by_name.get(name, ())):
                 return name
         return None
 
@@ -247,6 +305,10 @@ class Inventory:
                 state = self._states[project.root] = self._states.get(project.root) or load_state(project)
                 copies = (by_name.get(os.path.basename(path)) for by_name in state.installed.values())
                 return next(filter(None, copies), None)
+        if os.path.isdir(os.path.join(path, CODEX_COMMANDS)):  # Codex adds this to a plugin in its cache.
+            from skillnote.client.sync.state import InstalledCopy
+
+            return InstalledCopy("", None, "", carried=[CODEX_COMMANDS])
         return None
 
     @cached_property

@@ -22,6 +22,7 @@ from skillnote.client.installed_plugins import (
     InstalledPlugin,
     claude_code_plugin,
     claude_code_plugins,
+    codex_plugin_among_skills,
     codex_plugins,
 )
 
@@ -30,6 +31,7 @@ _CLAUDE_COMMANDS = ".claude/commands"
 _CLAUDE_SUBAGENTS = ".claude/agents"
 _CLAUDE_MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}
 _MAX_DEPTH = 6
+_MANIFEST_ENTRIES = (".claude-plugin", ".codex-plugin", "plugin.json")
 _MAX_FRONTMATTER_BYTES = 64 * 1024
 _FRONTMATTER = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)^---", re.DOTALL | re.MULTILINE)
 _NAME = re.compile(rb"""^ *["']?name["']?[ \t]*:\s*(?:[>|][-+]?\s+)?["']?([^"'#\r\n]*)""", re.MULTILINE)
@@ -44,6 +46,7 @@ class LoadedSkill(NamedTuple):
     wins: bool = True  # False if another copy hides this one. Several copies win if the agent offers them all.
     alias: str = ""  # The skill also answers to this name, unless another skill has it as its `name`.
     marketplace: tuple[str, ...] = ()  # For an installed plugin's skill, these are its marketplace's name and source.
+    plugin: str = ""  # This is the folder of the plugin that it is in.
 
     @property
     def file(self) -> str:
@@ -63,7 +66,7 @@ def loaded_skills(
         from skillnote.client.codex_config import read_skill_settings
 
         settings = read_skill_settings()
-        skills = find_codex_skills(start, known) + _codex_plugin_skills()
+        skills = find_codex_skills(start, known) + _codex_plugin_skills(start)
         return [skill for skill in skills if settings.is_enabled_for(skill.name, skill.path) is not False]
     user_folder = Path.home() / AGENTS[agent].folder(for_user=True)
     folders = [start / AGENTS[agent].project_folder, user_folder]
@@ -74,6 +77,13 @@ def loaded_skills(
     ]
     # Which copy the other agents prefer is not known, so any may run.
     return _prefer_first(skills) if agent == "openclaw" else skills
+
+
+def loaded_plugins(agent: str, start: Path, known: Container[str] = ()) -> list[InstalledPlugin]:
+    """Return the plugins whose hooks and other parts `agent` may run in `start`."""
+    if agent == "claude-code":
+        return [*claude_code_plugins(start), *_plugins_among_skills(_claude_code_folders(start, CLAUDE_SKILLS), known)]
+    return list(codex_plugins(start)) if agent == "codex" else []
 
 
 def effective_skills(skills: Iterable[LoadedSkill]) -> dict[str, list[LoadedSkill]]:
@@ -91,8 +101,7 @@ def effective_skills(skills: Iterable[LoadedSkill]) -> dict[str, list[LoadedSkil
 def preloaded_skills(start: Path, subagent: str) -> list[str]:
     """Return the names of the skills whose text Claude Code gives to a subagent as it starts."""
     places = _claude_code_folders(start, _CLAUDE_SUBAGENTS)
-    plugins = [*claude_code_plugins(start), *_plugins_among_skills(_claude_code_folders(start, CLAUDE_SKILLS), ())]
-    places += [path for plugin in plugins for path in plugin.paths["agents"]]
+    places += [path for plugin in loaded_plugins("claude-code", start) for path in plugin.paths["agents"]]
     names = []
     for place in places:
         for file in _commands_at(place):
@@ -126,10 +135,12 @@ def _claude_code_skills(start: Path, known: Container[str], more_roots: Sequence
             prefix = f"{root.relative_to(start).as_posix()}:" if start in root.parents else ""
             for skill in _skills_in(folder, known):
                 skills.append(skill._replace(name=prefix + skill.name) if skill.name in taken else skill)
+    first: dict[str, str] = {}  # Of two plugins in skills folders that have one name, it loads the first.
     for plugin in (*claude_code_plugins(start), *_plugins_among_skills(folders, known)):
+        wins = bool(plugin.marketplace) or first.setdefault(plugin.name, plugin.root) == plugin.root
         found = [skill for path in plugin.paths["skills"] for skill in _skills_at(path)]
         found += [skill for path in plugin.paths["commands"] for skill in _commands_at(path)]
-        skills += _named_for(plugin, found)
+        skills += dict.fromkeys(_as_part_of(plugin, skill)._replace(wins=wins) for skill in found)
     return skills
 
 
@@ -140,18 +151,18 @@ def _plugins_among_skills(folders: Iterable[str], known: Container[str]) -> Iter
             yield claude_code_plugin(Path(entry.path), {"name": entry.name})
 
 
-def _codex_plugin_skills() -> list[LoadedSkill]:
+def _codex_plugin_skills(start: Path) -> list[LoadedSkill]:
     skills: list[LoadedSkill] = []
-    for plugin in codex_plugins():
+    for plugin in codex_plugins(start):
         seen: set[str] = set()
-        found = (skill for path in plugin.paths["skills"] for skill in _search_recursively(path, (), seen, nested=True))
-        skills += _named_for(plugin, found)
+        for path in plugin.paths["skills"]:
+            skills += _search_recursively(path, (), seen, nested=True, plugin=plugin)
     return skills
 
 
-def _named_for(plugin: InstalledPlugin, skills: Iterable[LoadedSkill]) -> list[LoadedSkill]:
-    named = (skill._replace(name=f"{plugin.name}:{skill.name}", marketplace=plugin.marketplace) for skill in skills)
-    return list(dict.fromkeys(named))
+def _as_part_of(plugin: InstalledPlugin, skill: LoadedSkill) -> LoadedSkill:
+    name = f"{plugin.name}:{skill.name}" if plugin.name else skill.name
+    return skill._replace(name=name, marketplace=plugin.marketplace, plugin=plugin.root)
 
 
 def find_codex_skills(start: Path, known: Container[str] = ()) -> list[LoadedSkill]:
@@ -167,7 +178,12 @@ def find_codex_skills(start: Path, known: Container[str] = ()) -> list[LoadedSki
 
 
 def _search_recursively(
-    folder: str, known: Container[str], seen: set[str], nested: bool, depth: int = _MAX_DEPTH
+    folder: str,
+    known: Container[str],
+    seen: set[str],
+    nested: bool,
+    depth: int = _MAX_DEPTH,
+    plugin: InstalledPlugin | None = None,
 ) -> Iterator[LoadedSkill]:
     """Yield the skills under `folder` by their frontmatter's names. With `nested`, search inside skills too."""
     real = os.path.realpath(folder) if os.path.islink(folder) else folder
@@ -175,13 +191,19 @@ def _search_recursively(
         return
     seen.add(real)
     frontmatter = _frontmatter(os.path.join(real, _SKILL_MD))
+    entries = _entries(real) if depth and (nested or not frontmatter) else []
+    if nested and not plugin and any(entry.name in _MANIFEST_ENTRIES for entry in entries):
+        plugin = codex_plugin_among_skills(real)
     if b"description" in frontmatter:
-        yield LoadedSkill(_frontmatter_name(frontmatter) or os.path.basename(real), folder)
-    for entry in _entries(real) if depth and (nested or not frontmatter) else ():
+        skill = LoadedSkill(_frontmatter_name(frontmatter) or os.path.basename(real), folder)
+        # A skill that has a manifest beside it still counts as a copy of its own name.
+        skill = skill._replace(alias=skill.name) if plugin and plugin.root == real else skill
+        yield _as_part_of(plugin, skill) if plugin else skill
+    for entry in entries:
         if entry.path in known:
             yield LoadedSkill(entry.name, entry.path)
         elif not entry.name.startswith(".") and os.path.isdir(entry.path):
-            yield from _search_recursively(entry.path, known, seen, nested, depth - 1)
+            yield from _search_recursively(entry.path, known, seen, nested, depth - 1, plugin)
 
 
 def _skills_in(folder: str, known: Container[str]) -> Iterator[LoadedSkill]:

@@ -79,6 +79,14 @@ class Project(NamedTuple):
             folders.setdefault(AGENTS[agent].folder(self.is_user_scope), agent)
         return folders
 
+    def plugin_folders(self, agents: Iterable[str]) -> dict[str, str]:
+        """Map the folders that hold whole plugins for `agents` to the first agent that each is for."""
+        is_user_scope = self.is_user_scope
+        return {AGENTS[agent].plugin_folder(is_user_scope): agent for agent in reversed(list(agents))}
+
+    def folders_for(self, agents: Iterable[str], is_plugin: bool) -> dict[str, str]:
+        return self.plugin_folders(agents) if is_plugin else self.skills_folders(agents)
+
 
 def is_user_scope(root: Path) -> bool:
     return root.resolve() == Path.home().resolve()

@@ -20,6 +20,7 @@ from skillnote.client.loading import LoadedSkill
 from skillnote.client.project import CONFIG_FILE, is_project, project_without_config
 from skillnote.client.switched_off import find_switched_off
 from skillnote.client.sync.last_sync import containing_folder, load_approvals
+from skillnote.client.synced_plugins.trust import is_left_unloaded
 
 _MESSAGES = {
     EDITED: "{agent} loads {name} as it was edited here, which nobody has reviewed; see `skillnote diff`",
@@ -74,7 +75,9 @@ def approved_names(inventory: Inventory) -> list[str]:
     """Return the names under which the agent would load what sync installed, leaving out a trial."""
     synced = inventory.synced
     unapproved = {skill.name for skill in find_unapproved_skills(inventory)}
-    loaded = (skill for skill in inventory.skills if skill.path in synced.owners)
+    items = {skill: part.plugin if (part := inventory.part_for(skill)) else skill for skill in inventory.skills}
+    loaded = (skill for skill, item in items.items() if item.path in synced.owners and item.name not in unapproved)
+    loaded = (skill for skill in loaded if not is_left_unloaded(inventory.agent, skill, inventory.visible.start))
     return sorted({skill.name for skill in loaded if not inventory.judge(skill).trial} - unapproved)
 
 
@@ -89,9 +92,9 @@ def find_all_unapproved_skills(visible: VisibleProjects) -> list[UnapprovedSkill
 
 def _find_withdrawn(inventory: Inventory) -> _Matches:
     """Yield the withdrawn copies, apart from those that sync wrote, which it reports and removes itself."""
-    for skill in inventory.skills if inventory.knows_of_withdrawals else ():
+    for skill in inventory.items if inventory.knows_of_withdrawals else ():
         recorded = inventory.synced.digests.get(skill.path)
-        if skill.wins and not (recorded and inventory.trusts_sync):
+        if not (recorded and inventory.trusts_sync):
             verdict = inventory.judge(skill)
             if verdict.revision and verdict.state == WITHDRAWN and verdict.digest != recorded:
                 yield verdict.revision.name, skill, WITHDRAWN
@@ -110,7 +113,9 @@ def _find_abandoned_and_nested(inventory: Inventory, abandoned: set[str]) -> _Ma
 def _find_mismatched(inventory: Inventory) -> _Matches:
     """Yield the copies that run under an approved or a required name with other content."""
     synced, required = inventory.synced, {name for fleet in inventory.fleets for name in fleet.required}
-    for name, copies in inventory.by_name.items() if synced.approved or required else ():
+    if not (synced.approved or required):
+        return
+    for name, copies in (*inventory.by_name.items(), *((plugin.name, [plugin]) for plugin in inventory.plugins)):
         digest, project = synced.approved.get(name, ("", None))
         for skill in copies if project or name in required else ():
             path = synced.synced_path(skill)

@@ -36,6 +36,7 @@ class Trial(NamedTuple):
     download: str
     expires_at: float  # This is a Unix time, by this machine's clock.
     requires: Sequence[str] = ()
+    kind: str = "skill"
 
     def describe(self) -> str:
         until = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.expires_at))
@@ -70,7 +71,8 @@ def parse_trial(server: Server, reply: Any) -> Trial:
         entry = parse_entry({**reply, "id": reply["skill_id"], "version": None})
         expires_at = time.time() + MAX_SECONDS
         fields = (entry.id, entry.name, entry.digest, entry.size, entry.download, expires_at)
-        return _validate(Trial(str(reply["id"]), reply["change"], *fields, requires=entry.requires))
+        kind = "plugin" if entry.is_plugin else "skill"
+        return _validate(Trial(str(reply["id"]), reply["change"], *fields, entry.requires, kind))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise server.not_a_registry() from error
 

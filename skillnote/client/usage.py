@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _SKILL_NAME = r"[a-z0-9]+(?:[-_][a-z0-9]+)*"
 _SKILL_MD_PATH = re.compile(rf"skills(?:/|\\\\)+({_SKILL_NAME})(?:/|\\\\)+SKILL\.md")
 _TYPED_SKILL = {
-    "codex": re.compile(rf"(?<![\w$])\$({_SKILL_NAME})\b"),
+    "codex": re.compile(rf"(?<![\w$])\$({_SKILL_NAME}(?::{_SKILL_NAME})?)\b"),
     "openclaw": re.compile(rf"(?:(?<![\w$\\])\$|^/skill\s+|^/)({_SKILL_NAME})\b", re.MULTILINE),
 }
 _WRITING_TOOLS = ("apply_patch", "edit", "write")
@@ -74,12 +74,13 @@ def record_suggestions(agent: str, session_id: str, suggestions: Sequence[Sugges
         synced = last_sync.skills if last_sync else {}
         events = [
             {
-                "id": sha256(ascii((agent, session_id, each.name)).encode()).hexdigest()[:32],
-                "skill_id": synced[each.name][0],
-                "skill_version": synced[each.name][1] or 0,
+                "id": sha256(ascii((agent, session_id, each.counted_as)).encode()).hexdigest()[:32],
+                "skill_id": synced[each.item_name][0],
+                "skill_version": synced[each.item_name][1] or 0,
+                **({"skill_slug": each.counted_as} if each.counted_as != each.item_name else {}),
             }
             for each in suggestions
-            if each.project.root == project.root and each.name in synced
+            if each.project.root == project.root and each.item_name in synced
         ]
         if last_sync and events:
             with suppress(OSError):  # The model should get its suggestions even if they cannot be counted.
@@ -191,6 +192,11 @@ def find_used_version(
     """Return the synced version that ran under `used_name`, or from `folder` if given. Return None if in doubt."""
     from skillnote.client.loading import LoadedSkill, effective_skills, loaded_skills
 
+    if any(last_sync and last_sync.has_plugins for last_sync in map(load_last_sync, visible.with_broken())):
+        from skillnote.client.synced_plugins.uses import find_plugin_uses
+
+        if of_plugins := find_plugin_uses(agent, visible, used_name, folder):
+            return _only_version(of_plugins)
     name = used_name.rpartition(":")[2]  # Claude Code puts a subfolder's path before a name that is taken.
     synced = _synced_copies(visible, name)
     if not synced:
@@ -199,7 +205,10 @@ def find_used_version(
     ran = ran or effective_skills(loaded_skills(agent, visible.start)).get(used_name)
     if ran is None:  # The name is in no folder that this agent is known to read, so no other copy can have run.
         ran = [LoadedSkill(name, next(iter(synced)))] if used_name == name else []
-    versions = [_match_by_content(skill, synced) for skill in ran]
+    return _only_version([_match_by_content(skill, synced) for skill in ran])
+
+
+def _only_version(versions: Sequence[UsedVersion | None]) -> UsedVersion | None:
     is_one_version = len({used and used.copy.digest for used in versions}) == 1
     return versions[0] if is_one_version else None
 
@@ -216,7 +225,7 @@ def _synced_copies(visible: VisibleProjects, name: str) -> dict[str, UsedVersion
             except CommandError:
                 continue
             for folder, by_name in installed.items():
-                if (copy := by_name.get(name)) and not copy.is_trial:
+                if (copy := by_name.get(name)) and not (copy.is_trial or copy.is_plugin):
                     used = UsedVersion(project, last_sync, name, copy)
                     copies.setdefault(os.path.realpath(project.root / folder / name), used)
     return copies

@@ -142,6 +142,15 @@ def read_manifest(file: File, limits: Limits) -> PluginManifest:
     return manifest
 
 
+def skill_files(files: Iterable[File], manifests: Sequence[PluginManifest]) -> Iterator[tuple[str, File]]:
+    """Yield the name and the SKILL.md of each of a plugin's skills. Any other SKILL.md, such as a fixture, is none."""
+    folders = {"skills", *(path for manifest in manifests for path in manifest.paths("skills"))}
+    for file in files:
+        folder, file_name = posixpath.split(file.path)
+        if file_name == SKILL_MD and (not folder or {folder, posixpath.dirname(folder) or "."} & folders):
+            yield posixpath.basename(folder) or manifests[0].name, file
+
+
 def lint_manifests(manifests: Sequence[PluginManifest], files: Sequence[File]) -> Iterator[Message]:
     """Warn of what is harmless, but keeps some agent from loading the plugin or a part of it."""
     present = {".", *(path for file in files for path in accumulate(file.path.split("/"), posixpath.join))}

@@ -1,6 +1,5 @@
 """Load files as a `SkillContent`: a valid skill, repaired where needed, or a valid plugin."""
 
-import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from skillnote.format.errors import FormatError, Message
 from skillnote.format.find import FoundSkill
 from skillnote.format.frontmatter import Frontmatter, parse_frontmatter
 from skillnote.format.limits import DEFAULT_LIMITS, Limits
-from skillnote.format.manifest import CLAUDE_MANIFEST, PluginManifest, read_manifests
+from skillnote.format.manifest import CLAUDE_MANIFEST, PluginManifest, read_manifests, skill_files
 from skillnote.format.paths import SKILL_MD, is_clutter, repair_name
 from skillnote.format.repair import NameRepair, RepairResult, repair
 from skillnote.format.requires import Need, collect_needs
@@ -137,18 +136,14 @@ def load_files(
 
 def _load_plugin(files: Sequence[File], manifests: Sequence[PluginManifest], limits: Limits) -> SkillContent:
     manifest, delivered = manifests[0], tuple(tree.sort_files(files))
-    folders = {"skills", *(path for each in manifests for path in each.paths("skills"))}
     skills: dict[str, PluginSkillContent] = {}
     messages = []
-    for file in delivered:
-        folder, file_name = posixpath.split(file.path)
-        if file_name == SKILL_MD and (not folder or {folder, posixpath.dirname(folder) or "."} & folders):
-            name = posixpath.basename(folder) or manifest.name
-            limits.check("skill_md_bytes", file.size, "the file is too large", file.path)
-            try:
-                skills.setdefault(name, PluginSkillContent(name, file, repair(file.read(), name, limits)))
-            except FormatError as error:
-                messages.append(Message("unread-skill", f"not listed as a skill: {error.text}", file.path, error.line))
+    for name, file in skill_files(delivered, manifests):
+        limits.check("skill_md_bytes", file.size, "the file is too large", file.path)
+        try:
+            skills.setdefault(name, PluginSkillContent(name, file, repair(file.read(), name, limits)))
+        except FormatError as error:
+            messages.append(Message("unread-skill", f"not listed as a skill: {error.text}", file.path, error.line))
     return SkillContent(
         manifest.name,
         manifest.description,

@@ -68,6 +68,7 @@ def _roots_in_git(start: Path) -> list[Path]:
 def _row(inventory: Inventory, verdict: Verdict) -> dict[str, Any]:
     return {
         "name": verdict.skill.name,
+        "kind": "plugin" if verdict.plugin else "skill",
         "agent": inventory.agent,
         "path": verdict.skill.path,
         "state": verdict.state,
@@ -85,6 +86,7 @@ def _print_rows(rows: list[dict[str, Any]], start: Path) -> None:
         path = Path(row["path"])
         shown = path.relative_to(start) if path.is_relative_to(start) else path
         details = [f"{'stopped: ' if row['stopped'] else ''}{row['message']}"] if row["message"] else []
-        print_line(f"{row['state']:<10} {row['name']}, for {AGENTS[row['agent']].title}, in {shown}", *details)
+        name = f"the plugin {row['name']}" if row["kind"] == "plugin" else row["name"]
+        print_line(f"{row['state']:<10} {name}, for {AGENTS[row['agent']].title}, in {shown}", *details)
     states = [row["state"] for row in rows]
     print_line(count_outcomes(states, [state for state in STATES if state in states]) or "No agent loads a skill here.")

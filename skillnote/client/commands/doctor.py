@@ -18,11 +18,13 @@ from skillnote.client.console import MAX_LISTED, CommandError, format_count, pri
 from skillnote.client.descriptions.report import description_reports
 from skillnote.client.discovery import VisibleProjects, find_visible_projects
 from skillnote.client.files import plugin_folder
+from skillnote.client.installed_plugins import codex_marketplace
+from skillnote.client.inventory import SyncedSkills
 from skillnote.client.launcher import client_location, client_version, launcher_path, launcher_source
 from skillnote.client.logins import default_server_url, logins_path, url_without_token
 from skillnote.client.managed import ManagedCommand, find_managed_command, has_managed_hooks
 from skillnote.client.plugins import PLUGINS, find_agent_program, has_outdated_status_line
-from skillnote.client.plugins.checks import find_hook_problem, find_managed_hook_problem
+from skillnote.client.plugins.checks import find_hook_problem, find_managed_hook_problem, plugins_awaiting_approval
 from skillnote.client.project import CONFIG_FILE, DATA_FOLDER, Project, configured_server
 from skillnote.client.server import Server
 from skillnote.client.shadowing import find_all_unapproved_skills
@@ -48,6 +50,7 @@ def doctor_command(options: argparse.Namespace) -> int:
     checks: list[tuple[str, Callable[[], CheckResults]]] = [("client", _check_client), ("login", _check_login)]
     checks += [("project", partial(_check_project, project)) for project in visible.projects]
     checks += [(agent, partial(_check_hooks, agent)) for agent in AGENTS_WITH_PLUGIN]
+    checks.append(("plugins", partial(_check_plugin_hooks, visible)))
     checks.append(("loading", lambda: ((FAILED, skill.message) for skill in find_all_unapproved_skills(visible))))
     checks.append(("leftovers", partial(_check_leftovers, visible.with_broken())))
     descriptions: list[dict[str, Any]] = []
@@ -115,6 +118,7 @@ def _check_project(project: Project) -> CheckResults:
         yield FAILED, unmet["message"]
     for gap in status["lock_gaps"]:
         yield FAILED, f"{root}: {gap}"
+    yield from ((WARNING, gap["message"]) for gap in status["plugin_gaps"] if gap["can_be_mended"])
     if status["trial"]:
         yield WARNING, status["trial"]["message"]
     rows, advice = [row for row in status["skills"] if row["state"] != "trial"], "see `skillnote status`, then sync"
@@ -127,6 +131,14 @@ def _check_project(project: Project) -> CheckResults:
     else:
         names = {row["name"] for row in rows}
         yield OK, f"{root}: {format_count(len(names), 'skill')} up to date, for {', '.join(project.agents)}"
+
+
+def _check_plugin_hooks(visible: VisibleProjects) -> CheckResults:
+    synced = SyncedSkills("codex", visible)
+    names = {f"{Path(at).name}@{codex_marketplace(synced.plugins[at])}": Path(at).name for at in synced.agents_plugins}
+    for plugin_id in sorted(names.keys() & plugins_awaiting_approval()) if names else ():
+        advice = "start Codex, and type /hooks"
+        yield WARNING, f"Codex does not run the hooks of the plugin {names[plugin_id]} until you approve them; {advice}"
 
 
 def _check_descriptions(visible: VisibleProjects, reports: list[dict[str, Any]]) -> CheckResults:

@@ -40,6 +40,7 @@ from skillnote.client.sync.lockfile import find_lock_gaps, follows_lock, locked_
 from skillnote.client.sync.manifest import Manifest, ManifestEntry, explain_unavailable, fetch_manifest
 from skillnote.client.sync.overlay import lay_required_over
 from skillnote.client.sync.state import InstalledCopy, load_state
+from skillnote.client.synced_plugins.gaps import find_plugin_gaps
 from skillnote.client.trial import load_trial
 from skillnote.format.limits import MIB
 from skillnote.format.tree import File
@@ -151,6 +152,7 @@ def project_status(project: Project) -> Row:
         "unavailable": manifest.unavailable if manifest else [],
         "unmet": list_unmet(manifest) if manifest else [],
         "lock_gaps": lock_gaps,
+        "plugin_gaps": [gap._asdict() for gap in find_plugin_gaps(project, Path.cwd())],
         "set_aside": list_set_aside(project),
         "trial": trial and {"name": trial.name, "change": trial.change, "message": trial.describe()},
         "change_requests": change_requests,
@@ -170,21 +172,23 @@ def _expected_manifest(server: Server, project: Project) -> tuple[Manifest, list
 
 def skill_rows(project: Project, manifest: Manifest | None) -> Iterator[Row]:
     installed, entries = load_state(project).installed, manifest.skills if manifest else {}
-    names, required = list(entries), list(required_with_dependencies(entries))
-    expected = {
-        **dict.fromkeys(project.skills_folders(project.required_agents), required),
-        **dict.fromkeys(project.skills_folders(project.agents), names),
-    }
+    expected: dict[str, set[str]] = {}
+    for agents, names in ((project.required_agents, required_with_dependencies(entries)), (project.agents, entries)):
+        for is_plugin in (False, True):
+            of_kind = {name for name in names if entries[name].is_plugin == is_plugin}
+            for folder in project.folders_for(agents, is_plugin) if of_kind else ():
+                expected.setdefault(folder, set()).update(of_kind)
     seen = set()
     for folder in dict.fromkeys([*installed, *expected]):
-        if (real_folder := (project.root / folder).resolve()) in seen:
-            continue
-        seen.add(real_folder)
-        copies = installed.get(folder, {})
+        real_folder, copies = (project.root / folder).resolve(), installed.get(folder, {})
         for name in sorted({*copies, *expected.get(folder, ())}):
+            if (real_folder, name) in seen:
+                continue
+            seen.add((real_folder, name))
             copy, path, wanted = copies.get(name), real_folder / name, entries.get(name)
             yield {
                 "name": name,
+                "kind": "plugin" if (item := copy or wanted) and item.is_plugin else "skill",
                 "path": f"{folder}/{name}",
                 "state": _skill_state(project, folder, name, copy, manifest),
                 "withdrawn": bool(manifest and copy and has_content(path) and _is_withdrawn(project, copy, wanted)),
@@ -236,6 +240,8 @@ def _print_status(status: Row) -> None:
             note = "this version was withdrawn; a sync replaces it"
         rows.append((labels[-1], skill["path"], " -> ".join(numbers), note))
     print_table(rows if len(rows) <= 40 else [row for row in rows if row[3]])
+    if status["plugin_gaps"]:
+        print_line("What an agent lacks:", *(gap["message"] for gap in status["plugin_gaps"]))
     if status["set_aside"]:
         print_line("Set aside, for you to keep or delete:", *status["set_aside"])
     print_line(count_outcomes(labels, list(dict.fromkeys(labels))) or "There are no skills to sync.")

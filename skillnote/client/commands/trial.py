@@ -71,7 +71,7 @@ def _start(project: Project, options: argparse.Namespace) -> int:
 def _install(project: Project, trial: Trial) -> list[SkillResult]:
     with sync_lock(project):
         # The check is repeated because the change may give the skill a new name.
-        for folder in _check_folders(project, trial.name, trial.digest):
+        for folder in _check_folders(project, trial.name, trial.digest, trial.kind == "plugin"):
             # The folder stays in use, so a copy made of hard links would follow its later edits.
             aside = shutil.copytree(folder, new_set_aside_path(project, trial.name), symlinks=True)
             warn(f"the trial's end will replace your edit of {trial.name}, so a copy is in {aside}")
@@ -84,14 +84,14 @@ def _install(project: Project, trial: Trial) -> list[SkillResult]:
     return [result for result in outcome.results if result.name == trial.name or result.outcome != "unchanged"]
 
 
-def _check_folders(project: Project, name: str, digest: str) -> list[Path]:
+def _check_folders(project: Project, name: str, digest: str, is_plugin: bool = False) -> list[Path]:
     """Refuse if the trial would replace someone's work, or reach another project.
 
     Return the edited copies that hold just what the change does, as its author's do after a push.
     """
     installed, already_there = load_state(project).installed, []
     locations = find_locations(
-        project, {folder: [name] for folder in (*project.skills_folders(project.agents), *installed)}
+        project, {folder: [name] for folder in (*project.folders_for(project.agents, is_plugin), *installed)}
     )
     add_sharing_projects(project, locations)
     for location in locations:

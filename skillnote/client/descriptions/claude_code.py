@@ -17,6 +17,7 @@ from skillnote.client.discovery import CLAUDE_SKILLS, roots_below
 from skillnote.client.files import read_object
 from skillnote.client.loading import LoadedSkill, frontmatter_fields
 from skillnote.client.managed import managed_files
+from skillnote.client.synced_plugins.trust import is_left_unloaded
 
 _BUDGET_VARIABLE, _FRACTION_SETTING = "SLASH_COMMAND_TOOL_CHAR_BUDGET", "skillListingBudgetFraction"
 _DEFAULT_FRACTION, _DEFAULT_MAX_DESCRIPTION = 0.01, 1536
@@ -80,10 +81,12 @@ def _listed_descriptions(
     limit = int(_positive(settings.get("skillListingMaxDescChars")) or _DEFAULT_MAX_DESCRIPTION)
     # A subfolder's skills, and those with `paths`, are listed only once the model opens a file there.
     below = {os.path.realpath(root / CLAUDE_SKILLS) for root in roots_below(start)}
+    plugins = {skill.plugin: skill for skill in skills if skill.plugin}
+    unloaded = {path for path, skill in plugins.items() if is_left_unloaded("claude-code", skill, start)}
     for skill in skills:
         override, fields = settings["skillOverrides"].get(skill.name), frontmatter_fields(skill.file)
         is_hidden = override in _HIDDEN or fields.get("disable-model-invocation", "").lower() == "true"
-        if not (is_hidden or fields.get("paths") or os.path.dirname(skill.path) in below):
+        if not (is_hidden or fields.get("paths") or os.path.dirname(skill.path) in below or skill.plugin in unloaded):
             description = " - ".join(filter(None, map(fields.get, ("description", "when_to_use"))))
             yield skill.name, None if override == "name-only" else description[:limit]
 

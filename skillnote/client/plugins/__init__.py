@@ -13,7 +13,7 @@ import pkgutil
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -165,7 +165,7 @@ def find_agent_program(agent: str) -> str | None:
     return shutil.which(AGENTS[agent].program)
 
 
-def run_agent_command(agent: str, step: Sequence[str]) -> None:
+def run_agent_command(agent: str, step: Sequence[str], environment: Mapping[str, str] | None = None) -> None:
     program = find_agent_program(agent)
     arguments = [str(plugin_folder(agent)) if word == _FOLDER else word for word in step]
     if program is None:
@@ -176,6 +176,7 @@ def run_agent_command(agent: str, step: Sequence[str]) -> None:
         process = subprocess.run(
             [program, *arguments],
             cwd=config_folder(),
+            env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_COMMAND_SECONDS,

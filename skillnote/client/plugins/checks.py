@@ -45,6 +45,12 @@ def find_hook_problem(agent: str) -> str | None:
     return check() if check else None
 
 
+def plugins_awaiting_approval() -> set[str]:
+    """Return the ids of Codex's plugins that have a hook which the user has yet to approve."""
+    hooks = _codex_hooks() if find_agent_program("codex") else []
+    return {str(hook.get("pluginId")) for hook in hooks if hook.get("trustStatus") not in ("trusted", "managed")}
+
+
 def _claude_code_hook_problem() -> str | None:
     """Check Claude Code's settings files. For each key, the file nearest to the project decides."""
     user_folder = AGENTS["claude-code"].home()

@@ -28,10 +28,15 @@ class Candidate(NamedTuple):
 
 
 class Suggestion(NamedTuple):
-    name: str
+    name: str  # The agent knows the skill by this name.
     description: str
     path: str  # This is the skill's folder.
     project: Project
+    counted_as: str  # This is the server's name for it, which is `plugin:skill` for a plugin's.
+
+    @property
+    def item_name(self) -> str:
+        return self.counted_as.partition(":")[0]
 
 
 def find_candidates(paths: Sequence[Path], terms: Sequence[str]) -> tuple[list[Candidate], list[Path]]:
@@ -64,24 +69,30 @@ def choose(candidates: Sequence[Candidate], inventories: Sequence[Inventory]) ->
     for candidate in candidates:
         for inventory in inventories:
             if len(chosen) < MAX_SUGGESTIONS and candidate.name not in chosen:
-                chosen.update((each.name, each) for each in islice(_usable_copies(candidate, inventory), 1))
+                chosen.update((candidate.name, each) for each in islice(_usable_copies(candidate, inventory), 1))
     return list(chosen.values())
 
 
 def _usable_copies(candidate: Candidate, inventory: Inventory) -> Iterator[Suggestion]:
-    for skill in inventory.by_name.get(candidate.name, ()):
+    copies = inventory.by_name.get(candidate.name, [])
+    if ":" in candidate.name:  # Each agent has its own name for a plugin's skill.
+        copies = [skill for skill in inventory.skills if skill.wins and skill.path in candidate.copies]
+    for skill in copies:
         if is_as_synced(skill.path, candidate.copies) and not _is_refused_by_agent(skill, inventory):
             verdict = inventory.judge(skill)
             if verdict.project and (verdict.revision or verdict.trial) and not verdict.stopped:
-                yield Suggestion(candidate.name, candidate.description, skill.path, verdict.project)
+                name = skill.name if verdict.plugin else candidate.name
+                yield Suggestion(name, candidate.description, skill.path, verdict.project, candidate.name)
 
 
 def _is_refused_by_agent(skill: LoadedSkill, inventory: Inventory) -> bool:
     """Claude Code does not know a skill with `paths` until such a file is opened. Codex lists nothing that is off."""
     from skillnote.client.loading import frontmatter_fields
     from skillnote.client.switched_off import find_switched_off
+    from skillnote.client.synced_plugins.trust import is_left_unloaded
 
     if inventory.agent != "claude-code":
         return False
     is_off = find_switched_off(inventory.agent, inventory.visible.start, [skill.name])
-    return bool(is_off or frontmatter_fields(skill.file).get("paths"))
+    is_unloaded = is_left_unloaded(inventory.agent, skill, inventory.visible.start)
+    return bool(is_off or is_unloaded or frontmatter_fields(skill.file).get("paths"))

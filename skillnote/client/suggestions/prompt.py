@@ -73,11 +73,12 @@ def _new_suggestions(
         return []
     inventory, session_id = take_inventory(), str(event.get("session_id") or "")
     known = session.still_known(agent, session_id)
-    new = [each for each in choose(candidates, [inventory]) if each.name not in known and f"${each.name}" not in prompt]
+    chosen = choose(candidates, [inventory])
+    new = [each for each in chosen if each.counted_as not in known and f"${each.name}" not in prompt]
     if not new or (setting is None and do_descriptions_fit(inventory, paths)):
         return []
     record_suggestions(agent, session_id, new)
-    session.note_suggested(agent, session_id, [each.name for each in new])
+    session.note_suggested(agent, session_id, [each.counted_as for each in new])
     return new
 
 

@@ -103,6 +103,7 @@ def _normalize_line_endings(file: File, before: File | None) -> File:
 def new_record(wanted: ManifestEntry, epoch: str | None, files: list[File] | None = None) -> InstalledCopy:
     copy = InstalledCopy(wanted.id, wanted.version, wanted.digest, epoch=epoch, release=wanted.release)
     copy.max_offline_seconds, copy.is_trial = wanted.max_offline_seconds, wanted.is_trial
+    copy.is_plugin = wanted.is_plugin
     if files is not None:
         copy.executables, copy.plain_digest = [file.path for file in files if file.executable], plain_digest(files)
         copy.paths = [file.path for file in files]

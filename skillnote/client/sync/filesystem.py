@@ -20,12 +20,13 @@ from functools import partial
 from pathlib import Path
 
 from skillnote.client.project import Project
-from skillnote.client.sync.folders import LOST_AND_FOUND, is_link, is_real_folder
-from skillnote.format.paths import SKILL_MD, to_disk
+from skillnote.client.sync.folders import LOST_AND_FOUND, MAIN_FILES, is_link, is_real_folder
+from skillnote.format.paths import to_disk
 from skillnote.format.tree import File
 
 _STAGING = ".skillnote-staging"
 _CANNOT_RENAME = (errno.EXDEV, errno.EBUSY)  # The target is on another mount, or is itself a mount point.
+_MAIN_NAMES = {name for path in MAIN_FILES for name in path.split("/")}
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2  # macOS has the same value for RENAME_SWAP.
 
@@ -168,9 +169,11 @@ def _discard_temporary_path(temporary: Path) -> None:
 
 
 def copy_tree(source: Path, target: Path, exclude: Collection[Path] = ()) -> None:
-    """Copy `source` over `target`, with hard links where the disk allows them. Each SKILL.md is copied last."""
+    """Copy `source` over `target`, with hard links where the disk allows them. The main files are copied last."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    for old, new in sorted(_make_folders(source, target, exclude), key=lambda pair: pair[0].name == SKILL_MD):
+    main_files = {source / path for path in MAIN_FILES}
+    pairs = _make_folders(source, target, exclude)
+    for old, new in sorted(pairs, key=lambda pair: (pair[0] in main_files, pair[0].name in _MAIN_NAMES)):
         _delete(new)
         if is_link(old):
             new.symlink_to(os.readlink(old), old.is_dir())
@@ -210,9 +213,9 @@ def overwritten_paths(old: Path, new: Path, path: str) -> Iterator[str]:
 
 
 def _empty_folder(folder: Path, exclude: Collection[Path] = ()) -> None:
-    """Delete a folder's content. The SKILL.md goes first, so that agents stop loading the skill at once."""
+    """Delete a folder's content. A SKILL.md or a manifest goes first, so that agents stop loading it at once."""
     above = {parent for path in exclude for parent in path.parents}
-    for child in sorted(_entries(folder), key=lambda path: path.name != SKILL_MD):
+    for child in sorted(_entries(folder), key=lambda path: path.name not in _MAIN_NAMES):
         if child in exclude:
             continue
         if child in above:

@@ -20,11 +20,13 @@ from skillnote.client.project import nearest_root
 from skillnote.client.sync.state import InstalledCopy
 from skillnote.format.errors import FormatError
 from skillnote.format.ignored import IgnoreRules
+from skillnote.format.manifest import MANIFEST_PATHS
 from skillnote.format.paths import SKILL_MD, compose_unicode, is_clutter, to_disk
 from skillnote.format.portable import is_by_product, with_lf, without_by_products
 from skillnote.format.tree import DiskNode, File, Node, NodeKind, digest
 
 LOST_AND_FOUND = "lost+found"  # A mounted disk has this at its top, and only root can read it.
+MAIN_FILES = (SKILL_MD, *MANIFEST_PATHS)  # An agent loads nothing from a folder that has none of these.
 _MAX_GUESSED_FILES = 1000
 
 _JUNCTION = 0xA0000003
@@ -38,8 +40,8 @@ class FolderContents:
     error: FormatError | None = None
 
     @property
-    def is_skill(self) -> bool:
-        return self.error is None and any(file.path == SKILL_MD for file in self.files)
+    def is_skill_or_plugin(self) -> bool:
+        return self.error is None and any(file.path in MAIN_FILES for file in self.files)
 
 
 def read_contents(folder: Path, skill_paths: Iterable[str] = (), carried: Iterable[str] = ()) -> FolderContents:
@@ -158,7 +160,7 @@ def _interpretations(folder: Path, contents: FolderContents) -> Iterator[FolderC
 
 
 def _content_digests(contents: FolderContents, executables: Sequence[str]) -> Iterator[str]:
-    if contents.is_skill:
+    if contents.is_skill_or_plugin:
         files = with_recorded_modes(contents.files, executables)
         with suppress(FormatError, UnicodeError):
             yield digest(files)
@@ -197,6 +199,10 @@ def is_link(path: Path) -> bool:
 
 def is_empty(folder: Path) -> bool:
     return folder.is_dir() and all(name == LOST_AND_FOUND or is_by_product(name) for name in os.listdir(folder))
+
+
+def has_main_file(folder: Path) -> bool:
+    return any((folder / path).is_file() for path in MAIN_FILES)
 
 
 def has_content(path: Path) -> bool:

@@ -24,6 +24,7 @@ from skillnote.client.sync.downloads import Download, NotServed, download_skills
 from skillnote.client.sync.folders import (
     compare_with_record,
     has_content,
+    has_main_file,
     is_empty,
     is_unedited,
     matches_record,
@@ -46,7 +47,6 @@ from skillnote.client.sync.lockfile import LockEntry
 from skillnote.client.sync.manifest import Manifest, ManifestEntry
 from skillnote.client.sync.replacing import PendingInstall
 from skillnote.client.sync.state import UNCONFIRMED, InstalledCopy, Journal, SyncState, open_journal
-from skillnote.format.paths import SKILL_MD
 from skillnote.format.portable import is_by_product
 
 OUTCOMES = ("installed", "updated", "adopted", "removed", "unchanged", "edited", "set-aside", "conflict", "failed")
@@ -67,6 +67,7 @@ class SkillResult:
     version: int | None = None
     messages: list[str] = field(default_factory=list)
     required_by: list[str] = field(default_factory=list)
+    kind: str = "skill"
 
 
 class Installer:
@@ -83,13 +84,17 @@ class Installer:
         """`before_new_folders` is called with the state that is to come, if sync is about to write any new folder."""
         self._status, self._before_new_folders, self._done = status, before_new_folders, 0
         self._project, self._server, self._state, self._manifest, self._lock = project, server, state, manifest, lock
-        self._agents = project.skills_folders(AGENTS)
+        skills_folders, plugin_folders = project.skills_folders(AGENTS), project.plugin_folders(AGENTS)
+        self._agents = plugin_folders | skills_folders
+        self._only_for_skills = skills_folders.keys() - plugin_folders
+        self._only_for_plugins = plugin_folders.keys() - skills_folders
         # A folder that was synced before an agent's home was moved still belongs to that agent.
         if project.is_user_scope:
             self._agents = {agent.user_folder: name for name, agent in AGENTS.items()} | self._agents
         self._pending: dict[str, list[PendingInstall]] = {}
         self._unfinished: set[SkillLocation] = set()
         self._carried_from: set[Path] = set()
+        self._dropped: dict[SkillLocation, InstalledCopy | None] = {}
         self.results: list[SkillResult] = []
         self.found_digests: dict[str, str] = {}  # This says what each result's path held when it was compared.
         self.withdrawn_names: set[str] = set()  # These skills had a withdrawn version here, and have another to come.
@@ -100,11 +105,10 @@ class Installer:
 
         Folders that were synced for other agents are updated too, because a withdrawal would otherwise miss them.
         """
-        named = self._project.skills_folders(agents)
-        for_required = self._project.skills_folders(self._project.required_agents)
-        self._agents.update(for_required | named)
+        for some in (self._project.required_agents, agents):
+            self._agents.update(self._project.plugin_folders(some) | self._project.skills_folders(some))
         restore_links(self._project, self._state)
-        locations = self._find_locations({} if self._project.config_error else named, for_required)
+        locations = self._find_locations(() if self._project.config_error else agents)
         parents = {location.path.parent for location in locations}
         with lock_skills_folders(self._project, locations):
             self._finish_interrupted_sync(locations)
@@ -116,28 +120,45 @@ class Installer:
                 filesystem.clear_staging(self._project, parents)
                 self._state.save(self._project)
 
-    def _find_locations(self, named: Mapping[str, str], for_required: Mapping[str, str]) -> list[SkillLocation]:
-        required = required_with_dependencies(self._manifest.skills)
-        for folder in (*(named if self._manifest.skills else ()), *(for_required if required else ())):
-            # The folder is created now so that it can be locked. If that fails, each skill reports the error.
-            with suppress(OSError):
-                real_path(self._project.root / folder).mkdir(parents=True, exist_ok=True)
-        target_folders = {folder_identity(self._project.root / folder) for folder in named}
-        names = {
-            folder: {*self._manifest.skills, *self._lock}
-            for folder in (*named, *self._state.installed)
-            if folder_identity(self._project.root / folder) in target_folders
-        }
-        for folder in for_required if required else ():
-            names.setdefault(folder, set()).update(required)
+    def _find_locations(self, agents: Sequence[str]) -> list[SkillLocation]:
+        names = self._names_by_folder(agents, is_plugin=False)
+        for folder, plugins in self._names_by_folder(agents, is_plugin=True).items():
+            names.setdefault(folder, set()).update(plugins)
         for folder, copies in (*self._state.installed.items(), *self._state.arriving.items()):
             names.setdefault(folder, set()).update(copies)
         return find_locations(self._project, names)
 
+    def _names_by_folder(self, agents: Sequence[str], is_plugin: bool) -> dict[str, set[str]]:
+        """Return the names of the skills, or of the plugins, to look for in each folder."""
+        project, listed = self._project, self._manifest.skills
+        wanted = {name for name, entry in listed.items() if entry.is_plugin == is_plugin}
+        required = wanted.intersection(required_with_dependencies(listed))
+        named = project.folders_for(agents, is_plugin)
+        for_required = project.folders_for(project.required_agents, is_plugin) if required else {}
+        for folder in (*(named if wanted else ()), *for_required):
+            # The folder is created now so that it can be locked. If that fails, each skill reports the error.
+            with suppress(OSError):
+                real_path(project.root / folder).mkdir(parents=True, exist_ok=True)
+        target_folders = {folder_identity(project.root / folder) for folder in named}
+        names = {
+            folder: wanted | (self._lock.keys() - listed)
+            for folder in (*named, *self._state.installed)
+            if folder_identity(project.root / folder) in target_folders
+        }
+        for folder in for_required:
+            names.setdefault(folder, set()).update(required)
+        return names
+
+    def _wanted_at(self, location: SkillLocation) -> ManifestEntry | None:
+        """A skill that has become a plugin must leave the folders that are only for skills. A pin may undo that."""
+        wanted = self._manifest.skills.get(location.name)
+        wrong_folders = self._only_for_skills if wanted and wanted.is_plugin else self._only_for_plugins
+        return None if wrong_folders.issuperset(location.folders) else wanted
+
     def _reconcile(self, locations: list[SkillLocation], restore: Sequence[str]) -> None:
         new_names, renamed = {wanted.id: name for name, wanted in self._manifest.skills.items()}, []
         for location in locations:
-            wanted = self._manifest.skills.get(location.name)
+            wanted = self._wanted_at(location)
             try:
                 copy = self._update_record(location, wanted)
                 if copy and not wanted and copy.id in new_names:
@@ -170,6 +191,7 @@ class Installer:
             self._state.installed.setdefault(folder, {})[location.name] = copy
 
     def _drop_record(self, location: SkillLocation) -> None:
+        self._dropped[location] = self._record_at(location)
         for folder in location.folders:
             self._state.installed.get(folder, {}).pop(location.name, None)
 
@@ -187,10 +209,13 @@ class Installer:
         distinct = {folder_identity(self._project.root / path): path for path in location.folders[::-1]}
         wanted = self._manifest.skills.get(location.name)
         dependents = list(wanted.required_by) if wanted else []
+        item = copy or wanted or self._dropped.get(location)
+        kind = "plugin" if item and item.is_plugin else "skill"
         for folder in distinct.values():
             agent, version = self._agents.get(folder, DEFAULT_AGENT), copy.version if copy else None
             path = f"{folder}/{location.name}"
-            self.results.append(SkillResult(location.name, agent, path, outcome, version, list(messages), dependents))
+            result = SkillResult(location.name, agent, path, outcome, version, list(messages), dependents, kind)
+            self.results.append(result)
 
     def _finish_interrupted_sync(self, locations: list[SkillLocation]) -> None:
         for location in locations:
@@ -198,8 +223,8 @@ class Installer:
                 filesystem.undo_half_swap(self._project, location.path)
                 if matches_record(location.path, copy):
                     self._set_record(location, copy)
-                elif location.path.is_dir() and not location.links and not (location.path / SKILL_MD).exists():
-                    # A mount point is filled file by file, with the SKILL.md last.
+                elif location.path.is_dir() and not location.links and not has_main_file(location.path):
+                    # A mount point is filled file by file, with the SKILL.md or the manifest last.
                     self._set_record(location, self._record_at(location) or copy)
                     self._unfinished.add(location)
         self._state.arriving = {}
@@ -289,6 +314,7 @@ class Installer:
         if is_current:
             copy = replace(copy, id=wanted.id, version=wanted.version, release=wanted.release, epoch=epoch)
             copy.is_trial = wanted.is_trial  # A change that is approved during its trial stays in place.
+            copy.is_plugin = wanted.is_plugin
         self._set_record(location, copy := replace(copy, max_offline_seconds=wanted.max_offline_seconds))
         is_intact = is_unedited(location.path, copy)
         is_intact = is_intact or (fetch_missing_paths(self._server, copy) and is_unedited(location.path, copy))
@@ -311,7 +337,7 @@ class Installer:
             self._queue_install(location, copy, _NOT_SERVED)
         elif wanted.is_required and not (should_restore or location in self._unfinished):
             self._restore_required(location, copy, wanted)
-        elif should_restore and location.links and not (location.path / SKILL_MD).is_file():
+        elif should_restore and location.links and not has_main_file(location.path):
             self._reinstall(location, copy, wanted)
         elif should_restore or location in self._unfinished:
             self._queue_install(location, copy, "restored")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from skillnote.client.server import Server
     from skillnote.client.sync.manifest import Manifest
     from skillnote.client.sync.state import SyncState
+    from skillnote.client.synced_plugins.stand_ins import StandIn
 
 _LAST_SYNC_FILE = "last-sync.json"
 _FAILURE_FILE = "last-failure.txt"
@@ -49,11 +50,13 @@ class LastSync(NamedTuple):
     # At user scope, the skills folders depend on the agent's environment, as with a second profile.
     folders: Sequence[str] = ()
     is_unfinished: bool = False  # The project's first sync wrote this before it installed anything.
+    has_plugins: bool = False
 
     def is_still_valid(self, project: Project, server: str, agents: Collection[str]) -> bool:
         """Return whether a sync would do nothing, provided that the server's manifest still has this ETag."""
         is_same_job = self.etag is not None and self.server == server and set(agents) <= set(self.agents)
-        folders = project.skills_folders([*agents, *project.required_agents])
+        agents = [*agents, *project.required_agents]
+        folders = [*project.skills_folders(agents), *(project.plugin_folders(agents) if self.has_plugins else ())]
         is_same_job = is_same_job and set(folders) <= set(self.folders)
         return is_same_job and self.stamp == fingerprint(project.root, self.watched, self.skipped)
 
@@ -121,23 +124,41 @@ class Approvals(NamedTuple):
     copies: dict[str, dict[str, str]]
     nested: list[str]  # These skills contain another SKILL.md.
     pinned: Sequence[str] = ()  # A pin holds these at their approved digests. It may be another skill's pin.
+    plugins: Mapping[str, Mapping[str, str]] = {}  # These copies are plugins. Here an edited one keeps its digest.
+    stand_ins: Sequence[str] = ()  # These are the paths of the plugins' stand-ins.
+
+    def plugins_by_path(self, project: Project) -> dict[str, str]:
+        """Return the digest of the version that each synced plugin was written from, by its path."""
+        return _by_path(project, self.plugins)
 
     def digests_by_path(self, project: Project) -> dict[str, str]:
         """Return the digests of the synced copies, with paths in the form of `LoadedSkill.path`."""
-        digests = {}
-        for folder, copies in self.copies.items():
-            prefix = os.path.join(os.path.realpath(project.root / folder), "")
-            digests.update({prefix + name: digest for name, digest in copies.items()})
-        return digests
+        return _by_path(project, self.copies)
+
+
+def _by_path(project: Project, by_folder: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    digests = {}
+    for folder, copies in by_folder.items():
+        prefix = os.path.join(os.path.realpath(project.root / folder), "")
+        digests.update({prefix + name: digest for name, digest in copies.items()})
+    return digests
+
+
+def _plugins_in(state: SyncState) -> dict[str, dict[str, str]]:
+    plugins: dict[str, dict[str, str]] = {}
+    for folder, name, copy in state.copies():
+        if copy.is_plugin:
+            plugins.setdefault(folder, {})[name] = copy.digest
+    return plugins
 
 
 def load_approvals(project: Project) -> Approvals | None:
     try:
         stored = Approvals(**read_json(project.root / APPROVALS_FILE))
         copies = {folder: dict(by_name) for folder, by_name in dict(stored.copies).items()}
-        return Approvals(
-            dict(stored.approved), dict(stored.withdrawn), copies, list(stored.nested), list(stored.pinned)
-        )
+        plugins = {folder: dict(by_name) for folder, by_name in dict(stored.plugins).items()}
+        names = list(stored.nested), list(stored.pinned)
+        return Approvals(dict(stored.approved), dict(stored.withdrawn), copies, *names, plugins, list(stored.stand_ins))
     except (OSError, TypeError, ValueError):
         return _approvals_from_state(project) if project.data_folder.is_dir() else None
 
@@ -147,12 +168,14 @@ def _approvals_from_state(project: Project) -> Approvals | None:
     from skillnote.client.sync.state import load_state
 
     try:
-        installed = load_state(project).installed
+        state = load_state(project)
     except (CommandError, OSError):
         return None
+    installed = state.installed
     copies = {folder: {name: copy.digest for name, copy in by_name.items()} for folder, by_name in installed.items()}
     held = ((name, copy) for by_name in installed.values() for name, copy in by_name.items())
-    return Approvals({name: copy.digest for name, copy in held if not copy.is_trial}, {}, copies, [])
+    approved = {name: copy.digest for name, copy in held if not copy.is_trial}
+    return Approvals(approved, {}, copies, [], plugins=_plugins_in(state))
 
 
 def save_approvals(
@@ -167,6 +190,9 @@ def save_approvals(
 
     `earlier` maps the name of each skill that the project had before to its id and digest.
     """
+    from skillnote.client.synced_plugins.adapting import skills_for_codex
+    from skillnote.client.synced_plugins.writing_stand_ins import find_stand_ins
+
     copies: dict[str, dict[str, str]] = {}
     for folder, name, copy in state.copies():
         copies.setdefault(folder, {})[name] = "" if f"{folder}/{name}" in edited else copy.digest
@@ -175,8 +201,10 @@ def save_approvals(
     approved = {name: skill.digest for name, skill in manifest.skills.items()}
     pinned = [name for name, skill in manifest.skills.items() if skill.pin and not skill.pin.endswith("@*")]
     withdrawn = {name: digests for name, digests in withdrawn.items() if digests}
-    approvals = Approvals(approved, withdrawn, copies, [], pinned)
-    warnings = _disable_nested_skills(project, approvals)
+    approvals = Approvals(approved, withdrawn, copies, [], pinned, _plugins_in(state))
+    stand_ins = find_stand_ins(project, state)
+    approvals = approvals._replace(stand_ins=[str(stand_in.path) for stand_in in stand_ins])
+    warnings = _disable_nested_skills(project, approvals, skills_for_codex(project, state), stand_ins)
     write_json(project.root / APPROVALS_FILE, approvals._asdict())
     record_external_copies(project.root, approvals.digests_by_path(project))
     return warnings
@@ -228,16 +256,25 @@ def _load_history(project: Project) -> dict[str, dict[str, Any]]:
         return {}
 
 
-def _disable_nested_skills(project: Project, approvals: Approvals) -> list[str]:
-    """Disable each SKILL.md inside a synced skill, such as a test fixture, which Codex would offer as a skill."""
+def _disable_nested_skills(
+    project: Project, approvals: Approvals, plugin_skills: Mapping[str, str], stand_ins: Sequence[StandIn]
+) -> list[str]:
+    """Disable each SKILL.md inside a synced folder, such as a test fixture, which Codex would offer as a skill.
+
+    The `plugin_skills` stay. Their stand-ins, which are for the agents that share Codex's folder, are disabled too.
+    """
     from skillnote.client.codex_config import disable_skills
     from skillnote.client.loading import find_codex_skills
 
     names = {os.path.realpath(path): os.path.basename(path) for path in approvals.digests_by_path(project)}
+    plugins, offered = set(map(os.path.realpath, approvals.plugins_by_path(project))), set(plugin_skills.values())
+    repeats = {str(stand_in.path) for stand_in in stand_ins if stand_in.skill_name in offered}
     paths = []
     for skill in find_codex_skills(project.root):
-        if outer := containing_folder(skill.path, names):
+        outer, real = containing_folder(skill.path, names), os.path.realpath(skill.path) if plugins else skill.path
+        if outer and outer not in plugins:
             approvals.nested.append(names[outer])
+        if (outer or real in plugins or real in repeats) and real not in plugin_skills:
             paths.append(os.path.realpath(os.path.join(skill.path, "SKILL.md")))
     try:
         disable_skills(project.root, paths)

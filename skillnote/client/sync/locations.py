@@ -22,16 +22,17 @@ from skillnote.client.agents import AGENTS
 from skillnote.client.console import CommandError
 from skillnote.client.discovery import folder_identity, record_skills_folders, roots_sharing_with
 from skillnote.client.files import folder_lock
+from skillnote.client.notices import save_untold
 from skillnote.client.project import Project, read_project
 from skillnote.client.retired import note_retired
 from skillnote.client.server import Server
 from skillnote.client.sync.filesystem import move_folder
 from skillnote.client.sync.folders import has_content, is_link, is_real_folder, real_path
+from skillnote.client.sync.gitignore import is_tracked
 from skillnote.client.sync.last_sync import seconds_offline
 from skillnote.client.sync.lockfile import expected_manifest
 from skillnote.client.sync.manifest import ManifestEntry
 from skillnote.client.sync.state import InstalledCopy, SyncState, load_state, wait_for_lock
-from skillnote.format.repository import find_repository
 
 
 @dataclass(eq=False)
@@ -69,7 +70,7 @@ class SharingProject:
 def find_locations(project: Project, names: Mapping[str, Iterable[str]]) -> list[SkillLocation]:
     """Return the distinct locations of the skills. `names` maps each skills folder to the names to look for."""
     locations: dict[Hashable, SkillLocation] = {}
-    all_folders = (*project.skills_folders(AGENTS), *names)
+    all_folders = (*project.plugin_folders(AGENTS), *project.skills_folders(AGENTS), *names)
     agents_folders = {folder_identity(project.root / folder): folder for folder in all_folders}
     for folder, listed in names.items():
         real_folder, identity = real_path(project.root / folder), folder_identity(project.root / folder)
@@ -114,11 +115,7 @@ def add_sharing_projects(project: Project, locations: list[SkillLocation]) -> No
 
 def is_tracked_by_git(location: SkillLocation) -> bool:
     """Return whether git tracks what would be moved to free the location: its links, or else its folder."""
-    for path in location.links or [location.path]:
-        repository = find_repository(path.parent)
-        if repository and repository.tracks(os.fsencode(path.relative_to(repository.top).as_posix())):
-            return True
-    return False
+    return any(map(is_tracked, location.links or [location.path]))
 
 
 def remove_links(location: SkillLocation) -> None:
@@ -206,6 +203,10 @@ def move_offline_if(project: Project, state: SyncState, is_due: Callable[[Instal
         except OSError as error:
             failure = error
     note_retired([location.name for location in locations])
+    if any(state.installed[folder][name].is_plugin for folder, names in due.items() for name in names):
+        from skillnote.client.synced_plugins.adapting import adapt_plugins  # That module needs this one.
+
+        save_untold(adapt_plugins(project, state, {}))
     if failure:
         raise failure
     return moved

@@ -49,6 +49,7 @@ class ManifestEntry:
     collections: tuple[str, ...] = ()
     is_required: bool = False
     is_trial: bool = False  # The server never sets this.
+    is_plugin: bool = False
     requires: tuple[str, ...] = ()
     required_by: tuple[str, ...] = ()
     is_dependency: bool = False  # The project did not ask for it.
@@ -142,6 +143,7 @@ def parse_entry(entry: Any) -> ManifestEntry:
         max_offline_seconds=optional_int(entry.get("max_offline_seconds")),
         collections=tuple(map(str, entry.get("collections", ()))),
         is_required=entry.get("required") is True,
+        is_plugin=entry.get("kind") == "plugin",
         requires=tuple(map(str, entry.get("requires", ()))),
         required_by=tuple(map(str, entry.get("required_by", ()))),
         is_dependency=entry.get("is_dependency") is True,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,7 +22,7 @@ from skillnote.client.retired import note_retired
 from skillnote.client.server import LoginRevoked, Server
 from skillnote.client.suggestions import index_path, soundness_marker
 from skillnote.client.sync import lockfile
-from skillnote.client.sync.dependencies import list_unmet
+from skillnote.client.sync.dependencies import list_unmet, required_with_dependencies
 from skillnote.client.sync.gitignore import ignore_synced_folders
 from skillnote.client.sync.installer import FAILURES, Installer, SkillResult
 from skillnote.client.sync.last_sync import (
@@ -39,6 +39,8 @@ from skillnote.client.sync.lockfile import FROZEN_MARKER, LockEntry, LockError, 
 from skillnote.client.sync.manifest import MANIFEST_FILE, Manifest, fetch_if_changed
 from skillnote.client.sync.overlay import explain_overridden, lay_required_over
 from skillnote.client.sync.state import STATE_FILE, SyncState, load_state, sync_lock
+from skillnote.client.synced_plugins.adapting import adapt_plugins, derived_paths
+from skillnote.client.synced_plugins.writing_stand_ins import make_way
 from skillnote.client.trial import TRIAL_FILE, lay_trial_over, load_trial
 from skillnote.format.paths import to_disk
 
@@ -205,18 +207,18 @@ def _apply(job: SyncJob, state: SyncState, plan: _Plan) -> SyncOutcome:
     remember_copies(state)
     prepare = partial(_prepare_for_interruption, job, server)
     installer = Installer(project, server, state, to_install, lock, StatusLine(job.shows_progress), prepare)
-    installer.run(job.agents, job.restore)
+    plugin_warnings = _install(job, installer, state, to_install)
     remember_copies(state)  # A start hook may have to tell of a withdrawal before the project's next sync has ended.
     gone = (result.name for result in installer.results if result.outcome in ("removed", "set-aside"))
     note_retired({*gone, *installer.withdrawn_names})
     if project.is_user_scope:
         save_required_record(server.address, (skill.id for skill in manifest.skills.values() if skill.is_required))
     results = sorted(installer.results, key=lambda result: result.path)
-    warnings = [*plan.config_faults, *explain_overridden(plan.chosen, manifest), *trial_warnings]
+    warnings = [*plan.config_faults, *explain_overridden(plan.chosen, manifest), *trial_warnings, *plugin_warnings]
     # A project that has lost its config may only be on an older branch, which is no failure.
     faults = plan.config_faults if (project.root / CONFIG_FILE).exists() else []
     outcome = SyncOutcome(results, manifest.unavailable, warnings, faults, installer.not_served, list_unmet(to_install))
-    if job.is_silent and (moved := describe_set_aside(project, results)):
+    if job.is_silent and (moved := [*describe_set_aside(project, results), *plugin_warnings]):
         save_untold(moved)
     if job.has_config and job.is_frozen and not lock_error:
         write_file(project.root / FROZEN_MARKER, b"")
@@ -228,7 +230,7 @@ def _apply(job: SyncJob, state: SyncState, plan: _Plan) -> SyncOutcome:
             lock_error = error
     try:
         if not project.config_error:  # Only the config says whether git should ignore them.
-            ignore_synced_folders(project, state, job.agents)
+            ignore_synced_folders(project, state, job.agents, derived_paths(project, state))
     except OSError as error:
         outcome.warnings.append(f"git was not told to ignore the synced folders: {error}")
     edited = {result.path for result in results if result.outcome in ("edited", "conflict")}
@@ -250,6 +252,20 @@ def _apply(job: SyncJob, state: SyncState, plan: _Plan) -> SyncOutcome:
     if lock_error:
         raise lock_error
     return outcome
+
+
+def _install(job: SyncJob, installer: Installer, state: SyncState, manifest: Manifest) -> list[str]:
+    """Run the installer, and return any warnings about what is derived from plugins."""
+    project = job.project
+    served: dict[str, Container[str]] = {}
+    served.update(dict.fromkeys(project.required_agents, required_with_dependencies(manifest.skills)))
+    served.update(dict.fromkeys(() if project.config_error else job.agents, manifest.skills))
+    warnings = make_way(project, state, manifest.skills)
+    try:
+        installer.run(job.agents, job.restore)
+    finally:  # A withdrawn plugin's hooks must stop even if the sync is interrupted.
+        warnings += adapt_plugins(project, state, served, job.writes_lock and "codex" in project.agents)
+    return warnings
 
 
 def _update_suggestions(project: Project, state: SyncState, manifest: Manifest) -> list[str]:
@@ -277,7 +293,7 @@ def _prepare_for_interruption(job: SyncJob, server: Server, expected: SyncState)
         save_last_sync(job.project, last_sync._replace(is_unfinished=True))
     if not job.project.config_error:
         with suppress(OSError):  # The end of the sync tries again, and reports the error.
-            ignore_synced_folders(job.project, expected, job.agents)
+            ignore_synced_folders(job.project, expected, job.agents, derived_paths(job.project, expected))
 
 
 def describe_set_aside(project: Project, results: Sequence[SkillResult]) -> list[str]:
@@ -310,6 +326,7 @@ def _build_last_sync(
     project, copies, previous = job.project, state.copies(), load_last_sync(job.project)
     watched = [CONFIG_FILE, LOCK_FILE, FROZEN_MARKER, APPROVALS_FILE, TRIAL_FILE, f"{DATA_FOLDER}/{STATE_FILE}"]
     watched += [str(soundness_marker(index_path(project.root))), *(result.path for result in outcome.results)]
+    watched += map(str, derived_paths(project, state))
     watched += [os.path.realpath(project.root / path) for path in watched if (project.root / path).is_symlink()]
     skipped = [
         os.path.join(top, to_disk(path))
@@ -317,6 +334,7 @@ def _build_last_sync(
         for path in copy.left_out
         for top in (f"{folder}/{name}", os.path.realpath(project.root / folder / name))
     ]
+    agents, has_plugins = [*job.agents, *project.required_agents], any(copy.is_plugin for _, _, copy in copies)
     offline_limits = [copy.max_offline_seconds for _, _, copy in copies if copy.max_offline_seconds is not None]
     return LastSync(
         server=server.address,
@@ -331,5 +349,6 @@ def _build_last_sync(
         max_offline_seconds=min(offline_limits, default=None),
         may_rate=bool(previous and previous.may_rate),
         skipped=skipped,
-        folders=list(project.skills_folders([*job.agents, *project.required_agents])),
+        folders=[*project.skills_folders(agents), *project.plugin_folders(agents)],
+        has_plugins=has_plugins,
     )

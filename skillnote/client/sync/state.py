@@ -48,6 +48,7 @@ class InstalledCopy:
     # An earlier version's `.gitignore` left these out, so they stay left out.
     carried: list[str] = field(default_factory=list)
     is_trial: bool = False  # This is a waiting change that `skillnote try` put here, and no version.
+    is_plugin: bool = False
 
 
 Copies = dict[str, dict[str, InstalledCopy]]  # The keys are the skills folder and then the skill's name.
@@ -136,7 +137,7 @@ def _parse_copies(project: Project, stored: Any) -> Copies:
     copies: Copies = {}
     for folder, skills in stored.items():
         # A cloned project may bring a state file that its author wrote, which must not point outside the project.
-        is_known = project.is_user_scope or folder in project.skills_folders(AGENTS)
+        is_known = project.is_user_scope or folder in {*project.skills_folders(AGENTS), *project.plugin_folders(AGENTS)}
         if not is_known or not all(is_skill_name(name) for name in skills):
             raise ValueError
         copies[to_disk(folder)] = {name: _validate_copy(InstalledCopy(**copy)) for name, copy in skills.items()}

@@ -1,0 +1,43 @@
+"""Brings up to date all that is derived from a project's plugins. Call it whenever their folders have changed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Container, Mapping
+from pathlib import Path
+
+from skillnote.client.agents import AGENTS
+from skillnote.client.console import CommandError
+from skillnote.client.project import Project
+from skillnote.client.sync.state import SyncState
+from skillnote.client.synced_plugins.codex import paths_to_ignore, update_codex
+from skillnote.client.synced_plugins.contents import plugins_in
+from skillnote.client.synced_plugins.writing_stand_ins import find_stand_ins, update_stand_ins
+
+
+def adapt_plugins(
+    project: Project, state: SyncState, served: Mapping[str, Container[str]], may_change_tracked: bool = False
+) -> list[str]:
+    """Return any warnings. `served` has the names that each agent should get, besides those that it has."""
+    warnings = update_stand_ins(project, state, served)
+    try:
+        warnings += update_codex(project, state, may_change_tracked)
+    except (CommandError, OSError) as error:
+        warnings.append(f"Codex's plugins could not be brought up to date: {error}")
+    return warnings
+
+
+def derived_paths(project: Project, state: SyncState) -> list[Path]:
+    """Return what sync wrote in the project for its plugins, apart from their own folders."""
+    return [*(stand_in.path for stand_in in find_stand_ins(project, state)), *paths_to_ignore(project)]
+
+
+def skills_for_codex(project: Project, state: SyncState) -> dict[str, str]:
+    """Map the real folder of each skill that Codex lists from a plugin's own folder to its `plugin:skill`."""
+    plugins = plugins_in(project, state, AGENTS["codex"].plugin_folder(project.is_user_scope))
+    return {
+        os.path.realpath(plugin.path / folder): f"{plugin.name}:{name}"
+        for plugin in plugins
+        if plugin.is_loaded_by("codex")
+        for name, folder in plugin.skills.items()
+    }
