@@ -27,6 +27,7 @@ from apps.authoring.selectors import changes, draft_files, drafts, get_change, p
 from apps.core.actor import Actor, Scope
 from apps.core.errors import Conflict, Forbidden, NotFound
 from apps.publishing.models import Version
+from apps.publishing.pilots.rules import describe_newer_base
 from apps.publishing.selectors import get_skill_status, get_skill_status_by_id, get_version, require_home_role
 from apps.publishing.status import SkillStatus, State
 from apps.versioning.diff import by_path, compare, read_text, split_lines
@@ -69,7 +70,9 @@ class DraftBase:
         """A sentence on what has happened to the base since the draft began, or an empty string."""
         if self.gate is None:
             status = self.skill_status
-            return f"Version {status.number} went live meanwhile." if status and status.number != self.version else ""
+            if status is None or status.number == self.version:
+                return ""
+            return f"{describe_newer_base(status, self.version)} meanwhile."
         if not self.gate.change.is_waiting:
             return f"The change was {self.gate.change.state} meanwhile."
         return "The change was edited meanwhile." if self.gate.change.revision != self.revision else ""
@@ -212,7 +215,7 @@ def draft_home_name(actor: Actor, draft: Draft) -> str:
 
 def goes_live_unreviewed(actor: Actor, base: DraftBase, home_name: str) -> bool:
     """Return whether a clean edit of `base` would go live without waiting. `home_name` is for a new skill."""
-    if base.gate and (base.gate.change.needs_person or base.gate.change.undoes or base.gate.needs_rebase):
+    if base.gate and (base.gate.change.needs_person or base.gate.undo_warning or base.gate.needs_rebase):
         return False
     if base.skill_status:
         return publishes_at_once(actor, base.skill_status)

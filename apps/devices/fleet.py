@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from operator import itemgetter
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 from uuid import UUID
 
 from django.db.models import F, IntegerField, Q, QuerySet, Value
@@ -18,13 +18,15 @@ from apps.core.actor import Actor, Scope
 from apps.core.prepared import prepared
 from apps.core.selectors import site_settings
 from apps.devices.models import AllowedMarketplace, AllowedSkill
+from apps.devices.pilots import add_pilots, held_pilots
 from apps.devices.selectors import withdrawn_filter
 from apps.publishing.cache.answers import Answer, AnswerBody, AnswerCache, CachedAnswer, hash_of, merge_parts
 from apps.publishing.cache.invalidation import ANY_EVENT
-from apps.publishing.cache.parts import Bucket, PartCache
+from apps.publishing.cache.parts import EMPTY_PART, Bucket, PartCache, make_part
 from apps.publishing.cache.selections import cached_readable_ids, peek_readable_ids
 from apps.publishing.cache.store import TaggedCache, caches_are_fresh, refresh_caches
-from apps.publishing.models import Link, Release, Version
+from apps.publishing.models import Link, Pilot, Release, Version
+from apps.publishing.pilots.selectors import cached_pilot_groups, peek_pilot_groups
 
 
 class WithdrawnContent(TypedDict):
@@ -44,6 +46,7 @@ class FleetSkill(TypedDict):
     withdrawn: list[WithdrawnContent]
     # For those of its digests where that differs: the digest of a copy that lost its executable bits or line endings.
     portable: dict[str, str]
+    pilot: NotRequired[str]  # For a member of the pilot group: the one of `approved` that they are to have.
 
 
 class NamedDigest(TypedDict):
@@ -69,6 +72,7 @@ class _Rules(NamedTuple):
 class _FleetKey(NamedTuple):
     collection_ids: frozenset[int]
     rules_hash: str
+    pilot_group_ids: frozenset[int]
 
 
 class _ApprovedRow(NamedTuple):
@@ -86,6 +90,9 @@ class _ApprovedRow(NamedTuple):
     archived_at: datetime | None
     withdrawn_at: datetime | None
     reason: str | None
+    pilot_state: str | None = None
+    pilot_ended_at: datetime | None = None
+    pilot_admitted_to: list[int] | None = None
 
 
 _rules: TaggedCache[None, _Rules] = TaggedCache(1)
@@ -101,13 +108,15 @@ def fleet(actor: Actor) -> Answer:
     actor.require(Scope.READ)
     refresh_caches(actor)
     rules = _rules.get(None, lambda: _read_rules(actor), lambda _: [ANY_EVENT])
-    ids = cached_readable_ids(actor)
+    ids, group_ids = cached_readable_ids(actor), cached_pilot_groups(actor)
 
     def build(earlier: Answer | None) -> Answer:
         parts = _parts.get(actor, ids, _read_skills)
-        return merge_parts(rules.rules, [parts[pk] for pk in sorted(parts)], _merge_buckets, earlier)
+        pilots = held_pilots(group_ids, ids) if group_ids else {}
+        pilot_part = make_part(pilots, earlier.parts[-1] if earlier else EMPTY_PART) if pilots else EMPTY_PART
+        return merge_parts(rules.rules, [*(parts[pk] for pk in sorted(parts)), pilot_part], _merge_buckets, earlier)
 
-    return _fleets.get(_FleetKey(ids, rules.hash), build, lambda: ids)
+    return _fleets.get(_FleetKey(ids, rules.hash, group_ids), build, lambda: ids)
 
 
 def cached_fleet(actor: Actor) -> CachedAnswer:
@@ -115,8 +124,10 @@ def cached_fleet(actor: Actor) -> CachedAnswer:
     actor.require(Scope.READ)
     if not caches_are_fresh(actor):
         return CachedAnswer()
-    rules, ids = _rules.peek(None), peek_readable_ids(actor)
-    return _fleets.peek(_FleetKey(ids, rules.hash)) if rules and ids is not None else CachedAnswer()
+    rules, ids, group_ids = _rules.peek(None), peek_readable_ids(actor), peek_pilot_groups(actor)
+    if rules is None or ids is None or group_ids is None:
+        return CachedAnswer()
+    return _fleets.peek(_FleetKey(ids, rules.hash, group_ids))
 
 
 @prepared
@@ -157,11 +168,12 @@ def _releases(collection_ids: list[int], skill_ids: list[UUID]) -> QuerySet[Rele
 
 @prepared
 def _versions(collection_ids: list[int], skill_ids: list[UUID]) -> QuerySet[Version, tuple[Any, ...]]:
-    return _approved_rows(Version.objects.all(), F("number"), collection_ids, skill_ids)
+    of_pilot = ("pilot__state", "pilot__ended_at", "pilot__admitted_to")
+    return _approved_rows(Version.objects.all(), F("number"), collection_ids, skill_ids, *of_pilot)
 
 
 def _approved_rows(
-    approved: QuerySet[Any], number: F | Value, collection_ids: list[int], skill_ids: list[UUID]
+    approved: QuerySet[Any], number: F | Value, collection_ids: list[int], skill_ids: list[UUID], *more: str
 ) -> QuerySet[Any, tuple[Any, ...]]:
     """Return the rows of these skills, or with none named, of all in the collections. The oldest comes first."""
     linked = Link.objects.filter(collection__in=collection_ids).values("skill_id")
@@ -173,6 +185,7 @@ def _approved_rows(
         *("skill__publication__version__revision_id", "skill__publication__archived_at"),
         Coalesce("revision__withdrawal__created_at", "skill__publication__withdrawn_at"),
         Coalesce("revision__withdrawal__reason", "skill__publication__withdrawn_reason"),
+        *more,
     )
 
 
@@ -183,7 +196,7 @@ def _read_skills(collection_ids: list[int], skill_ids: list[UUID]) -> Iterator[t
     for skill_id, collection_id in _links(collection_ids, skill_ids):
         linked_into[skill_id].append(collection_id)
     for row in (*_releases(collection_ids, skill_ids), *_versions(collection_ids, skill_ids)):
-        by_skill[row[0]].append(_ApprovedRow._make(row))
+        by_skill[row[0]].append(_ApprovedRow(*row))
     for skill_id, rows in by_skill.items():
         for pk in selected & {rows[0].home_id, *linked_into[skill_id]}:
             skill = _describe_skill(rows, pk, pk in required)
@@ -195,6 +208,11 @@ def _describe_skill(rows: Sequence[_ApprovedRow], collection_id: int, is_require
     """Archiving retires a skill without a fault, so its content is neither approved nor withdrawn."""
     skill, by_digest = rows[-1], {row.digest: row for row in rows}
     granted = {row.digest for row in rows if collection_id in row.admitted_to or row.digest == skill.latest_digest}
+    explained = granted | {row.digest for row in rows if collection_id in (row.pilot_admitted_to or ())}
+    # A machine treats a stopped pilot as withdrawn, unless another version or a release has the same content.
+    for digest in by_digest.keys() - {row.digest for row in rows if row.pilot_state != Pilot.State.STOPPED}:
+        if not (row := by_digest[digest]).withdrawn_at:
+            by_digest[digest] = row._replace(withdrawn_at=row.pilot_ended_at, reason="Its pilot was stopped.")
     served = {digest for digest in granted if not (by_digest[digest].withdrawn_at or skill.archived_at)}
     return FleetSkill(
         id=str(skill.skill_id),
@@ -206,7 +224,10 @@ def _describe_skill(rows: Sequence[_ApprovedRow], collection_id: int, is_require
         withdrawn=[
             # The reason for content that was never served here belongs to the collection that it was served in.
             WithdrawnContent(
-                digest=digest, version=row.number, reason=(digest in granted and row.reason) or "", at=row.withdrawn_at
+                digest=digest,
+                version=row.number,
+                reason=(digest in explained and row.reason) or "",
+                at=row.withdrawn_at,
             )
             for digest, row in sorted(by_digest.items())
             if row.withdrawn_at
@@ -220,10 +241,11 @@ def _describe_skill(rows: Sequence[_ApprovedRow], collection_id: int, is_require
 
 
 def _merge_buckets(buckets: Sequence[Bucket]) -> Bucket:
+    *of_collections, pilots = buckets
     skills: dict[str, FleetSkill] = {}
-    for bucket in filter(None, buckets):
+    for bucket in filter(None, of_collections):
         skills |= {**bucket, **{pk: _merge_skills(skills[pk], bucket[pk]) for pk in skills.keys() & bucket}}
-    return skills
+    return add_pilots(skills, pilots) if pilots else skills
 
 
 def _merge_skills(first: FleetSkill, second: FleetSkill) -> FleetSkill:

@@ -17,7 +17,8 @@ from apps.core.actor import Actor, Scope
 from apps.core.queries import filter_words, first_or_404
 from apps.devices.models import Device, Holding, Install
 from apps.feedback.selectors.uses import own_uses_by_agent
-from apps.publishing.models import Link, Release, Version, Withdrawal
+from apps.publishing.models import Link, Pilot, Release, Version, Withdrawal
+from apps.publishing.pilots.selectors import stopped_versions
 from apps.publishing.status import SkillStatus, served_filter
 from apps.versioning.models import Skill
 
@@ -31,6 +32,8 @@ _NUMBER = Case(When(_IS_LATEST, then=F("skill__publication__version__number")), 
 _STATE = Case(
     When(~served_filter("skill__publication", "revision"), then=Value(WITHDRAWN)),
     When(_IS_LATEST, then=Value(CURRENT)),
+    When(revision__in=stopped_versions().values("revision"), then=Value(WITHDRAWN)),
+    When(revision__in=Version.objects.filter(pilot__state=Pilot.State.RUNNING).values("revision"), then=Value(CURRENT)),
     When(is_pinned=True, then=Value(PINNED)),
     default=Value(STALE),
 )

@@ -19,8 +19,9 @@ from apps.core.models import SiteSettings
 from apps.mcp.request import clean_line
 from apps.mcp.skills import is_model_invocable, is_user_invocable, parse_uri
 from apps.mcp.tools import fixed_tools
+from apps.publishing.pilots.selectors import piloted_versions
 from apps.publishing.selectors import deliverable
-from apps.publishing.served import served_skills
+from apps.publishing.served import ServedSkill, served_skills, with_plugin_skills
 from apps.versioning.plugin_skills import full_name, split_name
 from skillnote.format.skill import Kind
 
@@ -51,7 +52,9 @@ def build_topic(caller: Caller, uris: Sequence[str] = ()) -> Topic:
 
     def follow(actor: Actor, selection: Selection) -> Fingerprints:
         served = deliverable(actor, selection if collections else None).filter(skill__names__name__in=names.values())
-        digests = dict(served.values_list("skill__names__name", "version__revision_id")) if names else {}
+        rows = list(served.values_list("skill__names__name", "pk", "version__revision_id")) if names else []
+        piloted = piloted_versions(actor, (pk for _, pk, _ in rows))
+        digests = {name: piloted[pk].revision_id if pk in piloted else digest for name, pk, digest in rows}
         return {uri: digests.get(name) for uri, name in names.items()}
 
     return Topic(_summarise, _combine, collections, frozenset(names.values()), follow)
@@ -59,11 +62,16 @@ def build_topic(caller: Caller, uris: Sequence[str] = ()) -> Topic:
 
 def _summarise(actor: Actor, selection: Selection) -> _Summary:
     skills = deliverable(actor, selection).order_by()
+    piloted = piloted_versions(actor, skills.exclude(last_pilot=None).values_list("pk", flat=True))
+    in_pilots = with_plugin_skills([ServedSkill(version.skill, version) for version in piloted.values()])
+    skills = skills.exclude(pk__in=piloted)
     rows = skills.values_list("skill__name", "version__revision__plugin_skills__name", "version__number")
     all_skills = frozenset((full_name(name, name_in_plugin), number) for name, name_in_plugin, number in rows)
+    all_skills |= {(skill.name, skill.version.number) for skill in in_pilots if not skill.is_whole_plugin}
     # Only frontmatter that holds "user-invocable" or "disable-model-invocation" needs to be parsed.
     may_be_flagged = Q(version__revision__extra_frontmatter__contains="invoca") | Q(version__revision__kind=Kind.PLUGIN)
-    flagged = {(skill.name, skill.version.number): skill.text for skill in served_skills(skills.filter(may_be_flagged))}
+    to_parse = [*served_skills(skills.filter(may_be_flagged)), *in_pilots]
+    flagged = {(skill.name, skill.version.number): skill.text for skill in to_parse}
     return _Summary(
         all_skills,
         all_skills - {key for key, revision in flagged.items() if not is_model_invocable(revision)},

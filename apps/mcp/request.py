@@ -1,6 +1,7 @@
 """`McpRequest`, through which every MCP handler reads skills, so that all of them go by `deliverable`."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from urllib.parse import unquote
@@ -22,9 +23,10 @@ from apps.feedback.reports import UseReport
 from apps.publishing.cache.listing import LiveSkill, is_selected, live_skills_up_to
 from apps.publishing.cache.selections import cached_selection
 from apps.publishing.models import Publication
+from apps.publishing.pilots.selectors import with_pilots
 from apps.publishing.pins import announce_delivery
 from apps.publishing.selectors import deliverable, get_deliverable
-from apps.publishing.served import ServedSkill, served_skills
+from apps.publishing.served import ServedSkill, with_plugin_skills
 from apps.versioning.plugin_skills import split_name
 
 logger = logging.getLogger(__name__)
@@ -85,6 +87,10 @@ class McpRequest:
     def findable_skills(self) -> QuerySet[Publication]:
         return deliverable(self.actor, self.search_selection)
 
+    def received(self, publications: Iterable[Publication]) -> list[ServedSkill]:
+        """Return live skills in the versions that this caller receives, with each plugin followed by its skills."""
+        return with_plugin_skills(with_pilots(self.actor, list(map(ServedSkill.of, publications))))
+
     def count_skills(self) -> int:
         """Count as `skills_if_few` does. The join gives a plugin a row for each of its skills."""
         return self.skills().values("version__revision__plugin_skills").count()
@@ -98,7 +104,7 @@ class McpRequest:
         if not self.can_read:
             return [], None
         items = list(self.skills().filter(skill__name__gt=clean_line(cursor or ""))[: size + 1])
-        skills = [skill for skill in served_skills(items[:size]) if not skill.is_whole_plugin]
+        skills = [skill for skill in self.received(items[:size]) if not skill.is_whole_plugin]
         return skills, items[size - 1].skill.name if len(items) > size else None
 
     def get_skill(self, name: str) -> ServedSkill:
@@ -109,7 +115,8 @@ class McpRequest:
         except NotFound as refusal:
             raise NotFound(f"{refusal.message} {self.unavailable_notice}".strip(), refusal.code) from refusal
         if self.search_selection is None or is_selected(publication.skill, self.selection):
-            return ServedSkill.of(publication).named(name_in_plugin)
+            (skill,) = with_pilots(self.actor, [ServedSkill.of(publication)])
+            return skill.named(name_in_plugin)
         text = f"{name} is not in this connection's collections. They are chosen with ?collections= in its address."
         raise NotFound(text, "SKILL_NOT_FOUND")
 

@@ -11,12 +11,15 @@ from pydantic import ValidationError
 from apps.core.errors import Invalid, NotFound
 from apps.mcp.request import VERSION_KEY, McpRequest
 from apps.mcp.skills import get_file, is_model_invocable, parse_uri, resource_contents, resource_uri, skill_uri
+from apps.publishing.pilots.selectors import piloted_versions
 from apps.publishing.served import ServedSkill
+from apps.versioning.models import RevisionFile
 from apps.versioning.plugin_skills import split_name
 from apps.versioning.storage import read_small_blobs
 
 _RESOURCES_PER_PAGE = 1000
 _SKILLS_PER_PAGE = 100
+_FILE_COLUMNS = ("revision_id", "path", "blob_id", "blob__size")
 
 
 def list_resources(request: McpRequest, params: types.PaginatedRequestParams) -> types.ListResourcesResult:
@@ -78,10 +81,12 @@ def get_skill(request: McpRequest, params: extension.GetSkillRequestParams) -> e
 def _entries(request: McpRequest, skills: Sequence[ServedSkill]) -> tuple[list[extension.Skill], dict[str, str]]:
     """Return the extension's entries, and the reason for each skill that fails its stricter rules."""
     files = defaultdict(list)
-    columns = (f"version__revision__files__{column}" for column in ("revision_id", "path", "blob_id", "blob__size"))
+    columns = (f"version__revision__files__{column}" for column in _FILE_COLUMNS)
     ids = {skill.skill.pk for skill in skills}
     rows = request.findable_skills().filter(pk__in=ids).order_by().values_list(*columns)
-    for digest, *file in sorted(rows):
+    piloted = [version.revision_id for version in piloted_versions(request.actor, ids).values()]
+    of_pilots = RevisionFile.objects.filter(revision__in=piloted).values_list(*_FILE_COLUMNS)
+    for digest, *file in sorted({*rows, *of_pilots}):
         files[digest].append(file)
     texts = read_small_blobs(filter(None, (skill.text.skill_md_id for skill in skills)))
     entries, skipped = [], {}

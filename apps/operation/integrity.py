@@ -36,7 +36,7 @@ from apps.operation.database import backup_tables, snapshot
 from apps.packaging.models import Packing
 from apps.packaging.packings import build_packing
 from apps.publishing import events
-from apps.publishing.models import Link, Publication, Release, Version, Withdrawal
+from apps.publishing.models import Link, Pilot, Publication, Release, Version, Withdrawal
 from apps.versioning.models import Blob, Chunk, Revision, RevisionFile, Skill, SkillName
 from apps.versioning.storage import read_small_blobs, revision_files
 from skillnote.format.archive import packed_checksum
@@ -162,14 +162,35 @@ def check_events() -> Iterator[str]:
 def check_versions() -> Iterator[str]:
     counted = Publication.objects.annotate(count=Count("skill__versions"), last=Max("skill__versions__number"))
     yield from _skill_faults(counted.exclude(count=F("last")), "misses a version")
-    not_latest = counted.filter(~Q(version__number=F("last")) | ~Q(version__skill=F("skill")))
+    once_live = Q(skill__versions__pilot=None) | Q(skill__versions__pilot__state=Pilot.State.PROMOTED)
+    published = Publication.objects.annotate(last=Max("skill__versions__number", filter=once_live, default=0))
+    not_latest = published.filter(~Q(version__number=F("last")) | ~Q(version__skill=F("skill")))
     yield from _skill_faults(not_latest, "does not serve its latest version")
     yield from _skill_faults(Version.objects.filter(skill__publication=None), "has versions, but no latest one")
-    went_live = Event.objects.filter(kind__in=(events.SKILL_PUBLISHED.kind, events.SKILL_ROLLED_BACK.kind))
-    logged = dict(went_live.values_list("skill_id").annotate(Count("pk")))
+    adding = (events.SKILL_PUBLISHED.kind, events.SKILL_ROLLED_BACK.kind, events.PILOT_STARTED.kind)
+    # A promotion publishes a version that was counted when its pilot began.
+    added = Count("pk", filter=Q(kind__in=adding)) - Count("pk", filter=Q(kind=events.PILOT_PROMOTED.kind))
+    about_versions = Event.objects.filter(kind__in=(*adding, events.PILOT_PROMOTED.kind))
+    logged = dict(about_versions.values_list("skill_id").annotate(added=added))
     for pk, name, count in Skill.objects.annotate(count=Count("versions")).values_list("pk", "name", "count"):
         if count != logged.get(pk, 0):
             yield f"{name} has {count:,} versions, and the audit log has {logged.get(pk, 0):,}"
+    yield from _pilot_faults()
+
+
+def _pilot_faults() -> Iterator[str]:
+    stops = Event.objects.filter(kind=events.PILOT_STOPPED.kind).values_list("skill_id", "data__version")
+    stopped = set(stops)
+    for pilot in Pilot.objects.select_related("version__skill__publication"):
+        version, is_running = pilot.version, pilot.state == Pilot.State.RUNNING
+        what, publication = f"{pilot} of {version.skill.name}", getattr(version.skill, "publication", None)
+        if pilot.state != Pilot.State.PROMOTED and version.admitted_to:
+            yield f"{what} was never promoted, and is served to everyone"
+        if pilot.state != Pilot.State.STOPPED and (version.skill_id, version.number) in stopped:
+            yield f"{what} was stopped, and is not marked so"
+        is_on_top = publication and (publication.last_pilot_id, publication.version_id) == (pilot.pk, pilot.baseline_id)
+        if is_running and not is_on_top:
+            yield f"{what} is running, and is not on top of the published version"
 
 
 def check_approvals() -> Iterator[str]:

@@ -92,9 +92,9 @@ def format_names(names: Sequence[str]) -> str:
 
 
 def count_outcomes(outcomes: Iterable[str], order: Sequence[str]) -> str:
-    """Return a summary such as "2 live, 1 refused"."""
+    """Return a summary such as "2 live, 1 refused". An outcome that is not in `order` comes last, if it occurs."""
     counts = Counter(outcomes)
-    return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in order)
+    return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in dict.fromkeys([*order, *counts]))
 
 
 class Progress:

@@ -29,6 +29,7 @@ from apps.core.models import SiteSettings
 from apps.core.selectors import get_event_position, site_settings
 from apps.core.threads import run_in_thread
 from apps.publishing.cache.invalidation import Invalidation, credential_tags, invalidation_between, selection_tags
+from apps.publishing.pilots.selectors import cached_pilot_groups
 
 Fingerprints = Mapping[str, Hashable]
 logger = logging.getLogger(__name__)
@@ -54,8 +55,9 @@ class Dependencies(NamedTuple):
 class Topic:
     """What a stream reports on, as named fingerprints. The stream is told the name of each one that changes.
 
-    `summarise` is given one collection. Its result serves all that collection's readers, so an event costs one summary,
-    however many streams follow the collection. `combine` makes a caller's fingerprints from the summaries, with no
+    `summarise` is given one collection. Its result serves all of its readers who are in the same pilot groups, so an
+    event costs few summaries, however many streams follow the collection.
+    `combine` makes a caller's fingerprints from the summaries, with no
     query. `follow` adds fingerprints for `skills`, which the caller asked for by name or id. `follow_dependencies` is
     given the summaries, and does the same for the skills that others need.
     """
@@ -78,6 +80,7 @@ class Subscription:
     notify: Callable[[set[str] | None], object]  # It is given None when the credential has ended.
     expires_at: datetime | None = None
     selection: Selection = field(default_factory=lambda: Selection({}))
+    pilot_group_ids: frozenset[int] = frozenset()
     followed: Fingerprints = field(default_factory=dict)
     needed: frozenset[str] = frozenset()
     fingerprints: Fingerprints = field(default_factory=dict)
@@ -89,7 +92,7 @@ class Subscriptions:
     def __init__(self) -> None:
         self._subscriptions: set[Subscription] = set()
         self._position = EventPosition("", 0)
-        self._summaries: dict[int, dict[Callable[..., Any], Any]] = {}
+        self._summaries: dict[int, dict[Hashable, Any]] = {}
         self._switches: SiteSettings | None = None
 
     def add(self, sub: Subscription) -> None:
@@ -97,6 +100,7 @@ class Subscriptions:
         self.catch_up()
         self._check_credential(sub)
         sub.selection = sub.topic.select(sub.caller.actor)
+        sub.pilot_group_ids = cached_pilot_groups(sub.caller.actor)
         sub.followed = sub.topic.follow(sub.caller.actor, sub.selection)
         sub.fingerprints = self._fingerprints(sub)
         self._subscriptions.add(sub)
@@ -136,6 +140,7 @@ class Subscriptions:
             if key not in selections:
                 selections[key] = topic.select(actor)
             sub.selection = selections[key]
+            sub.pilot_group_ids = cached_pilot_groups(actor)
         if must_reselect or invalidation.affects_skills(topic.skills) or invalidation.affects_skills(sub.needed):
             sub.followed = topic.follow(actor, sub.selection)
         elif not invalidation.switches and invalidation.collection_ids.isdisjoint(sub.selection.names_by_id):
@@ -159,9 +164,10 @@ class Subscriptions:
         summaries = []
         for collection_id, name in sorted(sub.selection.names_by_id.items()):
             cached = self._summaries.setdefault(collection_id, {})
-            if summarise not in cached:
-                cached[summarise] = summarise(actor, Selection({collection_id: name}))
-            summaries.append(cached[summarise])
+            key = (summarise, sub.pilot_group_ids)
+            if key not in cached:
+                cached[key] = summarise(actor, Selection({collection_id: name}))
+            summaries.append(cached[key])
         sub.needed, of_needed = sub.topic.follow_dependencies(actor, summaries)
         combined = sub.topic.combine(actor, sub.selection, summaries, self._switches)
         return {**combined, **sub.followed, "dependencies": of_needed}

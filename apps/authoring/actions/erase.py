@@ -34,7 +34,7 @@ from apps.core.models import Event
 from apps.core.scrub import QuoteEraser
 from apps.core.signals import purged
 from apps.publishing.actions import lock_skill, withdraw_revision
-from apps.publishing.models import Publication, Release, Version, Withdrawal
+from apps.publishing.models import Pilot, Publication, Release, Version, Withdrawal
 from apps.versioning.models import Blob, PluginSkill, Requirement, Revision, RevisionFile
 from apps.versioning.storage import delete_unused_blobs, erase_blob, read_small_blobs, revision_files, store_revision
 from skillnote.format.document import yaml_quote
@@ -114,6 +114,7 @@ def _erase_quotes(quotes: QuoteEraser, plan: PurgePlan) -> None:
     quotes.erase_in(ReviewComment.objects.filter(change__skill__in=skills), "body")
     quotes.erase_in(Waiver.objects.filter(file_sha256=plan.sha256), "reason")
     quotes.erase_in(Version.objects.filter(skill__in=skills), "note")
+    quotes.erase_in(Pilot.objects.filter(version__skill__in=skills), "reason")
     quotes.erase_in(Release.objects.filter(skill__in=skills), "notes")
     quotes.erase_in(Publication.objects.filter(skill__in=skills), "withdrawn_reason")
     revisions = Change.objects.filter(skill__in=skills).values("revision")

@@ -22,13 +22,14 @@ from apps.authoring.models import Change, Check, Participant, ReviewComment
 from apps.authoring.outcomes import ALREADY_WAITING, Outcome, WriteResult
 from apps.authoring.provenance import GitSource
 from apps.authoring.quota import RECORD_BYTES, count_stored, require_room, store_files, tree_overhead_bytes
-from apps.authoring.undoing import undone_versions
+from apps.authoring.undoing import revived_pilots, undone_versions
 from apps.authoring.uploads import OutdatedUpload, Upload, find_own_push
 from apps.core.actor import Actor, Scope
 from apps.core.errors import clean_text
 from apps.core.prepared import prepared
 from apps.core.rows import insert_row, insert_rows
 from apps.publishing.managed import refuse_managed_elsewhere
+from apps.publishing.pilots.rules import refuse_release_of_pilot
 from apps.publishing.placement import Placement, require_placement_rights
 from apps.publishing.releases import ReleaseLabel, would_be_latest_stable
 from apps.publishing.selectors import refuse_withdrawn, require_home_role
@@ -92,6 +93,8 @@ def propose(*, actor: Actor, skill_status: SkillStatus, proposal: Proposal) -> W
         refuse_managed_elsewhere(actor, skill_status.skill.home, *proposal.placement.entering)
     if kind not in (Change.Kind.PLACEMENT, Change.Kind.ARCHIVE):
         require_usable_content(candidate, skill_status)
+    if proposal.release:
+        refuse_release_of_pilot(skill_status, candidate.digest)
     replaced = _find_replaced_change(skill_status, provenance)
     if kind is None:
         if replaced:
@@ -245,6 +248,8 @@ def set_change_content(
         change.undoes = undone_versions(status, content, actor.require_user(), seen_version, change.undoes)
     elif change.kind == Change.Kind.RELEASE:
         change.undoes = []
+    if is_content and change.base_version == status.number:
+        change.revives = revived_pilots(status, content)
     is_edit = contributes and not (before and _is_same_work(change, *before))
     is_decision = is_edit and (is_new or is_by_hand)
     if is_decision:

@@ -177,6 +177,8 @@ def _apply_edit(actor: Actor, status: SkillStatus, edit: Edit, base_version: int
         raise Conflict(f"{name} is archived; unarchive it, or propose it anew.", "SKILL_ARCHIVED")
     if base_version in (None, status.number):
         return edit.apply_to(status.revision)
+    # Whoever read the live version has not missed one, and their edit must still keep the pilot's.
+    merge = merge or base_version == status.published_number
     if not merge or base_version is None:
         text = f"The edit is based on version {base_version}, but the latest is {status.number}."
         raise Conflict(text, "STALE_BASE", latest_version=status.number)

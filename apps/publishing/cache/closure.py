@@ -17,6 +17,7 @@ from apps.publishing.cache.parts import EMPTY_PART, make_part
 from apps.publishing.cache.selections import cached_readable_ids, peek_readable_ids
 from apps.publishing.cache.store import TaggedCache
 from apps.publishing.dependencies.closure import Closure
+from apps.publishing.dependencies.pilots import PilotSupply, as_piloted, nest_piloted
 from apps.publishing.dependencies.supply import Supply
 
 
@@ -34,9 +35,10 @@ _has_requirements: TaggedCache[str, bool] = TaggedCache(100_000)
 
 
 def has_requirements(answer: Answer) -> bool:
-    return _has_requirements.get(
-        answer.etag, lambda: any("requires" in entry for entry in answer.entries()), lambda _: ()
-    )
+    def look() -> bool:
+        return any("requires" in entry or as_piloted(entry).get("requires") for entry in answer.entries())
+
+    return _has_requirements.get(answer.etag, look, lambda _: ())
 
 
 def manifest_with_dependencies(actor: Actor, collections: Sequence[str], pins: Sequence[str] = ()) -> Answer:
@@ -51,8 +53,13 @@ def manifest_with_dependencies(actor: Actor, collections: Sequence[str], pins: S
         supply = Supply(actor, key, readable)
         unserved = [pin for pin in key.pins if str(pin) in asked.head["unavailable"]]
         entries = Closure(supply, {entry["id"]: entry for entry in asked.entries()}, unserved).entries()
+        followed = frozenset(supply.ids)
+        if any("pilot" in entry for entry in entries.values()):
+            supply = PilotSupply(actor, key, readable)
+            piloted = Closure(supply, {entry["id"]: as_piloted(entry) for entry in asked.entries()}, unserved)
+            entries, followed = nest_piloted(entries, piloted.entries()), followed.union(supply.ids)
         part = make_part(entries, earlier.parts[0] if earlier else EMPTY_PART)
-        return replace(merge_parts(asked.head, [part], itemgetter(0), earlier), followed=frozenset(supply.ids))
+        return replace(merge_parts(asked.head, [part], itemgetter(0), earlier), followed=followed)
 
     return _closures.get(_ClosureKey(key, readable), build, lambda: (*key.tags(), ANY_COLLECTION))
 

@@ -15,9 +15,11 @@ from apps.core.prepared import prepared
 from apps.publishing.cache.answers import Answer, AnswerBody, AnswerCache, CachedAnswer, merge_parts
 from apps.publishing.cache.invalidation import ANY_COLLECTION, Tag, selection_tags
 from apps.publishing.cache.parts import EMPTY_PART, Bucket, PartCache, make_part
+from apps.publishing.cache.pilots import lay_pilots_over, pilot_fields
 from apps.publishing.cache.selections import cached_selection, rights_key
 from apps.publishing.cache.store import TaggedCache, cached_epoch, caches_are_fresh, refresh_caches
 from apps.publishing.models import Publication, Release, Version
+from apps.publishing.pilots.selectors import cached_pilot_groups, stopped_versions
 from apps.publishing.pins import Pin, available_content, parse_pins
 from apps.publishing.selectors import MAX_IDS_PER_QUERY, deliverable_in
 from apps.versioning.requirements import needs_by_digest
@@ -44,13 +46,16 @@ class ManifestEntry(TypedDict):
     collections: list[str]
     required: bool  # Whether the skill is in any collection that is required of the caller, selected or not.
     max_offline_seconds: int | None
-    # A client keeps an edited copy, unless it was made from one of these.
+    # A client keeps an edited copy, unless it was made from one of these. They include the pilots that were stopped.
     withdrawn_versions: list[int]
     withdrawn_digests: list[str]
     requires: NotRequired[list[str]]  # Each is NAME or NAME@PIN.
     required_by: NotRequired[list[str]]  # The entries that need this one.
     is_dependency: NotRequired[bool]  # It was not asked for, and is here only because they do.
     unmet: NotRequired[list[UnmetRequirement]]
+    # For a member of a pilot group: the entry to install in its place. That has `is_pilot`, unless it differs only
+    # because a pilot needs it, and in `brings` the entries that no live version needs.
+    pilot: NotRequired[dict[str, Any]]
 
 
 class ManifestBody(AnswerBody):
@@ -79,6 +84,7 @@ class ManifestKey(NamedTuple):
     pins: tuple[Pin, ...]
     readable: frozenset[int]  # The collections that the caller can read, where pins are looked up. Empty without pins.
     required_ids: frozenset[int]
+    pilot_group_ids: frozenset[int]
 
     def tags(self) -> Iterator[Tag]:
         yield from self.collection_ids | self.required_ids
@@ -129,7 +135,8 @@ def manifest_key(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ..
         selection = cached_selection(actor, collections) if collections or not parsed else Selection({})
         readable = delivering_collections(actor).values_list("pk", flat=True) if parsed else ()
         selected, required_ids = frozenset(selection.names_by_id), frozenset(required().names_by_id)
-        return selection, ManifestKey(selected, selection.unavailable, parsed, frozenset(readable), required_ids)
+        of_caller = (frozenset(readable), required_ids, cached_pilot_groups(actor))
+        return selection, ManifestKey(selected, selection.unavailable, parsed, *of_caller)
 
     def tags(value: tuple[Selection, ManifestKey]) -> Iterable[Tag]:
         selected = selection_tags(actor, collections, value[0])
@@ -146,10 +153,12 @@ def _build(actor: Actor, selection: Selection, key: ManifestKey, earlier: Answer
     parts = _parts.get(actor, key.collection_ids | key.required_ids, partial(_live_entries, actor))
     pinned, unserved = _pinned_entries(actor, key) if key.pins else ({}, [])
     pinned_part = make_part(pinned, earlier.parts[-1] if earlier else EMPTY_PART) if key.pins else EMPTY_PART
+    pilots = pilot_fields(key.pilot_group_ids) if key.pilot_group_ids else {}
+    pilot_part = make_part(pilots, earlier.parts[-2] if earlier else EMPTY_PART) if pilots else EMPTY_PART
     ids = sorted(parts)
 
     def merge(buckets: Sequence[Bucket]) -> Bucket:
-        by_collection = dict(zip(ids, buckets[:-1], strict=True))
+        by_collection = dict(zip(ids, buckets[:-2], strict=True))
         entries: dict[str, ManifestEntry] = {}
         for bucket in filter(None, map(by_collection.get, key.collection_ids)):
             entries |= {**bucket, **{pk: _merge_entries(entries[pk], bucket[pk]) for pk in entries.keys() & bucket}}
@@ -157,10 +166,10 @@ def _build(actor: Actor, selection: Selection, key: ManifestKey, earlier: Answer
         # The cached entries are shared by all readers of a collection, so what differs by person is laid over them.
         for skill_id in entries.keys() & {pk for required in key.required_ids for pk in by_collection[required]}:
             entries[skill_id] = {**entries[skill_id], "required": True}
-        return entries
+        return lay_pilots_over(entries, buckets[-2]) if buckets[-2] else entries
 
     head = {"epoch": cached_epoch(), "unavailable": [*selection.unavailable, *unserved]}
-    return merge_parts(head, [*(parts[pk] for pk in ids), pinned_part], merge, earlier)
+    return merge_parts(head, [*(parts[pk] for pk in ids), pilot_part, pinned_part], merge, earlier)
 
 
 def _merge_entries(first: ManifestEntry, second: ManifestEntry) -> ManifestEntry:
@@ -257,7 +266,9 @@ def _withdrawn_rows(home_ids: list[int], skill_ids: list[UUID]) -> QuerySet[Vers
     versions = Version.objects.filter(revision__withdrawal__isnull=False, **which)
     releases = Release.objects.filter(revision__withdrawal__isnull=False, **which)
     unnumbered = releases.order_by().values_list("skill_id", "revision_id", Value(None, IntegerField()))
-    return versions.order_by().values_list("skill_id", "revision_id", "number").union(unnumbered, all=True)
+    columns = ("skill_id", "revision_id", "number")
+    stopped = stopped_versions().filter(revision__withdrawal__isnull=True, **which).order_by().values_list(*columns)
+    return versions.order_by().values_list(*columns).union(unnumbered, stopped, all=True)
 
 
 def _withdrawn_content(rows: Sequence[tuple[UUID, _Row]]) -> tuple[dict[UUID, list[int]], dict[UUID, set[str]]]:

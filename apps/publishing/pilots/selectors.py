@@ -1,20 +1,21 @@
 """Who receives which pilot. A pilot grants nothing, so callers lay these only over skills that the actor may read."""
 
 from collections.abc import Collection, Iterable, Sequence
-from copy import copy
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.accounts.models import Membership
 from apps.core.actor import Actor
 from apps.publishing.cache.invalidation import rights_tags
 from apps.publishing.cache.store import TaggedCache, refresh_caches
-from apps.publishing.models import Pilot, Publication, Version
+from apps.publishing.models import Pilot, Release, Version
+from apps.publishing.served import ServedSkill
 from apps.publishing.status import served_filter
 
 # A member may still hold a pilot that a newer one replaced, and sync compares their edits with it.
 HELD_BY_MEMBERS = (Pilot.State.RUNNING, Pilot.State.REPLACED)
+_NOT_STOPPED = (*HELD_BY_MEMBERS, Pilot.State.PROMOTED)
 
 _pilot_groups: TaggedCache[int | None, frozenset[int]] = TaggedCache(20_000_000, lambda key, ids: 700 + 80 * len(ids))
 
@@ -32,6 +33,11 @@ def cached_pilot_groups(actor: Actor) -> frozenset[int]:
     return _pilot_groups.get(actor.user_id, read, lambda ids: rights_tags(actor))
 
 
+def peek_pilot_groups(actor: Actor) -> frozenset[int] | None:
+    """Return `cached_pilot_groups` if it is known with no query. The caller has checked that the caches are fresh."""
+    return _pilot_groups.peek(actor.user_id)
+
+
 def pilots_of_groups(group_ids: Collection[int], states: Sequence[str] = (Pilot.State.RUNNING,)) -> QuerySet[Pilot]:
     """Return the pilots that these groups are served. Their members are whoever is in them now."""
     served = served_filter("version__skill__publication", "version__revision")
@@ -41,23 +47,36 @@ def pilots_of_groups(group_ids: Collection[int], states: Sequence[str] = (Pilot.
 
 def piloted_versions(actor: Actor, skill_ids: Iterable[UUID]) -> dict[UUID, Version]:
     """Return the versions that `actor` receives in place of the live ones, among these skills."""
-    group_ids, ids = cached_pilot_groups(actor), set(skill_ids)
-    pilots = pilots_of_groups(group_ids) if group_ids and ids else ()
+    if not (group_ids := cached_pilot_groups(actor)) or not (ids := set(skill_ids)):
+        return {}
+    pilots = pilots_of_groups(group_ids)
+    if len(ids) == 1:
+        pilots = pilots.filter(version__skill__in=ids)
     return {pilot.version.skill_id: pilot.version for pilot in pilots if pilot.version.skill_id in ids}
 
 
-def with_pilots(actor: Actor, publications: Iterable[Publication]) -> list[Publication]:
-    """Return the live skills, each with the version that `actor` receives. The copies are not for saving."""
-    received = list(publications)
-    ever_piloted = [publication.pk for publication in received if publication.last_pilot_id]
-    versions = piloted_versions(actor, ever_piloted) if ever_piloted else {}
-    for place, publication in enumerate(received):
-        if publication.pk in versions:
-            received[place] = copy(publication)
-            received[place].version = versions[publication.pk]
+def with_pilots(actor: Actor, skills: Sequence[ServedSkill]) -> list[ServedSkill]:
+    """Return live skills as `actor` receives them. A plugin's skill is left out if the plugin's pilot lacks it."""
+    versions = piloted_versions(actor, (skill.skill.pk for skill in skills))
+    piloted = {pk: ServedSkill(version.skill, version) for pk, version in versions.items()}
+    received = []
+    for skill in skills:
+        if whole := piloted.get(skill.skill.pk):
+            received += [each for each in (whole, *whole.members) if each.name_in_plugin == skill.name_in_plugin]
+        else:
+            received.append(skill)
     return received
 
 
 def stopped_filter(version: str = "") -> Q:
     """Match the versions whose pilot was stopped, given the path from the queried model to the version."""
     return Q((f"{version}__pilot__state" if version else "pilot__state", Pilot.State.STOPPED))
+
+
+def stopped_versions() -> QuerySet[Version]:
+    """Return the stopped pilots whose content is served to nobody: no other version or release of the skill has it."""
+    same_content = {"skill": OuterRef("skill"), "revision": OuterRef("revision")}
+    other_versions = Version.objects.filter(Q(pilot=None) | Q(pilot__state__in=_NOT_STOPPED), **same_content)
+    return Version.objects.filter(
+        stopped_filter(), ~Exists(other_versions), ~Exists(Release.objects.filter(**same_content))
+    )

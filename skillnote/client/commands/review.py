@@ -96,8 +96,8 @@ def approve_command(options: argparse.Namespace) -> int:
             outcome = "waiting" if answer["outcome"] == "proposed" else answer["outcome"]
             results.append(_result(change, outcome, messages))
         progress.advance(len(batch))
-    released = ["released"] if any(result["outcome"] == "released" for result in results) else []
-    return _print_results(results, ("live", *released, "waiting", "refused"), options)
+    rare = [outcome for outcome in ("pilot", "released") if any(result["outcome"] == outcome for result in results)]
+    return _print_results(results, ("live", *rare, "waiting", "refused"), options)
 
 
 def reject_command(options: argparse.Namespace) -> int:
