@@ -57,6 +57,11 @@ def load_content(item: FetchedSkill) -> SkillContent:
     return content
 
 
+def with_sibling_notices(item: FetchedSkill, content: SkillContent) -> SkillContent:
+    notices = item.siblings.notices(content, item.path, item.plugin_name) if item.siblings else []
+    return replace(content, messages=(*content.messages, *notices)) if notices else content
+
+
 def fingerprint(item: FetchedSkill) -> str:
     """Return a hash of all that decides what `item` loads as, or "" if it cannot be read. Nothing is parsed.
 

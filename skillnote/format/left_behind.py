@@ -67,6 +67,12 @@ def describe_other_parts(folder: Node, entries: Sequence[dict[str, Any]], budget
     return printable("; ".join(descriptions))
 
 
+def plugin_name(folder: Node) -> str:
+    """Return the name that a manifest in `folder` gives, or "" if there is none."""
+    names = (_read_json(find_node(folder, path)).get("name") for path in MANIFEST_PATHS)
+    return next((name for name in names if isinstance(name, str)), "")
+
+
 def _part_names(folder: Node, part: _PluginPart, source: Any) -> Iterator[str]:
     if isinstance(source, dict):
         if isinstance(definitions := source.get(part.key, source), dict):

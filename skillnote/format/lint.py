@@ -198,6 +198,7 @@ def _lint_links(skill: SkillContent) -> Iterator[Message]:
         parts = file.path.split("/")
         present.update("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
     messages: dict[tuple[str, str], Message] = {}
+    declared = tuple(f"../{need.name}/" for need in skill.requires)  # Sync puts these beside it.
     skill_folders = {posixpath.dirname(inner.file.path) for inner in skill.skills}
     for file in skill.files:
         if not file.path.endswith(".md") or file.size > MIB:
@@ -207,6 +208,8 @@ def _lint_links(skill: SkillContent) -> Iterator[Message]:
             # Agents resolve a link both from the skill's folder and from the file that holds it.
             resolved = posixpath.normpath(posixpath.join(posixpath.dirname(file.path), target))
             if resolved in present or posixpath.normpath(posixpath.join(top, target)) in present:
+                continue
+            if f"{resolved}/".startswith(declared):
                 continue
             problem = f"outside the {skill.kind}, and is not delivered" if resolved.startswith("..") else "missing"
             text = f"links to {target}, which is {problem}"

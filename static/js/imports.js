@@ -94,7 +94,7 @@ function queueUpdate() {
 function recount() {
   const count = ticked().length;
   const button = byId("apply");
-  button.textContent = `Import ${count.toLocaleString("en")} skill${count === 1 ? "" : "s"}`;
+  button.textContent = `Import ${count.toLocaleString("en")} ${button.dataset.noun}${count === 1 ? "" : "s"}`;
   button.disabled = count === 0 || forecastInput === null;
   for (const section of form.querySelectorAll("[data-choices]")) {
     updateSelectAll(section.querySelector("[data-all]"), boxesIn(section));

@@ -79,3 +79,19 @@ def test_lint_checks_a_plugins_manifests_and_each_of_its_skills(skillnote, tmp_p
     split = skillnote("lint", folder, "--json")
     assert ([result["name"] for result in split.results], split.code) == (["notes", "review"], 0)
     assert LEFT in split.err
+
+
+def test_lint_notices_a_skill_that_points_into_a_sibling_until_it_is_declared(skillnote, tmp_path):
+    body = "[Read](../review/SKILL.md), run ../tools/go.sh, use kit:migrate.\nRun `npm run db:seed` in ../app/src.\n"
+    siblings = {f"skills/{name}/SKILL.md": skill_md(name) for name in ("tools", "migrate", "seed")}
+    write_tree(tmp_path, plugin_files() | siblings | {"skills/notes/SKILL.md": skill_md("notes", body)})
+
+    [result] = skillnote("lint", tmp_path / "skills/notes", "--json").results
+    notices = [message for message in result["messages"] if "or take their plugin whole" in message]
+    assert [notice.split()[1] for notice in notices] == ["../review/SKILL.md", "../tools/go.sh", "kit:migrate"]
+    assert "add tools to `metadata.requires`" in notices[1]
+    assert "points to" not in skillnote("lint", tmp_path, "--plugins").out
+
+    declared = skill_md("notes", body).replace("---\n", "---\nmetadata:\n  requires: review, tools, migrate\n", 1)
+    write_tree(tmp_path, {"skills/notes/SKILL.md": declared})
+    assert skillnote("lint", tmp_path / "skills/notes", "--json").results[0]["messages"] == []

@@ -143,3 +143,11 @@ def test_an_export_comes_back_with_the_same_kinds_with_or_without_the_flag(team,
         assert {(item["kind"], item["digest"]) for item in pushed if item["outcome"] == "unchanged"} == expected
         previewed = ok(inspect(team.editor, f"{host.url}/export.zip", plugins=plugins))["skills"]
         assert {(item["kind"], item["content_hash"]) for item in previewed} == expected
+
+
+def test_preview_and_result_notice_a_skill_that_points_into_a_sibling(team, host):
+    host.pages["/a.zip"] = make_zip({**plugin_files(), "skills/notes/SKILL.md": skill_md("notes", "Use kit:review.")})
+    previewed = ok(inspect(team.editor, f"{host.url}/a.zip"))["skills"][0]
+    imported = ok(apply(team.editor, f"{host.url}/a.zip"), 201)["imported"][0]
+    for messages in (previewed["warnings"], imported["messages"]):
+        assert "add review to `metadata.requires`, or take their plugin whole" in messages[0]

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from bench.harness import running_site
 from tests.git_server import GitServer
-from tests.samples import skill_md
+from tests.samples import plugin_files, skill_md
 from tests.system.browser import assert_accessible
 
 PATIENT = {"timeout": 60_000}
@@ -84,3 +84,18 @@ def test_mistakes_keep_the_form_and_each_button_does_what_it_says(site, new_page
     page.get_by_label("Also archive 2 of its skills").check()
     page.get_by_role("button", name="Remove the source").click()
     page.get_by_text("The source is removed. Archived, so that no agent receives them (2): notes, plans.").wait_for()
+
+
+def test_the_preview_recommends_taking_plugins_whole(site, new_page):
+    repository = site.host.add("kit", plugin_files())
+    page = new_page.signed_in(site, "admin", "/imports/")
+    page.set_default_timeout(PATIENT["timeout"])
+    page.get_by_label("Source", exact=True).fill(repository.url)
+    page.get_by_role("button", name="Inspect").click()
+    expect(page.get_by_text("subagents (checker); hooks (SessionStart)")).to_be_visible(**PATIENT)
+    assert_accessible(page)
+    page.get_by_role("button", name="Take plugins whole").click()
+    expect(page.locator("[data-choice]")).to_contain_text(["Proposed as a new plugin."], **PATIENT)
+    page.locator("#apply").click()
+    page.get_by_role("link", name="Source", exact=True).click()
+    expect(page.get_by_text("Taken whole")).to_be_visible()

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from bench.harness import PASSWORD
-from tests.samples import skill_md, write_tree
+from tests.samples import plugin_files, skill_md, write_tree
 from tests.system.browser import assert_accessible
 
 
@@ -118,3 +118,15 @@ def test_suite_form_keeps_its_rows_through_a_mistake_and_a_sign_in_and_the_tab_s
     assert_accessible(page)
     page.get_by_role("link", name="Open the change").click()
     expect(page).to_have_url(f"{site.url}/review/{change['id']}/")
+
+
+def test_upload_asks_before_it_splits_a_plugin(site, new_page, tmp_path):
+    page = new_page.signed_in(site, "admin", "/upload/?collection=open")
+    page.get_by_label("Choose a folder").set_input_files(write_tree(tmp_path / "kit", plugin_files()))
+    expect(page.get_by_text("kit/ (6 files)")).to_be_visible()
+    page.get_by_role("button", name="Upload", exact=True).click()
+    results = page.locator("#upload-results")
+    expect(results).to_contain_text("subagents (checker); hooks (SessionStart); commands (ship)")
+    assert_accessible(page)
+    results.get_by_role("button", name="Take plugins whole").click()
+    expect(results.get_by_role("listitem")).to_contain_text([re.compile(r"kit\s+plugin")])

@@ -10,6 +10,7 @@ from typing import Any
 
 from django.db.models import Sum, TextField, Value
 from django.db.models.functions import Cast, Length
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from apps.access.selectors import find_collection
@@ -24,7 +25,7 @@ from apps.imports.actions.imports import get_or_create_target
 from apps.imports.actions.refresh import match_entries
 from apps.imports.actions.sources import next_check_time, record_source_event
 from apps.imports.actions.update import IMPORT_ORIGIN, SkillUpdater, UpdateResult, holds_a_name
-from apps.imports.content import SkillSummary, load_content, rename_content, summarize_skill
+from apps.imports.content import SkillSummary, load_content, rename_content, summarize_skill, with_sibling_notices
 from apps.imports.fetch.address import Credential
 from apps.imports.fetch.session import FetchSession
 from apps.imports.fetch.upstream import Upstream, plugin_notes, read_upstream, without_inner_skills
@@ -35,6 +36,7 @@ from apps.imports.replies import CONFLICT, INVALID, REPLACED, SKIPPED, import_re
 from apps.publishing.selectors import refuse_withdrawn
 from apps.versioning.models import Blob
 from skillnote.format.errors import printable
+from skillnote.format.parts import find_parts, summarize_parts
 from skillnote.format.skill import SkillContent
 
 _BODY_CHARS = 8192
@@ -102,12 +104,14 @@ def _build_preview(import_: Import, skill: SkillSummary, content: SkillContent |
     preview.kind = skill.kind
     if content is None:
         return preview
-    candidate, licence = Candidate(content), content.frontmatter.values.get("license")
+    candidate = Candidate(with_sibling_notices(skill.item, content))
+    licence = (content.manifest or content.frontmatter).values.get("license")
     preview.description, preview.digest, preview.likeness = skill.description, skill.digest, skill.nameless_hash
     if skill.name_repair:
         preview.repair = {part: printable(text) for part, text in asdict(skill.name_repair).items()}
     preview.licence = printable(licence[:200]) if isinstance(licence, str) else skill.item.licence
-    preview.body = content.document.body[:_BODY_CHARS].replace("\x00", "\ufffd")
+    body = _describe_plugin(content) if content.manifest else content.document.body
+    preview.body = body[:_BODY_CHARS].replace("\x00", "\ufffd")
     preview.file_count, preview.is_lone_file = len(content.files), content.is_lone_file
     preview.files = [
         {"path": file.path, "size": file.size, "executable": file.executable} for file in content.files[:_MAX_LISTED]
@@ -116,6 +120,12 @@ def _build_preview(import_: Import, skill: SkillSummary, content: SkillContent |
     preview.findings = candidate.scan.details.get("findings", [])[:_MAX_LISTED]
     preview.is_blocked = candidate.scan.status != Check.Status.PASSED
     return preview
+
+
+def _describe_plugin(plugin: SkillContent) -> str:
+    skills = f"{len(plugin.skills):,} skill{pluralize(len(plugin.skills))}"
+    parts = summarize_parts(find_parts(plugin.files))
+    return f"It holds {skills}, {parts}." if parts else f"It holds {skills}."
 
 
 def run_import(job: JobContext) -> Any:

@@ -34,7 +34,7 @@ from apps.authoring.quota import store_files
 from apps.authoring.uploads import with_other_files
 from apps.core.actor import Scope
 from apps.core.errors import Conflict, Refusal
-from apps.imports.content import SkillSummary, load_content, merge_content, rename_content
+from apps.imports.content import SkillSummary, load_content, merge_content, rename_content, with_sibling_notices
 from apps.imports.jobs import JobContext
 from apps.imports.models import Source, UpstreamSkill
 from apps.imports.plans import ARCHIVED_HERE, declined_reason
@@ -109,7 +109,7 @@ class SkillUpdater:
         Merging and scanning happen before the skill is locked, and are repeated if it has changed in the meantime.
         """
         try:
-            upstream = _with_local_name(entry, load_content(summary.item))
+            upstream = _with_local_name(entry, with_sibling_notices(summary.item, load_content(summary.item)))
             entry.digest, entry.fingerprint = upstream.digest, summary.fingerprint
             for new_scans in attempts():
                 plan = self._plan(entry, upstream, overwrite)

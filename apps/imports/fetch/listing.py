@@ -18,9 +18,10 @@ from apps.imports.fetch.marketplace import ListedPlugins, PluginEntries
 from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.errors import FormatError, LimitError, Message, printable, with_location
 from skillnote.format.find import FoundSkill, find_in_tree, holds_skill
-from skillnote.format.left_behind import ANY_AGENTS_MANIFESTS, MAX_SECONDS, describe_other_parts
+from skillnote.format.left_behind import ANY_AGENTS_MANIFESTS, MAX_SECONDS, describe_other_parts, plugin_name
 from skillnote.format.manifest import holds_manifest
 from skillnote.format.paths import is_clutter
+from skillnote.format.siblings import Siblings
 from skillnote.format.tree import Node, NodeKind, find_node, readable_children
 
 _LICENCE_FILE = re.compile(r"(?:licen[cs]e|copying)(?:\.(?:md|txt))?", re.I)
@@ -39,6 +40,8 @@ class FetchedSkill:
     sha: str = ""
     is_unreachable: bool = False  # Only the fetch failed, so the skill may well still exist.
     plugin_note: str = ""  # This says which parts of the skill's plugin are not imported.
+    plugin_name: str = ""  # That of the plugin in whose `skills` folder it lies.
+    siblings: Siblings | None = None
 
     @property
     def path(self) -> str:
@@ -95,6 +98,8 @@ def list_skills(
         notes = {}
         result.warnings.append("only a plugin's skills are imported, and the other parts are too many to list")
     result.splits_plugins = any(path in (entries or {}) or holds_manifest(get_node(root, path)) for path in notes)
+    with_skills_folder = ((path, node) for path, node in folders if "skills" in readable_children(node))
+    plugin_names = {posixpath.normpath(f"{path}/skills"): plugin_name(node) for path, node in with_skills_folder}
     licences: dict[str, str] = {}
     for skill, outer in [*((skill, "") for skill in found), *nested]:
         folder = listed.folders.get(skill.path, skill.path)
@@ -102,7 +107,8 @@ def list_skills(
         note = next((notes[str(path)] for path in PurePosixPath(skill.path).parents if str(path) in notes), "")
         skill = _with_submodule_messages(skill, folder, submodules)
         is_in_plugin = outer in whole or outer in owners
-        result.items.append(FetchedSkill(skill, printable(outer), is_in_plugin, licence, plugin_note=note))
+        item = FetchedSkill(skill, printable(outer), is_in_plugin, licence, plugin_note=note)
+        result.items.append(replace(item, plugin_name=plugin_names.get(posixpath.dirname(folder), "")))
     with_skills = {item.plugin_note for item in result.items}
     result.warnings += [notes[path] for path, _ in folders if path in notes and notes[path] not in with_skills]
     return result

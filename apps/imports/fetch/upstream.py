@@ -40,6 +40,7 @@ from skillnote.format.errors import FormatError, LimitError
 from skillnote.format.find import find_in_file
 from skillnote.format.left_behind import read_json_object
 from skillnote.format.paths import is_skill_md
+from skillnote.format.siblings import Siblings
 from skillnote.format.tree import NodeKind
 
 _MAX_WARNINGS = 100
@@ -194,6 +195,8 @@ def _read_json(content: FileRange) -> dict[str, Any]:
 def _build_upstream(address: Address, sha: str, listing: SkillListing) -> Upstream:
     """Put nested skills last, so that a contested name goes to the same skill as it would in a push."""
     items, warnings = sorted(listing.items, key=lambda item: bool(item.nested_in)), listing.warnings
+    siblings = Siblings(item.path for item in items if not item.found.is_plugin)
+    items = [replace(item, siblings=siblings) for item in items]
     outermost = [item for item in items if not item.nested_in]
     check_limit("import_skills", len(outermost), "The source has too many skills")
     if len(warnings) > _MAX_WARNINGS:
