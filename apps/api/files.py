@@ -47,12 +47,12 @@ def _attachment(download: SharedDownload, filename: str, content_type: str) -> F
     return FileResponse(download, as_attachment=True, filename=filename, content_type=content_type, headers=headers)
 
 
-def read_bundle(upload: "UploadedFile[bytes]") -> SkillContent:
+def read_bundle(upload: "UploadedFile[bytes]", plugins: bool = False) -> SkillContent:
     """Return the one skill in an uploaded ZIP. Its files are read from `upload`, which must stay open."""
     assert upload.file is not None
     try:
         with convert_format_errors():
-            found = find_in_file(upload.name or "bundle.zip", upload.file, settings.LIMITS)
+            found = find_in_file(upload.name or "bundle.zip", upload.file, settings.LIMITS, plugins=plugins)
             if len(found) > 1:
                 raise Invalid(f"A release is of one skill, and this holds {len(found):,}.")
             content = load_found(found[0], settings.LIMITS)

@@ -4,13 +4,14 @@ import json
 from dataclasses import replace
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 
 from skillnote.format.errors import FormatError
 from skillnote.format.find import DiskSearch, find_skills
 from skillnote.format.limits import DEFAULT_LIMITS
 from skillnote.format.skill import load_found
 from tests.cast import ok
-from tests.samples import plugin_files, skill_md, write_tree
+from tests.samples import make_zip, plugin_files, skill_md, write_tree
 
 CLAUDE, CODEX = ".claude-plugin/plugin.json", ".codex-plugin/plugin.json"
 SCHEMA = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
@@ -96,3 +97,10 @@ def test_a_skill_may_become_a_plugin_and_a_plugin_never_a_skill(team):
     assert "kit is a plugin, and a plugin cannot become a skill" in team.editor.push({"SKILL.md": skill_md("kit")}).text
     [edited] = ok(team.editor.push({**both, CLAUDE: naming(version="3")}))["results"]
     assert (edited["kind"], edited["outcome"]) == ("plugin", "proposed")
+
+
+def test_a_zip_of_a_plugin_is_published_as_a_release(team):
+    bundle = SimpleUploadedFile("kit.zip", make_zip(plugin_files()))
+    fields = {"bundle": bundle, "version": "1.0.0", "collection": "team", "plugins": True}
+    ok(team.reviewer.approve(ok(team.editor.form("/v1/publish", fields), 202)["change"]))
+    assert team.reader.synced("team") == {"kit": 1}

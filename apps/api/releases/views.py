@@ -42,6 +42,7 @@ class NewReleaseBody(LabelBody):
 
 class PublishBody(LabelBody):
     bundle = serializers.FileField(allow_empty_file=True, help_text="A ZIP of one skill.")
+    plugins = serializers.BooleanField(default=False, help_text="Take a ZIP with a plugin manifest whole.")
     status = TextField(one_of(Release.Status.values), default=Release.Status.ACTIVE.value, help_text=_STATUS_HELP)
     collection = TextField(default="", help_text="The home of a new skill. It is created if it does not exist.")
 
@@ -109,7 +110,7 @@ class PublishView(Endpoint):
         result = publish_release(
             actor=self.actor,
             label=checked_label(fields["version"], fields["channel"], fields["release_notes"], fields["status"]),
-            content=read_bundle(fields["bundle"]),
+            content=read_bundle(fields["bundle"], fields["plugins"]),
             collection_name=fields["collection"] or None,
         )
         if result.is_waiting:
