@@ -35,6 +35,7 @@ from skillnote.format.tree import File
 
 MARKETPLACE = "SkillNote"
 OPTED_OUT = "opted out of claude.ai"
+_IS_A_PLUGIN = "it is a plugin, and only single skills go to claude.ai; add MCP there to get its skills"
 
 _MAX_CACHED_REASONS = 50_000
 _refusal_reasons: dict[str, str] = {}  # By digest, since parsing every SKILL.md again after each event would be slow.
@@ -132,11 +133,12 @@ def reasons_to_leave_out(skills: Sequence[tuple[UUID, Revision]]) -> dict[UUID, 
     opted_out = set(OptOut.objects.values_list("pk", flat=True))
     reasons = {revision.pk: _refusal_reasons.get(revision.pk) for _, revision in skills}
     unread = [revision for _, revision in skills if reasons[revision.pk] is None]
-    texts = read_small_blobs(revision.skill_md_id for revision in unread)
+    texts = read_small_blobs(filter(None, (revision.skill_md_id for revision in unread)))
     if len(_refusal_reasons) > _MAX_CACHED_REASONS:
         _refusal_reasons.clear()
     for revision in unread:
-        reasons[revision.pk] = _refusal_reasons[revision.pk] = _refusal_reason(texts[revision.skill_md_id])
+        reason = _refusal_reason(texts[revision.skill_md_id]) if revision.skill_md_id else _IS_A_PLUGIN
+        reasons[revision.pk] = _refusal_reasons[revision.pk] = reason
     return {pk: OPTED_OUT if pk in opted_out else reasons[revision.pk] or "" for pk, revision in skills}
 
 

@@ -17,6 +17,7 @@ from apps.publishing.cache.selections import cached_collection_names
 from apps.publishing.models import Release, Version
 from apps.versioning.models import Skill
 from apps.versioning.plugin_skills import full_name, match_name, split_name
+from skillnote.format.paths import repair_name
 from skillnote.format.skill import Kind
 
 # The original SkillNote's clients add one of these to a skill's folder name, and report that name.
@@ -114,7 +115,7 @@ def find_reported_skill(actor: Actor, skill: str | UUID, plugin_skill: str = "")
     plugin = _find_visible(actor, prefix) if plugin_skill else None
     if plugin and (names := _plugin_skill_names(plugin)) is not None:
         target = _within_plugin(plugin, plugin_skill, names)
-        if target.plugin_skill or prefix not in cached_collection_names(actor).values():
+        if target.plugin_skill or prefix not in map(repair_name, cached_collection_names(actor).values()):
             return target
     # A marketplace delivers ordinary skills in a plugin too, which is named after their collection or themselves.
     name = name.rpartition(":")[2].lstrip("/")

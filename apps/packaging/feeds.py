@@ -12,11 +12,15 @@ from apps.core.errors import NotFound
 from apps.core.queries import first_or_404
 from apps.packaging import history
 from apps.packaging.history import FeedEntry, History
+from apps.packaging.layout import Names
 from apps.packaging.packings import get_or_create_packings
 from apps.publishing.cache.by_skill import SkillRowCache
 from apps.publishing.cache.store import TaggedCache, refresh_caches
 from apps.publishing.models import Publication
 from apps.publishing.selectors import deliverable
+from skillnote.format.skill import Kind
+
+_KIND = "version__revision__kind"
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ def get_feed(actor: Actor, name: str) -> Feed:
 
 
 def get_feed_skill(feed: Feed, name: str) -> Publication:
-    named = feed.served().filter(skill__name=name)
+    named = feed.served().filter(skill__name=name, version__revision__kind=Kind.SKILL)
     return first_or_404(named, f"{feed.name} delivers no skill named {name}.", "SKILL_NOT_FOUND")
 
 
@@ -62,14 +66,13 @@ def build_listing(feed: Feed) -> list[FeedEntry]:
 def _live_entries(feed: Feed) -> Mapping[str, FeedEntry]:
     def read(which: Q) -> dict[str, FeedEntry]:
         columns = ("skill__name", "version__revision__description", "version__number", "version__revision_id")
-        rows = feed.served().filter(which).values_list("skill_id", *columns, "skill__home_id")
-        packings = get_or_create_packings(digest for *_, digest, _ in rows)
-        return {
-            str(pk): FeedEntry(
-                name, text, number, digest, home_id, packings[digest].zip_sha256, packings[digest].git_tree
-            )
-            for pk, name, text, number, digest, home_id in rows
-        }
+        rows = feed.served().filter(which).values_list("skill_id", *columns, "skill__home_id", _KIND)
+        packings = get_or_create_packings(digest for *_, digest, _, _ in rows)
+        entries = {}
+        for pk, name, text, number, digest, home_id, kind in rows:
+            ids = packings[digest].zip_sha256, packings[digest].git_tree
+            entries[str(pk)] = FeedEntry(name, text, number, digest, home_id, *ids, is_plugin=kind == Kind.PLUGIN)
+        return entries
 
     return _entries.get(feed.actor, feed.collection_id, read, [feed.collection_id])
 
@@ -90,5 +93,6 @@ def update_git_history(feed: Feed) -> History:
             return updated
 
 
-def plugin_name(feed: Feed) -> str:
-    return history.plugin_name(feed.collection_id, feed.name)
+def repository_names(feed: Feed) -> Names:
+    plugins = feed.served().filter(version__revision__kind=Kind.PLUGIN).values_list("skill__name", flat=True)
+    return history.repository_names(feed.collection_id, feed.name, plugins)

@@ -5,7 +5,7 @@ the delivered skills have changed. That only reflects earlier events, so it reco
 """
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ _AUTHOR = f"{layout.OWNER} <{layout.OWNER_EMAIL}>".encode()
 
 
 class FeedEntry(NamedTuple):
-    """A live skill, with all that the feeds say of it."""
+    """A live skill or plugin, with all that the feeds say of it."""
 
     name: str
     description: str
@@ -41,12 +41,14 @@ class FeedEntry(NamedTuple):
     home_id: int
     zip_sha256: str
     git_tree: str
+    is_plugin: bool
 
 
 class CommittedSkill(NamedTuple):
     name: str
     digest: str
     version: int
+    is_plugin: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,10 @@ def stored_history(collection_id: int, known: History) -> History:
     return History(commits[start:])
 
 
-def plugin_name(collection_id: int, collection_name: str) -> str:
-    """Return the name in the first commit. Agents know a plugin by it, so renaming the collection keeps it."""
-    first = Commit.objects.filter(collection_id=collection_id).values_list("plugin", flat=True).first()
-    return first or layout.plugin_name_for(collection_name)
+def repository_names(collection_id: int, collection_name: str, plugins: Iterable[str]) -> layout.Names:
+    """Return the names in the first commit. Agents know a plugin by them, so renaming the collection keeps them."""
+    first = Commit.objects.filter(collection_id=collection_id).values_list("files", flat=True).first()
+    return layout.names_in(first) if first else layout.new_names(collection_name, set(plugins))
 
 
 def update_history(
@@ -93,9 +95,9 @@ def update_history(
     for commit in history.commits:
         before.update(commit.skills)
         former += [
-            (pk, CommittedSkill(name, digest, version))
-            for pk, (name, digest, version) in commit.skills.items()
-            if pk not in live or live[pk].digest != digest
+            (pk, CommittedSkill(*skill))
+            for pk, skill in commit.skills.items()
+            if pk not in live or live[pk].digest != skill[1]
         ]
     changed = [pk for pk, skill in live.items() if pk not in before or before[pk][1] != skill.digest]
     can_extend = bool(history.commits) and not _holds_what_was_taken_back(collection_id, former, live)
@@ -103,14 +105,17 @@ def update_history(
         return history
     earlier = history if can_extend and len(history.commits) < MAX_COMMITS else History(())
     added = changed if earlier.commits else live
+    names = repository_names(collection_id, collection_name, {item.name for item in live.values() if item.is_plugin})
     commit = Commit(
         collection_id=collection_id,
         number=history.commits[-1].number + 1 if history.commits else 1,
         has_parent=bool(earlier.commits),
-        plugin=plugin_name(collection_id, collection_name),
-        skills={pk: CommittedSkill(live[pk].name, live[pk].digest, live[pk].version) for pk in added},
+        plugin=names.plugin,
+        skills={
+            pk: CommittedSkill(live[pk].name, live[pk].digest, live[pk].version, live[pk].is_plugin) for pk in added
+        },
     )
-    _build_commit(commit, live, earlier)
+    _build_commit(commit, names, live, earlier)
     try:
         with transaction.atomic():
             commit.save()
@@ -135,13 +140,16 @@ def _holds_what_was_taken_back(
     return any(last_rollback.get(pk, 0) > skill.version for pk, skill in former)
 
 
-def _build_commit(commit: Commit, live: Mapping[str, FeedEntry], earlier: History) -> None:
-    skills = layout.skills_tree({skill.name: skill.git_tree for skill in live.values()})
-    commit.files = layout.manifest_files(commit.plugin, layout.plugin_version(commit.number, skills.id.decode()))
+def _build_commit(commit: Commit, names: layout.Names, live: Mapping[str, FeedEntry], earlier: History) -> None:
+    skills = layout.folder_tree({item.name: item.git_tree for item in live.values() if not item.is_plugin})
+    whole = [item for item in live.values() if item.is_plugin]
+    plugins = layout.folder_tree({item.name: item.git_tree for item in whole})
+    versions = {item.name: layout.plugin_version(item.version, item.digest) for item in whole}
+    commit.files = layout.manifest_files(names, layout.plugin_version(commit.number, skills.id.decode()), versions)
     parents = [objects.Commit.from_string(parent.raw.encode()) for parent in earlier.commits[-1:]]
 
     built = objects.Commit()
-    built.tree = layout.add_root(MemoryObjectStore(), commit.files, skills)
+    built.tree = layout.add_root(MemoryObjectStore(), commit.files, skills, plugins)
     built.parents = [parent.id for parent in parents]
     built.author = built.committer = _AUTHOR
     # Hosts' clocks differ, and a fetch looks for common commits by their times.
@@ -216,8 +224,13 @@ class HistoryStore(MemoryObjectStore):
             git_blobs = new[digest].git_blobs
             add_git_trees(self, rows, git_blobs)
             self._rows.update({git_blobs[row.sha256].encode(): row for row in rows})
-        tree = layout.skills_tree({skill.name: self._packings[skill.digest].git_tree for skill in skills})
-        layout.add_root(self, self._history.commits[index].files, tree)
+        trees = [(skill.name, self._packings[skill.digest].git_tree, skill.is_plugin) for skill in skills]
+        layout.add_root(
+            self,
+            self._history.commits[index].files,
+            skills=layout.folder_tree({name: tree for name, tree, is_plugin in trees if not is_plugin}),
+            plugins=layout.folder_tree({name: tree for name, tree, is_plugin in trees if is_plugin}),
+        )
 
 
 class Repository(MemoryRepo):

@@ -1,18 +1,24 @@
-"""Lays out a collection's repository as a marketplace whose one plugin is the repository, with skills in skills/."""
+"""Lays out a collection's repository as a marketplace.
+
+Its first plugin is the repository itself, with the skills in skills/. The collection's own plugins are in plugins/.
+"""
 
 import json
 import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from typing import NamedTuple
 
 from dulwich.index import commit_tree
 from dulwich.object_store import MemoryObjectStore
 from dulwich.objects import Blob, ObjectID, Tree
 
+from apps.versioning.names import numbered_names
 from skillnote.format.paths import MAX_NAME_CHARS, repair_name
 
 BRANCH = "main"
-SKILLS_FOLDER = "skills"
+SKILLS_FOLDER, PLUGINS_FOLDER = "skills", "plugins"
+_MARKETPLACE_PATH = ".claude-plugin/marketplace.json"
 OWNER, OWNER_EMAIL = "SkillNote", "skillnote@localhost"
 
 # Claude Code refuses a marketplace with one of these names, unless it comes from Anthropic.
@@ -27,6 +33,32 @@ _RESERVED = re.compile(
 )
 # It refuses these words side by side anywhere in a name, so a prefix does not help.
 _CLAIMS_TO_BE_OFFICIAL = re.compile(r"official[-_]*(anthropic|claude)|(anthropic|claude)[-_]*official")
+
+
+class Names(NamedTuple):
+    """What agents call a repository's marketplace, and the plugin that holds its skills."""
+
+    marketplace: str
+    plugin: str
+
+
+def new_names(collection_name: str, plugins: Container[str]) -> Names:
+    """Name a new repository. One of its `plugins` that is named after the collection keeps that name."""
+    name = plugin_name_for(collection_name)
+    return Names(marketplace_name(name), _free_name(f"{name}-skills", plugins) if name in plugins else name)
+
+
+def names_in(files: Mapping[str, str]) -> Names:
+    marketplace = json.loads(files[_MARKETPLACE_PATH])
+    return Names(marketplace["name"], marketplace["plugins"][0]["name"])
+
+
+def _free_name(wanted: str, taken: Container[str]) -> str:
+    return next(name for name in numbered_names(wanted) if name not in taken)
+
+
+def folder_of(name: str, is_plugin: bool) -> str:
+    return f"{PLUGINS_FOLDER if is_plugin else SKILLS_FOLDER}/{name}"
 
 
 def plugin_name_for(collection_name: str) -> str:
@@ -56,23 +88,24 @@ def plugin_description(name: str) -> str:
     return f"Approved skills from the SkillNote collection {name}."
 
 
-def manifest_files(plugin: str, version: str) -> dict[str, str]:
-    description = plugin_description(plugin)
-    manifest = {"name": plugin, "version": version, "description": description, "author": {"name": OWNER}}
-    marketplace = {
-        "name": marketplace_name(plugin),
-        "description": description,
-        "owner": {"name": OWNER},
-        "plugins": [{"name": plugin, "description": description, "source": "./"}],
-    }
+def manifest_files(names: Names, version: str, plugin_versions: Mapping[str, str]) -> dict[str, str]:
+    """Return the files at the top. They are stored, so they hold none of a plugin's text, which a purge must erase."""
+    description = plugin_description(names.plugin)
+    manifest = {"name": names.plugin, "version": version, "description": description, "author": {"name": OWNER}}
+    entries = [{"name": names.plugin, "description": description, "source": "./"}]
+    for name in sorted(plugin_versions):
+        # Those who installed the collection's skills under this name must not get a plugin's hooks in their place.
+        listed = _free_name(f"{name}-plugin", plugin_versions) if name == names.plugin else name
+        entries.append({"name": listed, "version": plugin_versions[name], "source": f"./{PLUGINS_FOLDER}/{name}"})
+    marketplace = {"name": names.marketplace, "description": description, "owner": {"name": OWNER}, "plugins": entries}
     return {
-        ".claude-plugin/marketplace.json": json.dumps(marketplace, indent=2) + "\n",
+        _MARKETPLACE_PATH: json.dumps(marketplace, indent=2) + "\n",
         ".claude-plugin/plugin.json": json.dumps(manifest, indent=2) + "\n",
         ".gitattributes": "# Check files out as they were approved, with their own line ends.\n* -text\n",
     }
 
 
-def skills_tree(trees_by_name: Mapping[str, str]) -> Tree:
+def folder_tree(trees_by_name: Mapping[str, str]) -> Tree:
     """Write the tree's bytes directly, which is several times quicker than adding thousands of entries to a `Tree`."""
     names = sorted(trees_by_name, key=lambda name: f"{name}/")  # This is how git orders folders.
     return Tree.from_string(
@@ -80,14 +113,15 @@ def skills_tree(trees_by_name: Mapping[str, str]) -> Tree:
     )
 
 
-def add_root(store: MemoryObjectStore, files: Mapping[str, str], skills: Tree) -> ObjectID:
+def add_root(store: MemoryObjectStore, files: Mapping[str, str], skills: Tree, plugins: Tree) -> ObjectID:
     """Add a commit's root tree and manifest files to `store`, and return the tree's id."""
     entries = []
     for path, text in files.items():
         blob = Blob.from_string(text.encode())
         store.add_object(blob)
         entries.append((path.encode(), blob.id, stat.S_IFREG | 0o644))
-    if len(skills):
-        store.add_object(skills)
-        entries.append((SKILLS_FOLDER.encode(), skills.id, stat.S_IFDIR))
+    for folder, tree in ((SKILLS_FOLDER, skills), (PLUGINS_FOLDER, plugins)):
+        if len(tree):
+            store.add_object(tree)
+            entries.append((folder.encode(), tree.id, stat.S_IFDIR))
     return commit_tree(store, entries)

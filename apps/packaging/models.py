@@ -21,8 +21,8 @@ class Commit(models.Model):
     has_parent = models.BooleanField()
     raw = models.TextField()
     plugin = models.CharField(max_length=64)
-    files = models.JSONField()  # The text of the files outside skills/, by path.
-    skills = models.JSONField()  # [name, digest, version] by skill id, for those that differ from the parent's.
+    files = models.JSONField()  # The text of the files outside skills/ and plugins/, by path.
+    skills = models.JSONField()  # Each `CommittedSkill` by skill id, for those that differ from the parent's.
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["collection", "number"], name="commit_number_once")]

@@ -7,8 +7,8 @@ from typing import Protocol
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Aggregate, Count, Exists, F, OuterRef, Q, QuerySet, Sum
-from django.db.models.functions import Length
+from django.db.models import Aggregate, Case, Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum, When
+from django.db.models.functions import Coalesce, Length
 
 from apps.access import selectors as access
 from apps.access.models import Collection, Role
@@ -20,7 +20,8 @@ from apps.publishing.cache.selections import cached_collection_names
 from apps.publishing.models import Link, Publication, Version, Withdrawal
 from apps.publishing.pilots.selectors import piloted_versions
 from apps.publishing.status import STATUS_RELATIONS, SkillStatus, State, served_filter
-from apps.versioning.models import Skill, SkillName
+from apps.versioning.models import PluginSkill, Skill, SkillName
+from skillnote.format.skill import Kind
 
 # For more skills than this, it is cheaper to read a whole side table than to list their ids in the query.
 MAX_IDS_PER_QUERY = 128
@@ -230,9 +231,18 @@ class DescriptionBudget:
         )
 
 
+def description_length() -> Case:
+    """Return a column for a query of publications. Agents list a plugin's skills, and not the plugin itself."""
+    skills = PluginSkill.objects.filter(revision=OuterRef("version__revision")).values("revision")
+    of_skills = Coalesce(Subquery(skills.annotate(length=Sum(Length("description"))).values("length")), 0)
+    return Case(
+        When(version__revision__kind=Kind.PLUGIN, then=of_skills), default=Length("version__revision__description")
+    )
+
+
 def description_budget(actor: Actor, collection: Collection) -> DescriptionBudget:
     served = _served_in(collections_for(actor).filter(pk=collection.pk))
-    used = served.aggregate(used=Sum(Length("version__revision__description")))["used"]
+    used = served.aggregate(used=Sum(description_length()))["used"]
     return DescriptionBudget(used or 0, settings.DESCRIPTION_BUDGET)
 
 
@@ -251,7 +261,7 @@ def collection_summaries(actor: Actor, collections: Sequence[Collection]) -> lis
         pk: role for role in Role for pk in collections_for(actor, role).filter(pk__in=ids).values_list("pk", flat=True)
     }
     counts, limit = skill_counts(actor), settings.DESCRIPTION_BUDGET
-    sizes = _totals_by_collection(deliverable(actor), Sum(Length("version__revision__description")), "in", ids)
+    sizes = _totals_by_collection(deliverable(actor), Sum(description_length()), "in", ids)
     return [
         CollectionSummary(collection, roles[pk], counts[pk], DescriptionBudget(sizes[pk], limit))
         for pk, collection in zip(ids, collections, strict=True)

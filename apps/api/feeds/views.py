@@ -55,7 +55,10 @@ class FeedEndpoint(Endpoint):
 
 
 class DiscoveryIndexView(FeedEndpoint):
-    """The Agent Skills discovery index, version 0.2, which the `skills` command and Netclaw read."""
+    """The Agent Skills discovery index, version 0.2, which the `skills` command and Netclaw read.
+
+    It leaves out plugins. The format has no place for one, and its skills may not work without the rest.
+    """
 
     def get(self, request: Request, name: str) -> HttpResponseBase:
         feed = get_feed(self.actor, name)
@@ -71,6 +74,7 @@ class DiscoveryIndexView(FeedEndpoint):
                 "version": str(skill.version),
             }
             for skill in build_listing(feed)
+            if not skill.is_plugin
         ]
         return self.json_response({"$schema": INDEX_SCHEMA, "skills": skills})
 
@@ -95,7 +99,7 @@ def _truncate_description(description: str) -> str:
 
 
 class MarketplaceView(FeedEndpoint):
-    """A marketplace with a plugin for each skill. The plugins' files are in the collection's git repository."""
+    """A marketplace of each plugin, and of a plugin for each skill. Their files are in the git repository."""
 
     def get(self, request: Request, name: str) -> HttpResponseBase:
         feed = get_feed(self.actor, name)
@@ -108,7 +112,7 @@ class MarketplaceView(FeedEndpoint):
                 "source": {
                     "source": "git-subdir",
                     "url": repository,
-                    "path": f"{layout.SKILLS_FOLDER}/{skill.name}",
+                    "path": layout.folder_of(skill.name, skill.is_plugin),
                     "ref": layout.BRANCH,
                 },
             }

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 
 from django.conf import settings
 from django.db.models import Q
-from django.db.models.functions import Length
 
 from apps.access.models import Collection
 from apps.core.actor import OPERATOR, Actor, Scope
 from apps.publishing.cache.by_skill import SkillRowCache
 from apps.publishing.cache.invalidation import ANY_EVENT
-from apps.publishing.selectors import DescriptionBudget, deliverable
+from apps.publishing.selectors import DescriptionBudget, deliverable, description_length
 
 # The length of each live skill's description, and the ids of the collections that hold the skill.
 _Length = tuple[int, tuple[int, ...]]
@@ -29,7 +28,7 @@ def description_budgets(actor: Actor, collections: Iterable[Collection]) -> dict
 
 
 def _read_lengths(which: Q) -> dict[str, _Length]:
-    columns = ("skill_id", Length("version__revision__description"), "skill__home_id", "skill__links__collection_id")
+    columns = ("skill_id", description_length(), "skill__home_id", "skill__links__collection_id")
     lengths: dict[str, _Length] = {}
     for pk, length, home_id, linked_into in deliverable(OPERATOR).filter(which).order_by().values_list(*columns):
         _, holders = lengths.get(str(pk), (length, (home_id,)))

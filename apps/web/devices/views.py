@@ -20,8 +20,8 @@ from apps.core.actor import Actor, Scope
 from apps.core.errors import NotFound, Refusal
 from apps.core.selectors import site_settings
 from apps.devices import actions, bundle, selectors
-from apps.packaging.feeds import Feed, get_feed, plugin_name
-from apps.packaging.layout import json_marketplace_name, marketplace_name
+from apps.packaging.feeds import Feed, get_feed, repository_names
+from apps.packaging.layout import Names, json_marketplace_name
 from apps.publishing.selectors import get_skill_status
 from apps.web.pages import page, paginate, render_page
 
@@ -98,11 +98,11 @@ def installer(request: HttpRequest, kind: str) -> HttpResponse:
         return HttpResponse(refusal.message, content_type=_TEXT, status=refusal.status)
 
 
-def client_commands(site: str, collection: str, plugin: str, token: str) -> dict[str, str]:
+def client_commands(site: str, collection: str, names: Names, token: str) -> dict[str, str]:
     """Return the commands that connect each client to a collection. No argument needs shell quoting."""
     repository = f"{site}/git/{collection}.git"
     with_token, mcp = f"{site}/t/{token}", f"{site}/mcp?collections={collection}"
-    marketplace, bearer = marketplace_name(plugin), f"Bearer {token}"
+    marketplace, plugin, bearer = names.marketplace, names.plugin, f"Bearer {token}"
     claude_mcp = f'claude mcp add --transport http skillnote "{mcp}"'
     codex_mcp = f'codex mcp add skillnote --url "{mcp}"'
     server = {"url": mcp, "headers": {"Authorization": bearer}}
@@ -162,7 +162,7 @@ def connect(request: HttpRequest, actor: Actor) -> HttpResponse:
     if chosen:
         feed = get_feed(actor, chosen)
         token = _create_read_token(feed) if request.method == "POST" else ""
-        commands = client_commands(site_address(request), feed.name, plugin_name(feed), token or TOKEN_PLACEHOLDER)
+        commands = client_commands(site_address(request), feed.name, repository_names(feed), token or TOKEN_PLACEHOLDER)
         context |= {"feed": feed, "count": feed.served().count(), "token": token, "commands": commands}
     return render_page(request, "devices/connect.html", context, refusal)
 
