@@ -109,8 +109,8 @@ def searches_by_meaning(shelf: IndexReader, skills: Skills, model: str) -> dict[
         return add_meaning(
             ranked if may_rerank else replace(ranked, can_rerank=False),
             dict(zip(keys, (table @ query.vector).tolist(), strict=True)),
-            lambda digests: {
-                pk: query.coverage_by(encoded[pk].opening_signs, encoded[pk].passage_signs) for pk in digests
+            lambda text_ids: {
+                pk: query.coverage_by(encoded[pk].opening_signs, encoded[pk].passage_signs) for pk in text_ids
             },
             5,
         )

@@ -184,9 +184,7 @@ def _find_model_invocable(request: McpRequest, query: str, limit: int) -> list[S
     count = limit
     while True:
         if query:
-            matches = [
-                ServedSkill.of(hit.publication) for hit in search(request.actor, query, count, request.search_selection)
-            ]
+            matches = [hit.served for hit in search(request.actor, query, count, request.search_selection)]
         else:
             matches = served_skills(request.findable_skills()[:count])
         usable = [skill for skill in matches if is_model_invocable(skill.text)]

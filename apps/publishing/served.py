@@ -56,8 +56,17 @@ class ServedSkill:
         return self.plugin_skill or self.revision
 
     @property
+    def text_id(self) -> str:
+        """Names this very text, as a digest does for a skill outside a plugin."""
+        return full_name(self.version.revision_id, self.name_in_plugin)
+
+    @property
     def description(self) -> str:
         return self.text.description
+
+    @property
+    def skill_md_id(self) -> str | None:
+        return self.text.skill_md_id
 
     @property
     def path(self) -> str:
@@ -117,9 +126,9 @@ def served_skills(publications: Iterable[Publication]) -> list[ServedSkill]:
     return with_plugin_skills(list(map(ServedSkill.of, publications)))
 
 
-def read_bodies(skills: Sequence[ServedSkill]) -> list[str]:
+def read_bodies(skills: Sequence[ServedSkill | Revision | PluginSkill]) -> list[str]:
     """Return each skill's text after the frontmatter. A whole plugin has none."""
-    hashes = [skill.text.skill_md_id for skill in skills]
+    hashes = [skill.skill_md_id for skill in skills]
     contents = read_small_blobs(filter(None, hashes))
     # A plugin's files are stored as they were written, in whatever encoding.
     return [split_document(decode_document(contents[sha256], [])).body if sha256 else "" for sha256 in hashes]

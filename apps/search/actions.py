@@ -18,6 +18,7 @@ from apps.core.scrub import scrub
 from apps.core.selectors import site_settings
 from apps.publishing.models import Publication
 from apps.publishing.selectors import deliverable
+from apps.publishing.served import ServedSkill, served_skills
 from apps.search.documents import IndexReader, Match
 from apps.search.index import skill_texts, with_searcher
 from apps.search.models import Compared, Embedding, MissedQuery, Overlap
@@ -27,6 +28,7 @@ from apps.search.similarity import Comparer, TermProfile, measure_similarity
 _STILL_TYPING = timedelta(seconds=30)
 _BATCH = 25
 _MAX_PROFILES = 1000
+_Side = tuple[UUID, str]  # The ids of a skill or plugin, and of the text that is compared.
 
 
 def record_missed_query(*, actor: Actor, query: str, collection_ids: Collection[int]) -> None:
@@ -76,48 +78,53 @@ def compare_new_skills(seconds: float, among: QuerySet[Publication] | None = Non
     return True
 
 
-def add_profiles(comparer: Comparer, publications: Iterable[Publication], profiles: dict[str, TermProfile]) -> None:
-    """Add the missing profiles to `profiles`, which is keyed by digest."""
-    missing = [item for item in publications if item.version.revision_id not in profiles]
-    for publication, text in zip(missing, skill_texts(missing), strict=True):
-        profiles[publication.version.revision_id] = comparer.profile(text)
+def add_profiles(comparer: Comparer, skills: Iterable[ServedSkill], profiles: dict[str, TermProfile]) -> None:
+    """Add the missing profiles to `profiles`, which is keyed by `text_id`."""
+    missing = [skill for skill in skills if skill.text_id not in profiles]
+    for skill, text in zip(missing, skill_texts(missing), strict=True):
+        profiles[skill.text_id] = comparer.profile(text)
+
+
+def _comparable(publications: Iterable[Publication]) -> dict[_Side, ServedSkill]:
+    """A whole plugin is left out, since a model chooses among its skills."""
+    skills = (skill for skill in served_skills(publications) if not skill.is_whole_plugin)
+    return {(skill.skill.pk, skill.text_id): skill for skill in skills}
 
 
 def _find_overlaps(batch: list[Publication], profiles: dict[str, TermProfile], searcher: Searcher) -> list[Overlap]:
-    comparer = Comparer(IndexReader(searcher))
-    add_profiles(comparer, batch, profiles)
+    comparer, new = Comparer(IndexReader(searcher)), _comparable(batch)
+    add_profiles(comparer, new.values(), profiles)
 
-    def pairs_from(candidates: Callable[[TermProfile], list[Match]]) -> set[tuple[UUID, ...]]:
+    def pairs_from(candidates: Callable[[TermProfile], list[Match]]) -> set[tuple[_Side, ...]]:
         return {
-            tuple(sorted((publication.pk, match.skill_id)))
-            for publication in batch
-            for match in candidates(profiles[publication.version.revision_id])
-            if match.skill_id != publication.pk
+            tuple(sorted([(pk, text_id), (match.skill_id, match.text_id)]))
+            for pk, text_id in new
+            for match in candidates(profiles[text_id])
+            if match.skill_id != pk
         }
 
     by_content = pairs_from(comparer.alike_in_content)
     found = by_content | pairs_from(comparer.alike_in_description)
-    live = {item.pk: item for item in deliverable(OPERATOR).filter(pk__in={pk for pair in found for pk in pair})}
+    live = _comparable(deliverable(OPERATOR).filter(pk__in={pk for pair in found for pk, _ in pair}))
     # Reading a skill's body is the slow part, so a pair that only a description led to must first compete.
     pairs = [
-        pair
+        [live[side] for side in pair]
         for pair in sorted(found)
         if live.keys() >= set(pair)
-        and (
-            pair in by_content or comparer.descriptions_compete(*(live[pk].version.revision.description for pk in pair))
-        )
+        and (pair in by_content or comparer.descriptions_compete(*(live[side].description for side in pair)))
     ]
-    add_profiles(comparer, {live[pk] for pair in pairs for pk in pair}, profiles)
+    add_profiles(comparer, {skill for pair in pairs for skill in pair}, profiles)
     overlaps = []
     for first, second in pairs:
-        digests = live[first].version.revision_id, live[second].version.revision_id
-        if (similarity := measure_similarity(*(profiles[digest] for digest in digests))).is_overlap:
+        if (similarity := measure_similarity(profiles[first.text_id], profiles[second.text_id])).is_overlap:
             overlaps.append(
                 Overlap(
-                    first_id=first,
-                    second_id=second,
-                    first_digest=digests[0],
-                    second_digest=digests[1],
+                    first=first.skill,
+                    second=second.skill,
+                    first_digest=first.revision.digest,
+                    second_digest=second.revision.digest,
+                    first_plugin_skill=first.name_in_plugin,
+                    second_plugin_skill=second.name_in_plugin,
                     of_content=similarity.of_content,
                     of_description=similarity.of_description,
                     strength=similarity.strength,
@@ -130,9 +137,8 @@ def _find_overlaps(batch: list[Publication], profiles: dict[str, TermProfile], s
 def _save_overlaps(batch: list[Publication], overlaps: list[Overlap]) -> None:
     """A pair that is no longer similar keeps its row. It is never shown, since one of its digests is not live."""
     measured = ["first_digest", "second_digest", "of_content", "of_description", "strength"]
-    Overlap.objects.bulk_create(
-        overlaps, update_conflicts=True, unique_fields=["first", "second"], update_fields=measured
-    )
+    sides = ["first", "second", "first_plugin_skill", "second_plugin_skill"]
+    Overlap.objects.bulk_create(overlaps, update_conflicts=True, unique_fields=sides, update_fields=measured)
     compared = sorted((item.pk, item.version.revision_id) for item in batch)
     rows = [Compared(skill_id=pk, revision_id=digest) for pk, digest in compared]
     Compared.objects.bulk_create(rows, update_conflicts=True, unique_fields=["skill"], update_fields=["revision"])

@@ -25,7 +25,7 @@ _SIGNED_NAMES = {"c++": "cpp", "c#": "csharp", "f#": "fsharp", ".net": "dotnet"}
 SIGNED_NAME = re.compile(r"\b(?:c\+\+|[cf]#)|(?:(?<![\w.])|(?<=\basp))\.net\b", re.I)
 _MAX_WORD_LENGTH = 40
 # Raise it when a field or the making of terms changes, and every host rebuilds its index.
-FORMAT = 2
+FORMAT = 3
 WRITER_BYTES = 32_000_000
 # Each of the first four fields includes the one before, so a term weighs more the earlier a skill uses it.
 # BM25 saturates after a few occurrences. `topics` holds each term a quarter as often, so it saturates later.
@@ -99,7 +99,7 @@ class SkillText:
 
 def _schema() -> Schema:
     builder = SchemaBuilder()
-    for field in ("id", "digest"):
+    for field in ("id", "text_id"):
         builder.add_text_field(field, stored=True, tokenizer_name="raw", index_option="basic")
     for field in ("collection", "slug"):
         builder.add_text_field(field, tokenizer_name="raw", index_option="basic")
@@ -124,16 +124,16 @@ def open_index(folder: Path | None = None) -> Index:
     return index
 
 
-def build_document(skill_id: UUID, digest: str, collection_ids: Collection[int], skill: SkillText) -> Document:
+def build_document(skill_id: UUID, text_id: str, collection_ids: Collection[int], skill: SkillText) -> Document:
     summary = separate_terms(f"{skill.name}\n{skill.description}")
     text = f"{summary}\n{separate_terms(skill.body)}"
     stems = STEMS.analyze(text)
     topics = (f"{stem} " * (n // _TIMES_FOR_A_TOPIC) for stem, n in Counter(stems).items() if n >= _TIMES_FOR_A_TOPIC)
     return Document(
         id=skill_id.hex,
-        digest=digest,
+        text_id=text_id,
         collection=[str(pk) for pk in collection_ids],
-        slug=skill.name,
+        slug=_slugs(skill.name),
         name=skill.name,
         summary=summary,
         opening=f"{summary}\n{separate_terms(skill.opening)}",
@@ -142,6 +142,11 @@ def build_document(skill_id: UUID, digest: str, collection_ids: Collection[int],
         summary_words=summary,
         words=text,
     )
+
+
+def _slugs(name: str) -> list[str]:
+    """A plugin's skill answers to its own name, and to its full one, whose colon a query reads as a hyphen."""
+    return list({name.lower().replace(":", "-"), name.lower().rpartition(":")[2]})
 
 
 def term(field: str, value: str, weight: float = 1) -> Query:
@@ -155,7 +160,7 @@ def any_of(queries: Collection[Query]) -> Query:
 @dataclass(frozen=True)
 class Match:
     skill_id: UUID
-    digest: str
+    text_id: str  # See `ServedSkill.text_id`.
     score: float
 
 
@@ -175,7 +180,7 @@ class IndexReader:
     def best(self, query: Query, limit: int) -> list[Match]:
         hits = self.searcher.search(self._narrowed(query), limit, count=False).hits
         documents = ((score, self.searcher.doc(address)) for score, address in hits)
-        return [Match(UUID(stored["id"][0]), stored["digest"][0], score) for score, stored in documents]
+        return [Match(UUID(stored["id"][0]), stored["text_id"][0], score) for score, stored in documents]
 
     def has_term(self, field: str, value: str) -> bool:
         if not self.searcher.doc_freq(field, value):
@@ -191,7 +196,7 @@ class IndexReader:
 def in_memory_reader(skills: Mapping[UUID, SkillText]) -> IndexReader:
     """Index `skills` in memory, so that tests and benchmarks can measure the ranking without a site.
 
-    A skill's id stands in for its digest.
+    A skill's id stands in for its text's.
     """
     index = open_index()
     with index.writer(WRITER_BYTES, num_threads=1) as writer:

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from threading import Lock, Thread
@@ -16,10 +17,12 @@ from apps.core.actor import OPERATOR, EventPosition
 from apps.core.selectors import get_event_position
 from apps.publishing.models import Link, Withdrawal
 from apps.publishing.selectors import deliverable
+from apps.publishing.served import served_skills
 from apps.search.documents import Match
 from apps.search.index import skill_texts
 from apps.search.models import Embedding
 from apps.search.ranking import RankedMatches, add_meaning
+from apps.versioning.plugin_skills import full_name, split_name
 
 if TYPE_CHECKING:
     from apps.search.encoder import EncodedText, Encoder, Vectors
@@ -49,10 +52,19 @@ def rank_by_meaning(ranked: RankedMatches, query: str, collection_ids: frozenset
     return add_meaning(ranked, cosines, partial(_coverage, encoded), limit)
 
 
-def _coverage(query: "EncodedText", digests: list[str]) -> dict[str, float]:
-    stored = Embedding.objects.filter(model=settings.EMBEDDING_MODEL, revision__in=digests)
-    rows = stored.values_list("revision_id", "opening_signs", "passage_signs")
-    return {pk: query.coverage_by(bytes(opening), bytes(passages or b"")) for pk, opening, passages in rows if opening}
+def _coverage(query: "EncodedText", text_ids: list[str]) -> dict[str, float]:
+    names = list(map(split_name, text_ids))
+    stored = Embedding.objects.filter(
+        model=settings.EMBEDDING_MODEL,
+        revision__in={digest for digest, _ in names},
+        plugin_skill__in={plugin_skill for _, plugin_skill in names},
+    )
+    rows = stored.values_list("revision_id", "plugin_skill", "opening_signs", "passage_signs")
+    return {
+        full_name(digest, plugin_skill): query.coverage_by(bytes(opening), bytes(passages or b""))
+        for digest, plugin_skill, opening, passages in rows
+        if opening
+    }
 
 
 @dataclass(frozen=True)
@@ -68,16 +80,21 @@ def _load_vectors(now: EventPosition, last_embedding: int | None) -> _VectorTabl
 
     live = deliverable(OPERATOR).order_by()
     stored = Embedding.objects.filter(model=settings.EMBEDDING_MODEL, revision__in=live.values("version__revision"))
-    vectors = dict(stored.values_list("revision_id", "vector"))
-    skills = [row for row in live.values_list("skill_id", "version__revision_id", "skill__home") if row[1] in vectors]
-    if not skills:
-        return None
-    row_of = {pk: row for row, (pk, _, _) in enumerate(skills)}
-    rows_in: dict[int, list[int]] = {}
-    for pk, collection_id in [*(row[::2] for row in skills), *Link.objects.values_list("skill_id", "collection_id")]:
-        if pk in row_of:
-            rows_in.setdefault(collection_id, []).append(row_of[pk])
-    return _VectorTable([row[:2] for row in skills], stacked([bytes(vectors[row[1]]) for row in skills]), rows_in)
+    vectors = defaultdict(list)
+    for digest, plugin_skill, vector in stored.values_list("revision_id", "plugin_skill", "vector"):
+        vectors[digest].append((full_name(digest, plugin_skill), bytes(vector)))
+    linked = defaultdict(list)
+    for pk, collection_id in Link.objects.values_list("skill_id", "collection_id"):
+        linked[pk].append(collection_id)
+    keys: list[tuple[UUID, str]] = []
+    rows, rows_in = [], defaultdict(list)
+    for pk, digest, home_id in live.values_list("skill_id", "version__revision_id", "skill__home"):
+        for text_id, vector in vectors[digest]:
+            for collection_id in (home_id, *linked[pk]):
+                rows_in[collection_id].append(len(keys))
+            keys.append((pk, text_id))
+            rows.append(vector)
+    return _VectorTable(keys, stacked(rows), dict(rows_in)) if keys else None
 
 
 def load_encoder() -> "Encoder | None":
@@ -106,13 +123,17 @@ def embed_new_skills(seconds: float) -> bool:
     waiting = deliverable(OPERATOR).filter(~Exists(embedded))
     while (batch := list(waiting[:_BATCH])) and time.monotonic() < deadline and (encoder := load_encoder()):
         digests = [publication.version.revision_id for publication in batch]
-        encoded = dict(zip(digests, map(encoder.encode_skill, skill_texts(batch)), strict=True))
+        by_id = {skill.text_id: skill for skill in served_skills(batch)}
         # In one order, so that two workers cannot deadlock.
-        rows = [Embedding(revision_id=pk, model=model, **encoded[pk]._asdict()) for pk in sorted(encoded)]
+        skills = [by_id[text_id] for text_id in sorted(by_id)]
+        rows = [
+            Embedding(revision=skill.revision, plugin_skill=skill.name_in_plugin, model=model, **encoded._asdict())
+            for skill, encoded in zip(skills, map(encoder.encode_skill, skill_texts(skills)), strict=True)
+        ]
         Embedding.objects.bulk_create(
             rows,
             update_conflicts=True,
-            unique_fields=["revision", "model"],
+            unique_fields=["revision", "model", "plugin_skill"],
             update_fields=["opening_signs", "passage_signs"],
         )
         # A purge may have run since the text was read. It withdraws the revision, so check for that.

@@ -3,7 +3,7 @@
 This is not a selectors module, because a search updates the index first, and may record that it found nothing.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -26,6 +26,7 @@ from apps.feedback.selectors.uses import use_counts
 from apps.feedback.totals import refresh_totals
 from apps.publishing.models import Publication
 from apps.publishing.selectors import MAX_IDS_PER_QUERY, deliverable
+from apps.publishing.served import ServedSkill, read_bodies, served_skills
 from apps.search import embeddings
 from apps.search.actions import add_profiles, compare_new_skills, not_compared, record_missed_query
 from apps.search.documents import IndexReader, Match, SkillText
@@ -34,7 +35,8 @@ from apps.search.models import MissedQuery, Overlap
 from apps.search.ranking import CANDIDATES, rank
 from apps.search.similarity import Comparer, Similarity, TermProfile, measure_similarity
 from apps.search.snippets import Snippet, make_snippet
-from apps.versioning.storage import revision_bodies
+from apps.versioning.plugin_skills import split_name
+from skillnote.format.skill import Kind
 
 MAX_HITS = 1000
 _MISSES_READ = 5000
@@ -45,7 +47,7 @@ _POOR_AVERAGE = 3
 
 @dataclass(frozen=True)
 class Hit:
-    publication: Publication
+    served: ServedSkill
     snippet: Snippet
 
 
@@ -53,18 +55,18 @@ class Hit:
 class Ranking:
     """The best match is first. Scores are left out, since they reveal how common a word is in hidden collections."""
 
-    publications: list[Publication]
+    skills: list[ServedSkill]
     stems: frozenset[str]
 
-    def hits(self, publications: Sequence[Publication] | None = None) -> list[Hit]:
+    def hits(self, skills: Sequence[ServedSkill] | None = None) -> list[Hit]:
         """Add snippets to all results, or to one page. They come from the description, or failing that, the body."""
-        shown = self.publications if publications is None else publications
-        revisions = [publication.version.revision for publication in shown]
-        snippets = {revision.digest: make_snippet(revision.description, self.stems) for revision in revisions}
-        for digest, body in revision_bodies(rev for rev in revisions if not snippets[rev.digest].highlights).items():
+        shown = self.skills if skills is None else skills
+        snippets = {skill: make_snippet(skill.description, self.stems) for skill in shown}
+        unmarked = [skill for skill in shown if not snippets[skill].highlights]
+        for skill, body in zip(unmarked, read_bodies(unmarked), strict=True):
             if (snippet := make_snippet(body, self.stems)).highlights:
-                snippets[digest] = snippet
-        return [Hit(publication, snippets[publication.version.revision_id]) for publication in shown]
+                snippets[skill] = snippet
+        return [Hit(skill, snippets[skill]) for skill in shown]
 
 
 def search(actor: Actor, query: str, limit: int, selection: Selection | None = None) -> list[Hit]:
@@ -81,10 +83,10 @@ def rank_skills(actor: Actor, query: str, limit: int, selection: Selection | Non
     matches = ranked.matches
     if settings.EMBEDDING_MODEL and ranked.can_embed:
         matches = embeddings.rank_by_meaning(ranked, query, collection_ids, limit)
-    publications = still_deliverable(actor, matches[:limit], selection)
-    if not publications:
+    skills = still_deliverable(actor, matches[:limit], selection)
+    if not skills:
         record_missed_query(actor=actor, query=query, collection_ids=collection_ids)
-    return Ranking(publications, ranked.stems)
+    return Ranking(skills, ranked.stems)
 
 
 def searched_collections(actor: Actor, selection: Selection | None = None) -> frozenset[int]:
@@ -92,10 +94,14 @@ def searched_collections(actor: Actor, selection: Selection | None = None) -> fr
     return frozenset(selection.names_by_id if selection else delivering_collections(actor).values_list("pk", flat=True))
 
 
-def still_deliverable(actor: Actor, matches: Sequence[Match], selection: Selection | None = None) -> list[Publication]:
-    served = deliverable(actor, selection).filter(pk__in=[match.skill_id for match in matches]).order_by()
-    by_id = {publication.pk: publication for publication in served}
-    return [by_id[match.skill_id] for match in matches if match.skill_id in by_id]
+def still_deliverable(actor: Actor, matches: Sequence[Match], selection: Selection | None = None) -> list[ServedSkill]:
+    live = _by_id_and_name(deliverable(actor, selection).filter(pk__in={match.skill_id for match in matches}))
+    keys = ((match.skill_id, split_name(match.text_id)[1]) for match in matches)
+    return [live[key] for key in keys if key in live]
+
+
+def _by_id_and_name(live: QuerySet[Publication]) -> dict[tuple[UUID, str], ServedSkill]:
+    return {(skill.skill.pk, skill.name_in_plugin): skill for skill in served_skills(live.order_by())}
 
 
 class MissedQueryCount(NamedTuple):
@@ -119,31 +125,44 @@ def missed_queries(actor: Actor) -> list[MissedQueryCount]:
 
 @dataclass(frozen=True)
 class SimilarSkill:
-    publication: Publication
+    own_name: str  # The name of the text that it was compared with.
+    served: ServedSkill
     similarity: Similarity
 
 
 @dataclass(frozen=True)
 class OverlappingPair:
-    first: Publication
-    second: Publication
+    first: ServedSkill
+    second: ServedSkill
     similarity: Similarity
 
     @property
-    def both(self) -> tuple[Publication, Publication]:
+    def both(self) -> tuple[ServedSkill, ServedSkill]:
         return self.first, self.second
 
+    @property
+    def involves_a_plugin(self) -> bool:
+        return any(side.plugin_skill for side in self.both)
 
-def similar_skills(actor: Actor, description: str, body: str, skill_id: UUID | None = None) -> list[SimilarSkill]:
-    """Return the live skills that overlap a text, the most similar first, leaving out the skill `skill_id`."""
+
+def similar_skills(actor: Actor, texts: Sequence[SkillText], skill_id: UUID | None = None) -> list[SimilarSkill]:
+    """Return the live skills that overlap any of `texts`, the most similar first, leaving out the skill `skill_id`."""
     collection_ids = searched_collections(actor)
 
     def compare(searcher: Searcher) -> list[SimilarSkill]:
         comparer, profiles = Comparer(IndexReader(searcher, collection_ids)), dict[str, TermProfile]()
-        own = comparer.profile(SkillText("", description, body))
-        others = still_deliverable(actor, [match for match in comparer.candidates(own) if match.skill_id != skill_id])
-        add_profiles(comparer, others, profiles)
-        return [SimilarSkill(other, measure_similarity(own, profiles[other.version.revision_id])) for other in others]
+        own = {text.name: comparer.profile(text) for text in texts}
+        candidates = [
+            (name, match) for name in own for match in comparer.candidates(own[name]) if match.skill_id != skill_id
+        ]
+        live = still_deliverable(actor, [match for _, match in candidates])
+        others = {skill.text_id: skill for skill in live if not skill.is_whole_plugin}
+        add_profiles(comparer, others.values(), profiles)
+        return [
+            SimilarSkill(name, others[match.text_id], measure_similarity(own[name], profiles[match.text_id]))
+            for name, match in candidates
+            if match.text_id in others
+        ]
 
     overlapping = [similar for similar in with_searcher(compare, in_request=True) if similar.similarity.is_overlap]
     return sorted(overlapping, key=lambda similar: -similar.similarity.strength)[:_MAX_SIMILAR]
@@ -184,18 +203,18 @@ def overlapping_pairs(actor: Actor, rows: Iterable[Overlap]) -> list[Overlapping
     served = deliverable(actor)
     if len(rows) <= 500:
         served = served.filter(pk__in={pk for row in rows for pk in (row.first_id, row.second_id)})
-    live = {publication.pk: publication for publication in served}
-    pairs = []
+    live, pairs = _by_id_and_name(served), []
     for row in rows:
-        if row.first_id in live and row.second_id in live:
-            first, second = sorted((live[row.first_id], live[row.second_id]), key=lambda side: side.skill.name)
+        sides = (row.first_id, row.first_plugin_skill), (row.second_id, row.second_plugin_skill)
+        if live.keys() >= set(sides):
+            first, second = sorted((live[side] for side in sides), key=lambda side: side.name)
             pairs.append(OverlappingPair(first, second, Similarity(row.of_content, row.of_description)))
     return pairs
 
 
 @dataclass(frozen=True)
 class SuggestedSkill:
-    publication: Publication
+    served: ServedSkill
     stars: StarCounts
     recent_uses: int  # In 30 days.
     needs_review: bool  # Its live version is rated poorly, or an agent called it deprecated.
@@ -204,23 +223,36 @@ class SuggestedSkill:
 def skills_for_task(
     actor: Actor, task: str, limit: int, searched: Selection, received: Selection
 ) -> list[SuggestedSkill]:
-    """Return the matches, topped up with the most used of `received`: the agent may see a fit that search misses."""
+    """Return the matches, topped up with the most used of `received`: the agent may see a fit that search misses.
+
+    A whole plugin is left out, since it has no instructions.
+    """
     refresh_totals()
-    chosen, month = rank_skills(actor, task, limit, searched).publications, UsageFilter(first=days_back(30))
-    if len(chosen) == limit:
-        uses = use_counts(actor, month, [skill.pk for skill in chosen])
-    else:
-        uses = use_counts(actor, month)
-        others = deliverable(actor, received).exclude(pk__in=[skill.pk for skill in chosen])
-        most_used = sorted(others.values_list("pk", flat=True), key=lambda pk: -uses[pk])[: limit - len(chosen)]
-        chosen = chosen + sorted(others.filter(pk__in=most_used), key=lambda skill: -uses[skill.pk])
-    ids = [skill.pk for skill in chosen]
+    chosen = [skill for skill in rank_skills(actor, task, limit, searched).skills if not skill.is_whole_plugin]
+    month = UsageFilter(first=days_back(30))
+    uses = use_counts(actor, month, [skill.skill.pk for skill in chosen] if len(chosen) == limit else None)
+    if len(chosen) < limit:
+        chosen += _most_used(deliverable(actor, received), uses, chosen, limit - len(chosen))
+    ids = [skill.skill.pk for skill in chosen]
     ratings, deprecated = ratings_by_skill_and_version(actor, ids), skills_reported_deprecated(actor, ids)
     suggestions = []
     for skill in chosen:
-        by_version = ratings.get(skill.pk, {})
+        key = skill.skill.pk, skill.name_in_plugin
+        by_version = ratings.get(key, {})
         live = by_version.get(skill.version.number)
         is_poor = live is not None and live.mean < _POOR_AVERAGE
         stars = sum(by_version.values(), StarCounts())
-        suggestions.append(SuggestedSkill(skill, stars, uses[skill.pk], is_poor or skill.pk in deprecated))
+        suggestions.append(SuggestedSkill(skill, stars, uses[key], is_poor or skill.skill.pk in deprecated))
     return suggestions
+
+
+def _most_used(
+    live: QuerySet[Publication], uses: Counter[tuple[UUID, str]], without: list[ServedSkill], limit: int
+) -> list[ServedSkill]:
+    has_text = Q(version__revision__kind=Kind.SKILL) | Q(version__revision__plugin_skills__isnull=False)
+    rows = live.filter(has_text).values_list("pk", "version__revision__plugin_skills__name")
+    taken = {(skill.skill.pk, skill.name_in_plugin) for skill in without}
+    keys = [key for pk, name in rows if (key := (pk, name or "")) not in taken]
+    best = sorted(keys, key=lambda key: -uses[key])[:limit]
+    skills = _by_id_and_name(live.filter(pk__in={pk for pk, _ in best}))
+    return [skills[key] for key in best if key in skills]

@@ -35,8 +35,8 @@ from apps.core.selectors import get_event_position
 from apps.core.threads import flush_periodically
 from apps.publishing.models import Link, Publication
 from apps.publishing.selectors import deliverable
+from apps.publishing.served import ServedSkill, read_bodies, served_skills
 from apps.search.documents import FORMAT, WRITER_BYTES, SkillText, build_document, open_index
-from apps.versioning.storage import revision_bodies
 
 _POLL_SECONDS = 0.01
 logger = logging.getLogger(__name__)
@@ -285,12 +285,12 @@ def _documents(live: QuerySet[Publication]) -> Iterator[Document]:
     for skill_id, pk in Link.objects.filter(skill_id__in=live.values("skill_id")).values_list("skill_id", "collection"):
         linked[skill_id].append(pk)
     for batch in batches(live, _BATCH):
-        for publication, text in zip(batch, skill_texts(batch), strict=True):
-            skill = publication.skill
-            yield build_document(skill.pk, publication.version.revision_id, [skill.home_id, *linked[skill.pk]], text)
+        skills = served_skills(batch)
+        for served, text in zip(skills, skill_texts(skills), strict=True):
+            skill = served.skill
+            yield build_document(skill.pk, served.text_id, [skill.home_id, *linked[skill.pk]], text)
 
 
-def skill_texts(publications: list[Publication]) -> list[SkillText]:
-    revisions = [publication.version.revision for publication in publications]
-    bodies = revision_bodies(revisions)
-    return [SkillText(revision.name, revision.description, bodies[revision.digest]) for revision in revisions]
+def skill_texts(skills: list[ServedSkill]) -> list[SkillText]:
+    bodies = read_bodies(skills)
+    return [SkillText(skill.name, skill.description, body) for skill, body in zip(skills, bodies, strict=True)]

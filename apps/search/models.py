@@ -18,13 +18,14 @@ class Embedding(models.Model):
 
     revision = models.ForeignKey(Revision, on_delete=models.CASCADE, related_name="+", db_index=False)
     model = models.CharField(max_length=255)
+    plugin_skill = models.CharField(max_length=255, blank=True, default="")  # A plugin has a row for each skill too.
     vector = models.BinaryField()
     # See `encoder.EncodedSkill`. Where they are null, the worker fills them in.
     opening_signs = models.BinaryField(null=True)
     passage_signs = models.BinaryField(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["revision", "model"], name="embedding_once")]
+        constraints = [models.UniqueConstraint(fields=["revision", "model", "plugin_skill"], name="embedding_once")]
 
 
 class Compared(models.Model):
@@ -41,9 +42,16 @@ class Overlap(models.Model):
     second = models.ForeignKey(Skill, on_delete=models.CASCADE, related_name="+")
     first_digest = models.CharField(max_length=64)
     second_digest = models.CharField(max_length=64)
+    # A side that is a plugin names one of its skills here.
+    first_plugin_skill = models.CharField(max_length=255, blank=True, default="")
+    second_plugin_skill = models.CharField(max_length=255, blank=True, default="")
     of_content = models.FloatField()
     of_description = models.FloatField()
     strength = models.FloatField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["first", "second"], name="overlap_once")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["first", "second", "first_plugin_skill", "second_plugin_skill"], name="overlap_once"
+            )
+        ]

@@ -88,19 +88,19 @@ def add_meaning(
 ) -> list[Match]:
     """Rank by words and `cosines` together. For a task, then reorder the best by how well each covers its words.
 
-    `cosines` is keyed by skill and digest. `get_coverage` takes digests, and leaves out those that are not embedded.
+    `cosines` is keyed by the ids of skill and text. `get_coverage` takes the latter, and leaves out any not embedded.
     """
-    scores = {(match.skill_id, match.digest): match.score / ranked.matches[0].score for match in ranked.matches}
+    scores = {(match.skill_id, match.text_id): match.score / ranked.matches[0].score for match in ranked.matches}
     matches = _fuse(scores, cosines, max(limit, _RERANKED))
     best = matches[:_RERANKED]
-    coverage = get_coverage([match.digest for match in best]) if ranked.can_rerank else {}
+    coverage = get_coverage([match.text_id for match in best]) if ranked.can_rerank else {}
 
     def closer_score(match: Match) -> float:
-        key = match.skill_id, match.digest
-        return scores.get(key, 0) + _RERANKED_COSINE_WEIGHT * cosines[key] + _COVERAGE_WEIGHT * coverage[match.digest]
+        key = match.skill_id, match.text_id
+        return scores.get(key, 0) + _RERANKED_COSINE_WEIGHT * cosines[key] + _COVERAGE_WEIGHT * coverage[match.text_id]
 
     # Until all are embedded, reordering would cost a new skill its place.
-    if all(match.digest in coverage and (match.skill_id, match.digest) in cosines for match in best):
+    if all(match.text_id in coverage and (match.skill_id, match.text_id) in cosines for match in best):
         best.sort(key=closer_score, reverse=True)
     return [*best, *matches[_RERANKED:]][:limit]
 
@@ -113,7 +113,7 @@ def _fuse(
     usual = sum(known) / len(known) if known else 0
     close = (key for key, cosine in cosines.items() if cosine >= _MIN_COSINE)
     fused = (Match(*key, scores.get(key, 0) + _COSINE_WEIGHT * cosines.get(key, usual)) for key in {*scores, *close})
-    return nlargest(limit, fused, key=lambda match: (match.score, match.digest))
+    return nlargest(limit, fused, key=lambda match: (match.score, match.text_id))
 
 
 def _clauses(stems: dict[str, float], weights: dict[str, float]) -> list[Query]:

@@ -68,7 +68,7 @@ class Comparer:
 
     def candidates(self, profile: TermProfile) -> list[Match]:
         matches = (*self.alike_in_content(profile), *self.alike_in_description(profile))
-        return list({match.skill_id: match for match in matches}.values())
+        return list({match.text_id: match for match in matches}.values())
 
     def alike_in_content(self, profile: TermProfile) -> list[Match]:
         return self._best_matches("text", profile.content)

@@ -11,6 +11,7 @@ from platformdirs import user_cache_path
 from apps.search import embeddings, tasks
 from apps.search.models import Embedding
 from tests.cast import ok
+from tests.samples import plugin_files
 from tests.search.test_search import names
 from tests.small_library import SKILLS, stock
 
@@ -51,6 +52,15 @@ def test_a_task_is_reranked_by_passages_once_the_worker_has_filled_them_in(libra
     assert names(library.reader, TASK) == ["handbook-one", "handbook-two"]
     assert embeddings.embed_new_skills(60)
     assert names(library.reader, TASK) == ["handbook-two", "handbook-one"]
+
+
+def test_each_of_a_plugins_skills_is_found_by_its_own_meaning(library):
+    pets = {"skills/pets/SKILL.md": "---\ndescription: Cures a sick dog.\n---\n"}
+    ok(library.editor.push(plugin_files() | pets, plugins=True))
+    assert "kit:pets" not in names(library.reader, "unwell puppy")
+    assert embeddings.embed_new_skills(60)
+    assert names(library.reader, "unwell puppy")[0] == "kit:pets"
+    assert "kit:pets" in names(library.reader, TASK, limit=2)
 
 
 def test_a_few_words_are_not_reranked_and_odd_tasks_are_answered(library):

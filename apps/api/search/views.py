@@ -15,8 +15,8 @@ from apps.publishing.cache.listing import LiveSkill
 from apps.publishing.cache.selections import select_for_listing, select_for_search
 from apps.publishing.pins import announce_delivery
 from apps.publishing.selectors import visible_collection_names
+from apps.publishing.served import read_bodies
 from apps.search import engine
-from apps.versioning.storage import revision_bodies
 from skillnote.rounding import round_half_up
 
 _MAX_SKILLS = 100
@@ -68,7 +68,7 @@ class Bundle(TypedDict):
 
 def _overlap_item(pair: engine.OverlappingPair) -> OverlapItem:
     return OverlapItem(
-        skills=[pair.first.skill.name, pair.second.skill.name],
+        skills=[pair.first.name, pair.second.name],
         same_content=pair.similarity.says_the_same,
         competing_descriptions=pair.similarity.competes,
         content_similarity=round_half_up(pair.similarity.of_content, 2),
@@ -88,17 +88,22 @@ class SearchView(Endpoint):
         },
     )
     def get(self, request: Request) -> Response:
-        """Find live skills, best first. `highlights` are the ranges of characters in `snippet` that matched."""
+        """Find live skills, best first. `highlights` are the ranges of characters in `snippet` that matched.
+
+        A plugin's skill is named PLUGIN:SKILL, and has the id, version and digest of its plugin.
+        """
         selection = select_for_search(self.actor, self.list_param("collections"))
         limit, offset = int_param(request, "limit", 10) or engine.MAX_HITS, int_param(request, "offset", 0)
         ranking = engine.rank_skills(self.actor, request.query_params.get("q", ""), limit + offset, selection)
-        publications, with_content = ranking.publications[offset:], "content" in self.list_param("include")
-        if with_content:
-            announce_delivery(self.actor, {publication.pk: publication.version.number for publication in publications})
-        items = skill_items(self.actor, list(map(LiveSkill.of, publications)), with_content)
+        skills = ranking.skills[offset:]
+        items = skill_items(self.actor, list(map(LiveSkill.of, skills)), with_content=False)
+        if "content" in self.list_param("include"):
+            announce_delivery(self.actor, {served.skill.pk: served.version.number for served in skills})
+            for item, body in zip(items, read_bodies(skills), strict=True):
+                item["content_md"] = body
         results = [
             {**item, "snippet": hit.snippet.text, "highlights": hit.snippet.highlights}
-            for item, hit in zip(items, ranking.hits(publications), strict=True)
+            for item, hit in zip(items, ranking.hits(skills), strict=True)
         ]
         return Response(results)
 
@@ -132,26 +137,25 @@ class ContextBundleView(Endpoint):
         names = [fields["collection_filter"]] if fields["collection_filter"] else []
         searched, listed = select_for_search(self.actor, names), select_for_listing(self.actor, names)
         offers = engine.skills_for_task(self.actor, fields["task_summary"], fields["max_skills"], searched, listed)
-        served = [offer.publication for offer in offers]
-        collection_names = visible_collection_names(self.actor, [publication.skill for publication in served])
-        bodies = revision_bodies(publication.version.revision for publication in served)
-        announce_delivery(self.actor, {publication.pk: publication.version.number for publication in served})
+        offered = [offer.served for offer in offers]
+        collection_names = visible_collection_names(self.actor, [served.skill for served in offered])
+        announce_delivery(self.actor, {served.skill.pk: served.version.number for served in offered})
         skills = [
             BundledSkill(
-                id=str(publication.pk),
-                slug=publication.skill.name,
-                name=publication.skill.name,
-                version=publication.version.number,
-                collections=collection_names[publication.pk],
-                description=publication.version.revision.description,
-                content_md=bodies[publication.version.revision_id],
+                id=str(served.skill.pk),
+                slug=served.name,
+                name=served.name,
+                version=served.version.number,
+                collections=collection_names[served.skill.pk],
+                description=served.description,
+                content_md=body,
                 rating_avg=offer.stars.average,
                 rating_count=offer.stars.count,
                 usage_count_30d=offer.recent_uses,
                 staleness_status="needs_review" if offer.needs_review else "healthy",
                 recent_comments_summary=None,
             )
-            for publication, offer in zip(served, offers, strict=True)
+            for served, offer, body in zip(offered, offers, read_bodies(offered), strict=True)
         ]
         readable = readable_collections(self.actor).filter(pk__in=list(searched.names_by_id))
         collections = [BundledCollection(name=row.name, description=row.description) for row in readable]

@@ -7,15 +7,24 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from apps.api.serializers import iso
-from apps.api.skills.serializers import SkillDependencies, SkillDetail, skill_dependencies, skill_text
+from apps.api.skills.serializers import PluginSkillItem, SkillDependencies, SkillDetail, skill_dependencies, skill_text
 from apps.core.actor import Actor
 from apps.core.prepared import prepared
 from apps.imports.selectors import origins
 from apps.publishing.dependencies.selectors import has_dependencies
 from apps.publishing.models import Publication
 from apps.publishing.pins import announce_delivery
-from apps.publishing.selectors import deliverable_named, has_links, not_deliverable, visible_collection_names
+from apps.publishing.selectors import (
+    deliverable_named,
+    get_deliverable,
+    has_links,
+    not_deliverable,
+    visible_collection_names,
+)
+from apps.publishing.served import ServedSkill, read_bodies
 from apps.publishing.status import State
+from apps.versioning.plugin_skills import split_name
+from skillnote.format.skill import Kind
 
 
 class _Row(NamedTuple):
@@ -27,6 +36,7 @@ class _Row(NamedTuple):
     number: int
     updated_at: datetime
     digest: str
+    kind: str
     description: str
     extra_frontmatter: str
     upstream_id: object
@@ -46,6 +56,7 @@ def _rows(actor: Actor, name: str) -> QuerySet[Publication, tuple[Any, ...]]:
         "version__number",
         "version__created_at",
         "version__revision_id",
+        "version__revision__kind",
         "version__revision__description",
         "version__revision__extra_frontmatter",
         "skill__upstream",
@@ -57,6 +68,37 @@ def _rows(actor: Actor, name: str) -> QuerySet[Publication, tuple[Any, ...]]:
 
 def deliver_detail(actor: Actor, name: str) -> SkillDetail:
     """Return the live skill that has or once had this name, and note that the actor has received it."""
+    name, name_in_plugin = split_name(name)
+    detail = _deliver_item(actor, name)
+    if not name_in_plugin and detail["kind"] == Kind.SKILL:
+        return detail
+    served = ServedSkill.of(get_deliverable(actor, name)).named(name_in_plugin)
+    if served.revision.digest != detail["digest"]:  # Another version went live between the two reads.
+        return deliver_detail(actor, served.name)
+    if served.plugin_skill:
+        return _narrowed_to(served, detail)
+    detail["skills"] = [
+        PluginSkillItem(name=skill.name, description=skill.description, path=skill.path) for skill in served.members
+    ]
+    return detail
+
+
+def _narrowed_to(skill: ServedSkill, plugin: SkillDetail) -> SkillDetail:
+    """Return the detail of one of a plugin's skills. The id, the version and the digest stay the plugin's."""
+    own_files = [file for file in plugin["files"] or [] if file["path"].startswith(skill.folder)]
+    return {
+        **plugin,
+        "kind": Kind.SKILL,
+        "name": skill.name,
+        "slug": skill.name,
+        "description": skill.description,
+        "content_md": read_bodies([skill])[0],
+        "extra_frontmatter": skill.text.extra_frontmatter or None,
+        "files": [{**file, "path": file["path"].removeprefix(skill.folder)} for file in own_files],
+    }
+
+
+def _deliver_item(actor: Actor, name: str) -> SkillDetail:
     if not (rows := _rows(actor, name.lower())):
         raise not_deliverable(actor, name)
     skill = _Row._make(rows[0])
@@ -66,6 +108,7 @@ def deliver_detail(actor: Actor, name: str) -> SkillDetail:
         related = skill_dependencies(actor, skill.pk, skill.digest)
     return {
         "id": str(skill.pk),
+        "kind": skill.kind,
         "name": skill.name,
         "slug": skill.name,
         **skill_text(skill.digest, skill.description, skill.extra_frontmatter),

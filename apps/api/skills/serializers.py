@@ -65,6 +65,7 @@ class ReinstateBody(WithdrawBody):
 
 class SkillItem(TypedDict):
     id: str
+    kind: str
     name: str
     slug: str
     description: str
@@ -100,8 +101,16 @@ class SkillDependencies(TypedDict):
     required_by: list[str]  # Only the live skills that the caller may receive.
 
 
+class PluginSkillItem(TypedDict):
+    name: str
+    description: str
+    path: str
+
+
 class SkillDetail(SkillText, SkillDependencies):
     id: str
+    kind: str
+    skills: NotRequired[list[PluginSkillItem]]  # Only a plugin has this.
     name: str
     slug: str
     collections: list[str]
@@ -175,6 +184,7 @@ def skill_items(actor: Actor, skills: list[LiveSkill], with_content: bool) -> li
         release = newest.get(skill.pk) if newest else None
         item: SkillItem = {
             "id": str(skill.pk),
+            "kind": "plugin" if skill.is_whole_plugin else "skill",
             "name": skill.name,
             "slug": skill.name,
             "description": skill.description,
@@ -230,6 +240,7 @@ def skill_after_write(actor: Actor, status: SkillStatus, outcome: str, messages:
     text = current_text(actor, {"id": skill.pk, "name": skill.name, "digest": version.revision_id})
     return {
         "id": str(skill.pk),
+        "kind": version.revision.kind,
         "name": skill.name,
         "slug": skill.name,
         **text,

@@ -27,7 +27,9 @@ from apps.publishing.cache.listing import LiveSkill, LiveSkillList
 from apps.publishing.cache.selections import select_for_listing
 from apps.publishing.pins import BY_DIGEST, ServedRevision, announce_delivery, get_live, get_served
 from apps.publishing.selectors import get_deliverable, get_skill_status, history
+from apps.publishing.served import ServedSkill
 from apps.publishing.status import SkillStatus
+from apps.versioning.plugin_skills import split_name
 from apps.versioning.storage import get_revision_file, revision_files
 from skillnote.format.paths import repair_name
 
@@ -76,7 +78,7 @@ class SkillListView(Endpoint):
 class SkillDetailView(Endpoint):
     @documented({200: serializers.SkillDetail})
     def get(self, request: Request, slug: str) -> Response:
-        """Get a live skill, by its name or an old one."""
+        """Get a live skill or plugin, by its name or an old one. A plugin's skill is PLUGIN:SKILL."""
         return Response(deliver_detail(self.actor, slug))
 
     @documented(serializers.WRITE_REPLIES, serializers.SkillEditBody)
@@ -104,7 +106,9 @@ class SkillFileView(Endpoint):
     @documented({200: FILE})
     def get(self, request: Request, slug: str, path: str) -> HttpResponseBase:
         """Get the raw bytes of a live file."""
-        return file_response(get_revision_file(get_deliverable(self.actor, slug).version.revision, path))
+        name, name_in_plugin = split_name(slug)
+        served = ServedSkill.of(get_deliverable(self.actor, name)).named(name_in_plugin)
+        return file_response(get_revision_file(served.revision, served.path_in_revision(path)))
 
 
 class SkillDownloadView(Endpoint):

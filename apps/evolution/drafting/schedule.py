@@ -88,6 +88,7 @@ def _untried_pairs(homes: QuerySet[Collection]) -> list[tuple[Skill, Skill]]:
     first, second = OuterRef("first"), OuterRef("second")
     tried = Drafting.objects.filter(Q(skill=first, absorbed=second) | Q(skill=second, absorbed=first))
     pairs = overlaps(OPERATOR).filter(first__home__in=homes, first__home=F("second__home"))
+    pairs = pairs.filter(first_plugin_skill="", second_plugin_skill="")  # A merge would archive a whole plugin.
     pairs = pairs.filter(~Exists(tried.exclude(state=Drafting.State.FAILED)), of_content__gte=SAME_CONTENT)
     return [(pair.first, pair.second) for pair in pairs.select_related("first__home", "second__home")[:50]]
 

@@ -123,8 +123,14 @@ def ratings_by_version(actor: Actor, usage: UsageFilter) -> dict[int, StarCounts
     return _stars_by(_daily_ratings(actor, usage), "version")
 
 
-def ratings_by_skill_and_version(actor: Actor, skill_ids: Iterable[UUID]) -> dict[UUID, dict[int, StarCounts]]:
-    return by_skill_and_version(_daily_ratings(actor, UsageFilter(), skill_ids))
+def ratings_by_skill_and_version(
+    actor: Actor, skill_ids: Iterable[UUID]
+) -> dict[tuple[UUID, str], dict[int, StarCounts]]:
+    """Return the ratings by skill id and `plugin_skill`, and then by version."""
+    rows, grouped = _daily_ratings(actor, UsageFilter(), skill_ids), defaultdict[Any, dict[int, StarCounts]](dict)
+    for (skill_id, plugin_skill, version), stars in _stars_by(rows, "skill_id", "plugin_skill", "version").items():
+        grouped[skill_id, plugin_skill][version] = stars
+    return dict(grouped)
 
 
 def by_skill_and_version(rows: QuerySet[DailyRating]) -> dict[UUID, dict[int, StarCounts]]:

@@ -144,8 +144,10 @@ def by_skill(actor: Actor, usage: UsageFilter, limit: int | None = None) -> list
     return [SkillUses(pk, full_name(name, plugin_skill), *figures) for pk, name, plugin_skill, *figures in top]
 
 
-def use_counts(actor: Actor, usage: UsageFilter, skill_ids: Iterable[UUID] | None = None) -> Counter[UUID]:
-    return Counter(dict(_totals(actor, usage, skill_ids).values_list("skill_id").annotate(Sum("amount"))))
+def use_counts(actor: Actor, usage: UsageFilter, skill_ids: Iterable[UUID] | None = None) -> Counter[tuple[UUID, str]]:
+    """Return the uses by skill id and `plugin_skill`."""
+    rows = _totals(actor, usage, skill_ids).values_list("skill_id", "plugin_skill").annotate(Sum("amount"))
+    return Counter({(pk, plugin_skill): uses for pk, plugin_skill, uses in rows})
 
 
 def was_ever_used(skill: OuterRef) -> Exists:

@@ -15,6 +15,7 @@ from apps.core.prepared import prepared
 from apps.publishing.cache.store import TaggedCache, refresh_caches
 from apps.publishing.models import Link, Publication
 from apps.publishing.selectors import MAX_IDS_PER_QUERY, SkillLike, deliverable_in, skill_links
+from apps.publishing.served import ServedSkill
 from apps.versioning.models import PluginSkill, Skill
 from apps.versioning.plugin_skills import full_name, plugin_skills_by_digest
 from apps.versioning.storage import revision_bodies
@@ -39,10 +40,10 @@ class LiveSkill(NamedTuple):
         return self.skill_md_id is None
 
     @classmethod
-    def of(cls, publication: Publication) -> Self:
-        skill, version, revision = publication.skill, publication.version, publication.version.revision
-        text = (revision.description, revision.extra_frontmatter, revision.skill_md_id)
-        return cls(skill.pk, skill.name, skill.home_id, version.number, revision.digest, *text)
+    def of(cls, served: ServedSkill) -> Self:
+        text = (served.description, served.text.extra_frontmatter, served.text.skill_md_id)
+        skill = served.skill
+        return cls(skill.pk, served.name, skill.home_id, served.version.number, served.revision.digest, *text)
 
     def member(self, skill: PluginSkill) -> Self:
         """Return the row for one of this plugin's skills."""

@@ -5,7 +5,8 @@ The ranked search indexes only live skills, so the others are matched by name an
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.core.paginator import Paginator
@@ -26,6 +27,7 @@ from apps.feedback.selectors.ratings import StarCounts, ratings_by_skill
 from apps.publishing.cache.budgets import description_budgets
 from apps.publishing.managed import is_managed_elsewhere
 from apps.publishing.selectors import visible_collection_names
+from apps.publishing.served import ServedSkill
 from apps.publishing.status import SkillStatus
 from apps.search.engine import Ranking, rank_skills
 from apps.versioning.models import Skill
@@ -48,6 +50,13 @@ _STATES = {
 _SORTS = {"name": "By name", "updated": "Last updated", "created": "Newest", "size": "Largest"}
 _VIEWS = ("list", "cards")
 _MAX_PALETTE_RESULTS = 8
+_MAX_INSIDE = 3
+
+
+class _Found(NamedTuple):
+    skill: Skill
+    snippet: Snippet
+    inside: Sequence[ServedSkill] = ()  # The skills of a plugin that match, unless the plugin itself matches better.
 
 
 @dataclass(frozen=True)
@@ -55,13 +64,23 @@ class SearchResults:
     among: QuerySet[Skill]
     ids: list[UUID]
     ranking: Ranking
+    matches: dict[UUID, list[ServedSkill]]  # Best first. Only a plugin has several.
 
-    def skills(self, ids: Sequence[UUID]) -> list[tuple[Skill, Snippet]]:
+    def skills(self, ids: Sequence[UUID]) -> list[_Found]:
         """Load the skills with these ids, each with a snippet of the text that matches."""
         by_id = self.among.in_bulk(ids)
-        hits = self.ranking.hits([ranked for ranked in self.ranking.publications if ranked.pk in by_id])
-        parts = {hit.publication.pk: hit.snippet.parts for hit in hits}
-        return [(by_id[pk], _snippet(by_id[pk], parts.get(pk))) for pk in ids if pk in by_id]
+        hits = self.ranking.hits([self.matches[pk][0] for pk in by_id if pk in self.matches])
+        parts = {hit.served.skill.pk: hit.snippet.parts for hit in hits}
+        return [_Found(by_id[pk], _snippet(by_id[pk], parts.get(pk)), self._inside(pk)) for pk in ids if pk in by_id]
+
+    def _inside(self, pk: UUID) -> list[ServedSkill]:
+        return list(takewhile(lambda served: served.plugin_skill, self.matches.get(pk, [])))[:_MAX_INSIDE]
+
+
+def page_url(served: ServedSkill) -> str:
+    """A plugin's skill has no page but that of its SKILL.md."""
+    name = served.skill.name
+    return reverse("skill_file", args=[name, served.path]) if served.plugin_skill else reverse("skill", args=[name])
 
 
 def search_library(
@@ -70,14 +89,18 @@ def search_library(
     """Search the skills in `among`. With `by_rank`, name matches come first; otherwise `among` gives the order."""
     selection = selectors.select_collections(actor, [collection.name]) if collection else None
     ranking = rank_skills(actor, words, _MAX_RANKED, selection)
-    ranks = {publication.pk: rank for rank, publication in enumerate(ranking.publications)}
+    matches: dict[UUID, list[ServedSkill]] = {}
+    for served in ranking.skills:
+        matches.setdefault(served.skill.pk, []).append(served)
+    ranks = {pk: rank for rank, pk in enumerate(matches)}
     names = dict(among.filter(library_search_filter(words) | Q(pk__in=list(ranks))).values_list("pk", "name"))
     typed = words.lower().split()
 
     def sort_key(pk: UUID) -> tuple[bool, bool, int]:
-        return names[pk] != "-".join(typed), not all(word in names[pk] for word in typed), ranks.get(pk, len(ranks))
+        name = matches[pk][0].name if pk in matches else names[pk]
+        return name != "-".join(typed), not all(word in name for word in typed), ranks.get(pk, len(ranks))
 
-    return SearchResults(among, sorted(names, key=sort_key) if by_rank else list(names), ranking)
+    return SearchResults(among, sorted(names, key=sort_key) if by_rank else list(names), ranking, matches)
 
 
 def _snippet(skill: Skill, parts: Snippet | None = None) -> Snippet:
@@ -93,6 +116,7 @@ class _Row:
     homes: list[str]
     snippet: Snippet
     stars: StarCounts | None
+    inside: Sequence[ServedSkill]
 
 
 @page("GET")
@@ -124,7 +148,7 @@ def library(request: HttpRequest, actor: Actor) -> HttpResponse:
         if counts and not state:  # Counting reads every skill, so it is done only once.
             paginator.count = counts.by_collection[collection.pk] if collection else counts.total
         page_obj = paginator.get_page(request.GET.get("page"))
-        rows = _rows(actor, [(skill, _snippet(skill)) for skill in page_obj])
+        rows = _rows(actor, [_Found(skill, _snippet(skill)) for skill in page_obj])
     budget = description_budgets(actor, [collection])[collection.name] if collection else None
     context.update(page=page_obj, rows=rows, budget=budget)
     if not (words or state or rows):
@@ -151,20 +175,20 @@ def palette(request: HttpRequest, actor: Actor) -> HttpResponse:
     results = search_library(actor, request.GET.get("q", ""), library_of(actor, state="any"))
     items = [
         {
-            "name": skill.name,
-            "url": reverse("skill", args=[skill.name]),
+            "name": inside[0].name if inside else skill.name,
+            "url": page_url(inside[0]) if inside else reverse("skill", args=[skill.name]),
             "state": SkillStatus(skill).state,
             "snippet": text,
         }
-        for skill, text in results.skills(results.ids[:_MAX_PALETTE_RESULTS])
+        for skill, text, inside in results.skills(results.ids[:_MAX_PALETTE_RESULTS])
     ]
     return JsonResponse({"skills": items})
 
 
-def _rows(actor: Actor, matches: list[tuple[Skill, Snippet]]) -> list[_Row]:
-    skills = [skill for skill, _ in matches]
+def _rows(actor: Actor, matches: list[_Found]) -> list[_Row]:
+    skills = [found.skill for found in matches]
     homes, stars = visible_collection_names(actor, skills), ratings_by_skill(actor, [skill.pk for skill in skills])
     return [
-        _Row(SkillStatus(skill, hides_pilot=True), homes[skill.pk], snippet, stars.get(skill.pk))
-        for skill, snippet in matches
+        _Row(SkillStatus(skill, hides_pilot=True), homes[skill.pk], snippet, stars.get(skill.pk), inside)
+        for skill, snippet, inside in matches
     ]

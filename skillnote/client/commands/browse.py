@@ -62,7 +62,11 @@ def show_command(options: argparse.Namespace) -> int:
     print_line("")
     print_table([("", file["path"], human_size(file["size"])) for file in skill["files"]])
     print_line("")
-    print_text(skill["content_md"].strip("\n"))
+    if "skills" in skill:
+        print_table([("", each["name"], _one_line(each["description"])) for each in skill["skills"]])
+        print_line(f"It is a plugin with {format_count(len(skill['skills']), 'skill')}.")
+    else:
+        print_text(skill["content_md"].strip("\n"))
     return 0
 
 
@@ -112,7 +116,8 @@ def _show_skills(skills: list[dict[str, Any]], as_json: bool) -> None:
 
 
 def _skill_row(skill: dict[str, Any]) -> tuple[str, ...]:
-    return skill["name"], f"v{skill['currentVersion']}", ",".join(skill["collections"]), _one_line(skill["description"])
+    name = f"{skill['name']} (plugin)" if skill.get("kind") == "plugin" else skill["name"]
+    return name, f"v{skill['currentVersion']}", ",".join(skill["collections"]), _one_line(skill["description"])
 
 
 def _one_line(text: str) -> str:
