@@ -158,6 +158,8 @@ class CollectionAdmin(ReadOnlyAdmin):
         "checks",
         "source_url",
         "max_offline_hours",
+        "pilot_group",
+        "pilot_hours",
         "description",
         "members",
         "created_at",

@@ -24,6 +24,7 @@ urlpatterns = [
     path("v1/", include("apps.api.imports.urls")),
     path("v1/", include("apps.api.lessons.urls")),
     path("v1/", include("apps.api.notifications.urls")),
+    path("v1/", include("apps.api.pilots.urls")),
     path("v1/", include("apps.api.review.urls")),
     path("v1/", include("apps.api.site.urls")),
     path("v1/", include("apps.api.uploads.urls")),

@@ -1,5 +1,6 @@
 """The lists on the Needs attention page, and the comparison of each version with the one before it."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,7 +22,8 @@ from apps.feedback.selectors.filters import UsageFilter, days_back
 from apps.feedback.selectors.ratings import StarCounts, by_skill_and_version, ratings_by_version, ratings_where_poor
 from apps.feedback.selectors.uses import UseCounts, counts_by_version, counts_where_failed, was_ever_used
 from apps.publishing.cache.budgets import description_budgets
-from apps.publishing.models import Publication, Version
+from apps.publishing.models import Pilot, Publication, Version
+from apps.publishing.pilots.selectors import stopped_filter
 from apps.publishing.selectors import DescriptionBudget, deliverable, history, require_home_role
 from apps.publishing.status import SkillStatus, is_withdrawn
 from apps.versioning.models import Skill
@@ -67,10 +69,15 @@ def find_regressions(publications: Iterable[Publication]) -> list[Regression]:
     """Compare each live version with the latest earlier one that has enough ratings. The largest drop is first."""
     live = {publication.pk: publication for publication in publications if publication.version.number > 1}
     worse = {}
+    ever_piloted = [pk for pk, publication in live.items() if publication.last_pilot_id]
+    pilots = Pilot.objects.filter(version__skill__in=ever_piloted).exclude(state=Pilot.State.PROMOTED)
+    never_live = set(pilots.values_list("version__skill_id", "version__number"))
     for pk, by_version in by_skill_and_version(DailyRating.objects.filter(skill_id__in=live, ratings__gt=0)).items():
         number = live[pk].version.number
         enough = [earlier for earlier, stars in by_version.items() if stars.count >= MIN_RATINGS]
-        earlier = max((earlier for earlier in enough if 0 < earlier < number), default=None)
+        earlier = max(
+            (earlier for earlier in enough if 0 < earlier < number and (pk, earlier) not in never_live), default=None
+        )
         if earlier and number in enough and is_worse(by_version[number], by_version[earlier]):
             worse[pk, earlier] = by_version[number], by_version[earlier]
     regressed = []
@@ -108,15 +115,19 @@ def regressions(actor: Actor) -> list[Regression]:
 def often_failing(actor: Actor) -> list[FailingSkill]:
     """Return the skills that often fail, worst first. Only the live version counts, so a fix clears the entry."""
     lately = UsageFilter(first=days_back(_FAILURE_DAYS))
-    failed = {pk: n for pk, n in counts_where_failed(actor, lately).items() if _is_often(n.failed, n.ended)}
-    poor = {
-        pk: stars
-        for pk, stars in ratings_where_poor(actor, lately).items()
-        if stars.count >= MIN_RATINGS and _is_often(stars.poor, stars.count)
-    }
+    failed = {pk: n for pk, n in counts_where_failed(actor, lately).items() if is_often_failing(n)}
+    poor = {pk: stars for pk, stars in ratings_where_poor(actor, lately).items() if is_often_rated_poorly(stars)}
     concerned = _editable_live_skills(actor).filter(pk__in={*failed, *poor})
     failing = [FailingSkill(skill, failed.get(skill.pk), poor.get(skill.pk)) for skill in concerned]
     return sorted(failing, key=lambda skill: -(skill.counts or UseCounts()).failed - (skill.stars or StarCounts()).poor)
+
+
+def is_often_failing(counts: UseCounts) -> bool:
+    return _is_often(counts.failed, counts.ended)
+
+
+def is_often_rated_poorly(stars: StarCounts) -> bool:
+    return stars.count >= MIN_RATINGS and _is_often(stars.poor, stars.count)
 
 
 def _is_often(bad: int, total: int) -> bool:
@@ -195,13 +206,20 @@ def version_impacts(actor: Actor, status: SkillStatus, versions: Sequence[Versio
     went_live = dict(status.skill.versions.values_list("number", "created_at"))
     known = set(history(actor, status).values_list("number", flat=True))
     measured = version_results(actor, status)
+    stops = status.skill.versions.filter(stopped_filter()).values_list("number", "pilot__ended_at")
+    stopped = dict(stops) if status.last_pilot else {}
+    # No later version was built on a stopped pilot, so each is compared with the one before that.
+    line = sorted(went_live.keys() - stopped)
 
     def period(number: int) -> VersionPeriod:
         uses, ratings = counts.get(number, UseCounts()), stars.get(number, StarCounts())
-        return VersionPeriod(number, went_live[number], went_live.get(number + 1), uses, ratings)
+        following = line[bisect_right(line, number) :][:1]
+        ended_at = stopped.get(number) or (went_live[following[0]] if following else None)
+        return VersionPeriod(number, went_live[number], ended_at, uses, ratings)
 
     impacts = []
     for version in versions:
-        before = period(version.number - 1) if version.number - 1 in known else None
+        place = bisect_left(line, version.number)
+        before = period(line[place - 1]) if place and line[place - 1] in known else None
         impacts.append(VersionImpact(measured.get(version.revision_id), before, period(version.number)))
     return impacts

@@ -1,7 +1,7 @@
 from django.conf import settings
 
 from apps.core.jobs import JobRun, job_handler
-from apps.evolution import actions
+from apps.evolution import actions, pilots
 from apps.evolution.drafting import jobs, outcomes, schedule
 from apps.evolution.drafting.actions import DRAFT_JOB
 from skillnote.celery import every
@@ -10,6 +10,11 @@ from skillnote.celery import every
 @every(3600)
 def check_lately_rated() -> None:
     actions.check_lately_rated()
+
+
+@every(60)
+def settle_pilots() -> None:
+    pilots.settle_pilots()
 
 
 @job_handler(DRAFT_JOB, at_once=1)

@@ -18,6 +18,7 @@ urlpatterns = [
     path("", include("apps.web.lessons.urls")),
     path("", include("apps.web.notifications.urls")),
     path("", include("apps.web.oauth.urls")),
+    path("", include("apps.web.pilots.urls")),
     path("", include("apps.web.releases.urls")),
     path("", include("apps.web.site.urls")),
     path("", include("apps.web.uploads.urls")),

@@ -36,7 +36,7 @@ class Revision(NamedTuple):
 
     name: str
     digest: str
-    is_live: bool = False
+    is_live: bool = False  # For a member of its group, a pilot is live too.
     withdrawal: Withdrawal | None = None
 
 
@@ -133,7 +133,7 @@ def _parse_fleet(address: str, answer: Any, etag: str | None) -> Fleet:
         for entry in skill["withdrawn"]:
             withdrawal = Withdrawal(entry["version"], str(entry["reason"]), str(entry["at"]))
             withdrawn.append(Revision(name, entry["digest"], withdrawal=withdrawal))
-        served += [Revision(name, digest) for digest in skill["approved"]]
+        served += [Revision(name, digest, is_live=digest == skill.get("pilot")) for digest in skill["approved"]]
         served += [Revision(name, live, is_live=True)] if live else []
         portable.update(skill.get("portable", ()))
         if live and skill["required"]:

@@ -130,6 +130,7 @@ _FEATURES_WITH_TAGS = (
     "feedback",
     "imports",
     "lessons",
+    "pilots",
     "site",
 )
 TEMPLATES = [

@@ -1,4 +1,4 @@
-"""Reopens a lesson when the version that addressed it is rolled back or withdrawn.
+"""Reopens a lesson when the version that addressed it is rolled back or withdrawn, or its pilot is stopped.
 
 The lesson keeps its `addressed_in`, so that it is marked addressed again if that version comes back.
 """
@@ -21,10 +21,12 @@ from apps.evolution.models import Basis, Drafting, Lesson
 from apps.evolution.topics import LessonTopic
 from apps.publishing import events as publishing
 from apps.publishing.actions import lock_skill
-from apps.publishing.models import Publication, Version
+from apps.publishing.models import Pilot, Publication, Version
 
 _VERSION_EVENTS = {
     publishing.SKILL_PUBLISHED.kind,
+    publishing.PILOT_STARTED.kind,
+    publishing.PILOT_STOPPED.kind,
     publishing.SKILL_ROLLED_BACK.kind,
     publishing.SKILL_WITHDRAWN.kind,
     publishing.SKILL_REINSTATED.kind,
@@ -38,6 +40,7 @@ _VERSION_EVENTS = {
 class _VersionContent(NamedTuple):
     digest: str
     withdrawal: str | None
+    is_stopped_pilot: bool
 
 
 class _Correction(NamedTuple):
@@ -114,16 +117,16 @@ def _corrections(bases: QuerySet[Basis]) -> list[_Correction]:
 
 def _histories(versions: QuerySet[Version]) -> defaultdict[UUID, list[_VersionContent]]:
     histories: defaultdict[UUID, list[_VersionContent]] = defaultdict(list)
-    rows = versions.order_by("number").values_list("skill", "revision", "revision__withdrawal")
-    for skill_id, digest, withdrawal in rows:
-        histories[skill_id].append(_VersionContent(digest, withdrawal))
+    rows = versions.order_by("number").values_list("skill", "revision", "revision__withdrawal", "pilot__state")
+    for skill_id, digest, withdrawal, pilot_state in rows:
+        histories[skill_id].append(_VersionContent(digest, withdrawal, pilot_state == Pilot.State.STOPPED))
     return histories
 
 
 def _is_in_effect(history: Sequence[_VersionContent], number: int) -> bool:
     """Return whether the latest version descends from version `number`, unless that whole line is withdrawn."""
     is_served = False
-    for content in _ancestry(history):
+    for content in _ancestry([content for content in history if not content.is_stopped_pilot]):
         is_served = is_served or content.withdrawal is None
         if content.digest == history[number - 1].digest:
             return is_served

@@ -5,13 +5,14 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from apps.access.models import Role
 from apps.accounts.models import Membership
 from apps.core.actor import Actor
 from apps.publishing.cache.invalidation import rights_tags
 from apps.publishing.cache.store import TaggedCache, refresh_caches
 from apps.publishing.models import Pilot, Release, Version
 from apps.publishing.served import ServedSkill
-from apps.publishing.status import served_filter
+from apps.publishing.status import SkillStatus, served_filter
 
 # A member may still hold a pilot that a newer one replaced, and sync compares their edits with it.
 HELD_BY_MEMBERS = (Pilot.State.RUNNING, Pilot.State.REPLACED)
@@ -53,6 +54,19 @@ def piloted_versions(actor: Actor, skill_ids: Iterable[UUID]) -> dict[UUID, Vers
     if len(ids) == 1:
         pilots = pilots.filter(version__skill__in=ids)
     return {pilot.version.skill_id: pilot.version for pilot in pilots if pilot.version.skill_id in ids}
+
+
+def visible_pilot(actor: Actor, status: SkillStatus) -> Pilot | None:
+    """Return the skill's running pilot, if `actor` edits the skill or receives the pilot."""
+    if status.pilot and (status.holds(Role.EDITOR) or piloted_versions(actor, [status.skill.pk])):
+        return status.pilot
+    return None
+
+
+def received_number(actor: Actor, status: SkillStatus) -> int:
+    """Return the number of the version that `actor` receives without a pin."""
+    piloted = piloted_versions(actor, [status.skill.pk]) if status.pilot else {}
+    return piloted[status.skill.pk].number if piloted else status.published_number
 
 
 def with_pilots(actor: Actor, skills: Sequence[ServedSkill]) -> list[ServedSkill]:

@@ -9,6 +9,7 @@ urlpatterns = [
     path("collections/<name>/settings/", views.collection_settings, name="collection_settings"),
     path("collections/<name>/settings/policy/", views.policy, name="collection_policy"),
     path("collections/<name>/settings/manager/", views.manager, name="collection_manager"),
+    path("collections/<name>/settings/pilots/", views.pilots, name="collection_pilots"),
     path("collections/<name>/settings/consent/", views.consent, name="collection_consent"),
     path("collections/<name>/settings/rename/", views.rename, name="rename_collection"),
     path("collections/<name>/settings/delete/", views.delete, name="delete_collection"),

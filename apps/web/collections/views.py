@@ -64,6 +64,14 @@ class ManagerForm(forms.Form):
     source_url = forms.CharField(label="Repository", required=False)
 
 
+class PilotsForm(forms.Form):
+    pilot_group = forms.CharField(required=False, max_length=150)
+    pilot_hours = forms.IntegerField(label="Promote after", required=False)
+
+    def clean_pilot_hours(self) -> int:
+        return self.cleaned_data["pilot_hours"] or 0
+
+
 class RenameForm(forms.Form):
     name = forms.CharField()
 
@@ -123,7 +131,8 @@ def collection_detail(request: HttpRequest, actor: Actor, name: str) -> HttpResp
 
 
 def _form_values(collection: Collection) -> dict[str, Any]:
-    return form_values(collection) | {"max_offline_hours": collection.max_offline_hours or None}
+    hours = {"max_offline_hours": collection.max_offline_hours or None, "pilot_hours": collection.pilot_hours or None}
+    return form_values(collection) | hours
 
 
 def _save_settings(request: HttpRequest, actor: Actor, name: str, form: forms.Form) -> HttpResponse:
@@ -176,6 +185,11 @@ def policy(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
 @page("POST")
 def manager(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     return _save_settings(request, actor, name, ManagerForm(request.POST))
+
+
+@page("POST")
+def pilots(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
+    return _save_settings(request, actor, name, PilotsForm(request.POST))
 
 
 @page("POST")

@@ -19,6 +19,7 @@ from apps.feedback.selectors.comments import comments, get_own_comment
 from apps.feedback.selectors.filters import UsageFilter, days_back
 from apps.feedback.selectors.suggestions import suggestions_by_version
 from apps.feedback.totals import refresh_totals
+from apps.publishing.pilots.selectors import received_number
 from apps.publishing.selectors import get_skill_status, history
 from apps.publishing.status import SkillStatus
 from apps.versioning.plugin_skills import full_name, plugin_skills_by_digest, split_name
@@ -58,6 +59,7 @@ def skill_feedback(request: HttpRequest, actor: Actor, name: str) -> HttpRespons
     rated = Paginator(ratings.raw_ratings(actor, all_time), _SHOWN_RATINGS).get_page(request.GET.get("ratings"))
     counts, stars = uses.counts_by_version(actor, all_time), ratings.ratings_by_version(actor, all_time)
     numbers = sorted({*counts, *stars, *([status.number] if status.number else [])}, reverse=True)
+    own_version = received_number(actor, status)
     context = {
         "skill_status": status,
         "over_time": timeline_chart(days, [(went_live[n].date(), f"v{n}") for n in sorted(went_live)]),
@@ -66,7 +68,8 @@ def skill_feedback(request: HttpRequest, actor: Actor, name: str) -> HttpRespons
         "plugin_skills": _plugin_skill_rows(actor, status),
         "suggestions": suggestions_by_version(actor, status.skill.pk).items(),
         "ratings": sum(stars.values(), ratings.StarCounts()),
-        "own_rating": ratings.own_rating(actor, status),
+        "own_version": own_version,
+        "own_rating": ratings.own_rating(actor, status, own_version),
         "star_choices": ratings.STARS,
         "reviews": ratings.visible_ratings(actor, list(rated)),
         "rated": rated,
@@ -101,7 +104,7 @@ def rate(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         rated = actions.rate_skill(actor=actor, name=name, **fields)
         messages.success(request, f"Your rating of version {rated.version} is saved.")
     else:
-        version = fields["version"] or status.number
+        version = fields["version"] or status.published_number
         messages.info(request, f"Your rating of version {version} stays at {old_stars} of 5.")
     return redirect_back(request, "skill_feedback", status.skill.name)
 

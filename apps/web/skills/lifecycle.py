@@ -43,6 +43,7 @@ class SkillActionForm(forms.Form):
     release = forms.CharField(required=False)
     status = forms.CharField(required=False)  # An empty status undoes a withdrawal, but leaves a yank in place.
     channel = forms.CharField(required=False)
+    pilot = forms.IntegerField(required=False)  # The version that the pilot held when the page was shown.
     form_effects = forms.CharField(required=False)  # The fingerprint of the effects that the form showed.
 
 
@@ -71,6 +72,8 @@ PREVIEWS: dict[str, Callable[[Fields], Preview]] = {
     "reinstate": lambda fields: partial(previews.preview_reinstatement, version=fields["version"] or None),
     "roll_back": lambda fields: partial(previews.preview_rollback, version=fields["version"]),
     "restore_version": lambda fields: partial(previews.preview_restore, version=fields["version"]),
+    "promote_pilot": lambda fields: partial(previews.preview_promotion, version=fields["pilot"]),
+    "stop_pilot": lambda fields: partial(previews.preview_pilot_stop, version=fields["pilot"]),
     "new_release": _preview_new_release,
     "release_status": _preview_release_status,
 }
@@ -107,7 +110,7 @@ def effects(request: HttpRequest, actor: Actor, name: str, action: str) -> HttpR
     return render(request, "skills/effects.html", context)
 
 
-def _skill_action(act: Callable[[HttpRequest, Actor, str, Fields], HttpResponse]) -> View:
+def skill_action(act: Callable[[HttpRequest, Actor, str, Fields], HttpResponse]) -> View:
     """Decorate a POST view that receives the skill's current name and the cleaned `SkillActionForm`."""
 
     @page("POST")
@@ -129,7 +132,7 @@ def _show_result(
     return redirect("skill", after.name) if after.shown_collections else redirect("library")
 
 
-@_skill_action
+@skill_action
 def rename(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     tracker, edit = effect_tracker(request, actor, name, fields), Edit(name=fields["name"])
     with errors_for_field("name"):
@@ -142,42 +145,42 @@ def rename(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> Htt
     return _show_result(request, "Renamed.", tracker, result)
 
 
-@_skill_action
+@skill_action
 def move(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     with errors_for_field("collection"), effect_tracker(request, actor, name, fields).tracking() as tracker:
         result = authoring.move_skill(actor=actor, name=name, collection_name=fields["collection"])
     return _show_result(request, f"Moved to {result.skill_status.skill.home.name}.", tracker, result)
 
 
-@_skill_action
+@skill_action
 def link(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     with errors_for_field("collection"), effect_tracker(request, actor, name, fields).tracking() as tracker:
         result = authoring.link_skill(actor=actor, name=name, collection_name=fields["collection"])
     return _show_result(request, f"Linked into {fields['collection']}.", tracker, result)
 
 
-@_skill_action
+@skill_action
 def unlink(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     with effect_tracker(request, actor, name, fields).tracking() as tracker:
         result = authoring.unlink_skill(actor=actor, name=name, collection_name=fields["collection"])
     return _show_result(request, f"Unlinked from {fields['collection']}.", tracker, result)
 
 
-@_skill_action
+@skill_action
 def archive(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     with effect_tracker(request, actor, name, fields).tracking() as tracker:
         result = authoring.archive_skill(actor=actor, name=name, note=fields["reason"])
     return _show_result(request, "Archived.", tracker, result)
 
 
-@_skill_action
+@skill_action
 def unarchive(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     with effect_tracker(request, actor, name, fields).tracking() as tracker:
         publishing.unarchive_skill(actor=actor, name=name)
     return _show_result(request, "Unarchived.", tracker)
 
 
-@_skill_action
+@skill_action
 def withdraw(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     """Withdraw a skill or a version. This always goes ahead, even if the skill changed after the dialog was opened."""
     with EffectTracker(actor, name).tracking() as tracker:
@@ -186,7 +189,7 @@ def withdraw(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> H
     return redirect("history" if after.state is State.LIVE else "skill", name)
 
 
-@_skill_action
+@skill_action
 def reinstate(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     before, version = get_skill_status(actor, name), fields["version"] or None
     if version is None and before.publication and before.publication.withdrawn_at is None:
@@ -196,14 +199,14 @@ def reinstate(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> 
     return _show_result(request, "Reinstated.", tracker)
 
 
-@_skill_action
+@skill_action
 def roll_back(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     with effect_tracker(request, actor, name, fields).tracking() as tracker:
         publishing.roll_back(actor=actor, name=name, version=fields["version"], reason=fields["reason"])
     return _show_result(request, f"Rolled back to version {fields['version']}.", tracker)
 
 
-@_skill_action
+@skill_action
 def restore(request: HttpRequest, actor: Actor, name: str, fields: Fields) -> HttpResponse:
     tracker, version = effect_tracker(request, actor, name, fields), fields["version"]
     result = authoring.restore_version(

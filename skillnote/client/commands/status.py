@@ -39,6 +39,7 @@ from skillnote.client.sync.locations import has_offline_copy, list_set_aside
 from skillnote.client.sync.lockfile import find_lock_gaps, follows_lock, locked_manifest, read_lock
 from skillnote.client.sync.manifest import Manifest, ManifestEntry, explain_unavailable, fetch_manifest
 from skillnote.client.sync.overlay import lay_required_over
+from skillnote.client.sync.pilots import lay_pilots_over
 from skillnote.client.sync.state import InstalledCopy, load_state
 from skillnote.client.synced_plugins.gaps import find_plugin_gaps
 from skillnote.client.trial import load_trial
@@ -164,7 +165,7 @@ def _expected_manifest(server: Server, project: Project) -> tuple[Manifest, list
     """Return the manifest that a hook would install, and what the config asks for that a frozen lock lacks."""
     live = fetch_manifest(server, project.selection)
     if not follows_lock(project):
-        return lay_required_over(server, project, live, live), []
+        return lay_pilots_over(project, lay_required_over(server, project, live, live), follows_lock=False), []
     lock = read_lock(project)
     locked = locked_manifest(server, lock, live)
     return lay_required_over(server, project, locked, live), find_lock_gaps(server, project, lock, live, locked)
@@ -195,6 +196,7 @@ def skill_rows(project: Project, manifest: Manifest | None) -> Iterator[Row]:
                 "edited": bool(copy and has_content(path) and not is_unedited(path, copy)),
                 "version": copy.version if copy else None,
                 "served_version": wanted.version if wanted else None,
+                "pilot": bool(wanted and wanted.is_pilot),
             }
 
 
@@ -236,6 +238,8 @@ def _print_status(status: Row) -> None:
         labels.append("edited" if is_only_edited else skill["state"])
         numbers = dict.fromkeys(f"v{number}" for number in (skill["version"], skill["served_version"]) if number)
         note = "edited here; `skillnote diff` shows how" if skill["edited"] else _STATE_NOTES[skill["state"]]
+        if skill["pilot"]:
+            note = "; ".join(filter(None, (f"v{skill['served_version']} is a pilot, which only your group has", note)))
         if skill["withdrawn"] and skill["state"] == "stale":
             note = "this version was withdrawn; a sync replaces it"
         rows.append((labels[-1], skill["path"], " -> ".join(numbers), note))
@@ -274,7 +278,7 @@ def _local_diffs(project: Project, copies: list[tuple[str, InstalledCopy]]) -> I
 
 def _incoming_diffs(project: Project, copies: list[tuple[str, InstalledCopy]]) -> Iterator[Row]:
     server = Server.for_project(project.server)
-    entries = fetch_manifest(server, project.selection).skills
+    entries = lay_pilots_over(project, fetch_manifest(server, project.selection), follows_lock(project)).skills
     for path, copy in copies:
         wanted = entries.get(Path(path).name)
         if wanted and wanted.digest != copy.digest and (project.root / path).is_dir():

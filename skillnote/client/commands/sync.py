@@ -230,6 +230,8 @@ def _print_outcome(outcome: SyncOutcome, as_json: bool, root: Path | None = None
         if result.messages or len(changed) <= MAX_LISTED:
             why = f" (needed by {format_names(result.required_by)})" if result.required_by else ""
             print_line(f"{result.outcome:<9} {root / result.path if root else result.path}{why}", *result.messages)
+    if pilots := sorted({f"{result.name} v{result.version}" for result in outcome.results if result.pilot}):
+        print_line(f"You are in the pilot of {format_names(pilots)}. Everyone else and the lock keep what is live.")
     outcomes = [result.outcome for result in outcome.results]
     order = [name for name in OUTCOMES if name in outcomes]
     summary = count_outcomes(outcomes, order) or "There are no skills to sync."

@@ -68,6 +68,7 @@ class SkillResult:
     messages: list[str] = field(default_factory=list)
     required_by: list[str] = field(default_factory=list)
     kind: str = "skill"
+    pilot: bool = False
 
 
 class Installer:
@@ -209,12 +210,15 @@ class Installer:
         distinct = {folder_identity(self._project.root / path): path for path in location.folders[::-1]}
         wanted = self._manifest.skills.get(location.name)
         dependents = list(wanted.required_by) if wanted else []
+        is_pilot = bool(wanted and copy and wanted.is_pilot and wanted.digest == copy.digest)
         item = copy or wanted or self._dropped.get(location)
         kind = "plugin" if item and item.is_plugin else "skill"
         for folder in distinct.values():
             agent, version = self._agents.get(folder, DEFAULT_AGENT), copy.version if copy else None
             path = f"{folder}/{location.name}"
-            result = SkillResult(location.name, agent, path, outcome, version, list(messages), dependents, kind)
+            result = SkillResult(
+                location.name, agent, path, outcome, version, list(messages), dependents, kind, is_pilot
+            )
             self.results.append(result)
 
     def _finish_interrupted_sync(self, locations: list[SkillLocation]) -> None:

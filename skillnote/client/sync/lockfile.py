@@ -30,6 +30,7 @@ from skillnote.client.sync.manifest import (
     parse_digest,
 )
 from skillnote.client.sync.overlay import lay_required_over
+from skillnote.client.sync.pilots import lay_pilots_over
 from skillnote.format.paths import is_skill_name
 
 LOCK_FORMAT = 1
@@ -153,7 +154,7 @@ def expected_manifest(server: Server, project: Project) -> Manifest:
     """Return the manifest that a hook would install in the project."""
     live = fetch_manifest(server, project.selection)
     chosen = locked_manifest(server, read_lock(project), live) if follows_lock(project) else live
-    return lay_required_over(server, project, chosen, live)
+    return lay_pilots_over(project, lay_required_over(server, project, chosen, live), follows_lock(project))
 
 
 def locked_manifest(server: Server, lock: Lock, live: Manifest) -> Manifest:

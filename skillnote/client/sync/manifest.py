@@ -20,7 +20,7 @@ from skillnote.format.paths import is_skill_name
 
 MANIFEST_FILE = "last-manifest.json"  # The original SkillNote keeps a manifest.json in the same folder.
 NOT_LOCKED = "not-locked"  # This cause of an `Unmet` comes from the lock, and the others from the server.
-_MAX_PINS_PER_REQUEST = 40  # Proxies limit the length of a URL.
+MAX_PINS_PER_REQUEST = 40  # Proxies limit the length of a URL.
 _DOWNLOAD_ROUTE = re.compile(r"/v1(/(?!\.)[\w.:@+~-]+)+(\?[\w.:@+~%=&-]*)?", re.ASCII)
 
 
@@ -54,6 +54,9 @@ class ManifestEntry:
     required_by: tuple[str, ...] = ()
     is_dependency: bool = False  # The project did not ask for it.
     unmet: tuple[Unmet, ...] = ()
+    pilot: ManifestEntry | None = None  # A member of a pilot group installs this instead.
+    is_pilot: bool = False
+    brings: tuple[ManifestEntry, ...] = ()  # These are the dependencies that only a pilot needs.
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,8 @@ def fetch_by_digest(server: Server, digests: Mapping[str, tuple[str, str]]) -> M
     """Return a manifest of exactly these revisions. `digests` maps each name to a skill's id and a digest."""
     names = {f"{skill_id}@sha256:{exact}": name for name, (skill_id, exact) in digests.items()}
     pins, skills, epoch = list(names), {}, None
-    for start in range(0, len(pins), _MAX_PINS_PER_REQUEST):
-        asked = ",".join(pins[start : start + _MAX_PINS_PER_REQUEST])
+    for start in range(0, len(pins), MAX_PINS_PER_REQUEST):
+        asked = ",".join(pins[start : start + MAX_PINS_PER_REQUEST])
         part = fetch_manifest(server, {"pins": asked, "dependencies": "false"})
         epoch = part.epoch
         for skill in part.skills.values():
@@ -148,6 +151,9 @@ def parse_entry(entry: Any) -> ManifestEntry:
         required_by=tuple(map(str, entry.get("required_by", ()))),
         is_dependency=entry.get("is_dependency") is True,
         unmet=tuple(map(_parse_unmet, entry.get("unmet", ()))),
+        pilot=parse_entry(entry["pilot"]) if entry.get("pilot") else None,
+        is_pilot=entry.get("is_pilot") is True,
+        brings=tuple(map(parse_entry, entry.get("brings", ()))),
     )
 
 

@@ -38,6 +38,7 @@ from skillnote.client.sync.locations import move_offline, move_offline_if
 from skillnote.client.sync.lockfile import FROZEN_MARKER, LockEntry, LockError, follows_lock
 from skillnote.client.sync.manifest import MANIFEST_FILE, Manifest, fetch_if_changed
 from skillnote.client.sync.overlay import explain_overridden, lay_required_over
+from skillnote.client.sync.pilots import keep_installed_pilots, lay_pilots_over
 from skillnote.client.sync.state import STATE_FILE, SyncState, load_state, sync_lock
 from skillnote.client.synced_plugins.adapting import adapt_plugins, derived_paths
 from skillnote.client.synced_plugins.writing_stand_ins import make_way
@@ -193,11 +194,13 @@ def _installed_manifest(project: Project, server: Server, state: SyncState, live
         for _, name, copy in state.copies()
         if not (copy.is_trial or (record and copy.id in record.skill_ids))
     }
-    return replace(lockfile.locked_manifest(server, lockfile.Lock(installed), live), etag=None)
+    manifest = replace(lockfile.locked_manifest(server, lockfile.Lock(installed), live), etag=None)
+    return keep_installed_pilots(server, manifest, {entry.id: entry.digest for entry in installed.values()})
 
 
 def _apply(job: SyncJob, state: SyncState, plan: _Plan) -> SyncOutcome:
-    project, server, manifest, lock_error = job.project, plan.server, plan.manifest, plan.lock_error
+    project, server, lock_error = job.project, plan.server, plan.lock_error
+    manifest = lay_pilots_over(project, plan.manifest, job.follows_lock)
     if unknown := set(job.restore) - {name for _, name, _ in state.copies()}:
         raise CommandError(f"{min(unknown)} is not a skill that sync wrote here")
     lock = lockfile.read_lock_or_empty(project).skills
@@ -214,7 +217,7 @@ def _apply(job: SyncJob, state: SyncState, plan: _Plan) -> SyncOutcome:
     if project.is_user_scope:
         save_required_record(server.address, (skill.id for skill in manifest.skills.values() if skill.is_required))
     results = sorted(installer.results, key=lambda result: result.path)
-    warnings = [*plan.config_faults, *explain_overridden(plan.chosen, manifest), *trial_warnings, *plugin_warnings]
+    warnings = [*plan.config_faults, *explain_overridden(plan.chosen, plan.manifest), *trial_warnings, *plugin_warnings]
     # A project that has lost its config may only be on an older branch, which is no failure.
     faults = plan.config_faults if (project.root / CONFIG_FILE).exists() else []
     outcome = SyncOutcome(results, manifest.unavailable, warnings, faults, installer.not_served, list_unmet(to_install))

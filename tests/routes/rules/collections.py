@@ -11,6 +11,7 @@ RULES = {
     "POST collections/<name>/settings/": page(OWNERS, 302, {"visibility": "internal"}),
     "POST collections/<name>/settings/policy/": page(OWNERS, 302, {"required_approvals": 2}),
     "POST collections/<name>/settings/manager/": page(OWNERS, 302, {"managed_by": "editor"}),
+    "POST collections/<name>/settings/pilots/": page(OWNERS, 302, {"pilot_hours": 24}),
     "POST collections/<name>/settings/consent/": page(ADMINS, 302),
     "POST collections/<name>/settings/rename/": page(OWNERS, 302, {"name": "crew"}),
     "POST collections/<name>/settings/delete/": page(OWNERS, 302, name="vacant"),
