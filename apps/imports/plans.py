@@ -26,7 +26,7 @@ from apps.imports import selectors
 from apps.imports.content import PLUGIN_KEEPS_NAME, SkillSummary
 from apps.imports.models import Import, Preview, Source, UpstreamSkill
 from apps.publishing.models import Withdrawal
-from apps.publishing.status import is_withdrawn
+from apps.publishing.status import is_withdrawn, latest_version_field
 from apps.versioning.models import Skill, SkillName
 from apps.versioning.names import numbered_names
 from skillnote.format.paths import is_skill_name
@@ -248,7 +248,7 @@ class ImportPlanner:
             rows = named.annotate(
                 is_editable=Exists(collections_for(self._actor, Role.EDITOR).filter(pk=OuterRef("skill__home"))),
                 is_followed=Exists(UpstreamSkill.objects.filter(skill=OuterRef("skill"))),
-                latest=F("skill__publication__version__revision"),
+                latest=latest_version_field("skill__publication", "revision_id"),
                 kind=F("skill__publication__version__revision__kind"),
             )
             digests = {row.skill_id: {row.latest} for row in rows if row.skill.home == self._home}

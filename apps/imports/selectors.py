@@ -27,11 +27,13 @@ from apps.core.queries import first_or_404
 from apps.imports.fetch.address import Credential
 from apps.imports.models import Import, Preview, Result, Source, UpstreamSkill
 from apps.publishing.selectors import MAX_IDS_PER_QUERY, SkillLike
+from apps.publishing.status import SkillStatus
 from apps.versioning.models import Skill
 
 State = UpstreamSkill.State
 
 STOPPED = "SOURCE_STOPPED"
+_LATEST_VERSIONS = ("skill__publication__version", "skill__publication__last_pilot__version")
 
 
 def _behind_filter(prefix: str = "") -> Q:
@@ -136,7 +138,7 @@ def require_manager(actor: Actor, source: Source) -> None:
 def upstream_skills(actor: Actor, source: Source) -> QuerySet[UpstreamSkill]:
     """Return the entries of a source from `get_source`, except skills that moved to where the actor may not edit."""
     visible = Q(skill=None) | Q(skill__home__in=collections_for(actor, Role.EDITOR))
-    return source.skills.filter(visible).select_related("skill__publication__version", "change").order_by("path")
+    return source.skills.filter(visible).select_related(*_LATEST_VERSIONS, "change").order_by("path")
 
 
 def settled_entries(actor: Actor, source: Source) -> QuerySet[UpstreamSkill]:
@@ -187,8 +189,8 @@ def is_archived(skill: Skill | None) -> bool:
 
 def is_forked(entry: UpstreamSkill) -> bool:
     """Return whether the latest version differs from the upstream content that it includes."""
-    publication = getattr(entry.skill, "publication", None)
-    return publication is not None and publication.version.revision_id != entry.merged_upstream[0]
+    latest = SkillStatus(entry.skill).latest if entry.skill else None
+    return latest is not None and latest.revision_id != entry.merged_upstream[0]
 
 
 def behind_upstream(actor: Actor) -> QuerySet[UpstreamSkill]:
@@ -211,7 +213,7 @@ def _origin_entries(skills: Sequence[SkillLike]) -> Iterable[UpstreamSkill]:
         return []
     is_merged = Q(change__state=Change.State.APPROVED) | Q(change__resolution=ALREADY_LATEST)
     entries = UpstreamSkill.objects.filter(is_merged | ~Q(base_sha="")).exclude(skill=None)
-    entries = entries.select_related("source", "skill__publication__version", "change")
+    entries = entries.select_related("source", *_LATEST_VERSIONS, "change")
     entries = entries.defer("description", "ended", "change__messages", "source__credential")
     return entries if len(ids) > MAX_IDS_PER_QUERY else entries.filter(skill_id__in=ids)
 

@@ -30,7 +30,8 @@ from apps.mcp import skills
 from apps.mcp.plugins import describe_plugin, note_on_plugin
 from apps.mcp.request import VERSION_KEY, McpRequest, clean_line
 from apps.mcp.skills import clean_path, decode_text, is_model_invocable, is_user_invocable
-from apps.publishing.served import ServedSkill, read_bodies, served_skills
+from apps.publishing.pilots.selectors import with_pilots
+from apps.publishing.served import ServedSkill, read_bodies
 from apps.publishing.status import State
 from apps.search.engine import search
 from apps.versioning.storage import revision_files
@@ -185,9 +186,10 @@ def _find_model_invocable(request: McpRequest, query: str, limit: int) -> list[S
     while True:
         if query:
             matches = [hit.served for hit in search(request.actor, query, count, request.search_selection)]
+            received = with_pilots(request.actor, matches)  # The index holds only what is live.
         else:
-            matches = served_skills(request.findable_skills()[:count])
-        usable = [skill for skill in matches if is_model_invocable(skill.text)]
+            matches = received = request.received(request.findable_skills()[:count])
+        usable = [skill for skill in received if is_model_invocable(skill.text)]
         if len(usable) >= limit or len(matches) < count:
             return usable[:limit]
         count *= 4
@@ -370,7 +372,10 @@ def _describe_write(request: McpRequest, result: WriteResult, *more: str) -> Cal
             text = f"Waiting for review: {what} takes effect only when a person approves it, at {link}"
         return _outcome_result(result.outcome, text, messages, skill=name, change=str(change.pk), url=link)
     if status.state is State.LIVE:
-        verdict, state = "Live", f"agents receive version {status.number} of {name}"
+        verdict, state = "Live", f"agents receive version {status.published_number} of {name}"
+        if status.pilot:
+            verdict = "In a pilot" if result.outcome is Outcome.PILOT else verdict
+            state += f", and only the pilot group receives version {status.number}"
     else:
         verdict, state = "Done", f"{name} is {status.state}, so no agent receives it"
     if result.outcome is Outcome.UNCHANGED:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, When
 
 from apps.access.models import Collection, Role
 from apps.core.actor import Actor, Scope
@@ -53,6 +53,13 @@ def served_filter(publication: str = "", revision: str = "") -> Q:
         return skill_is_served & Q((f"{revision}__withdrawal__isnull", True))
     # Asked this way round, the database can start from the few withdrawals and not from every version.
     return skill_is_served & ~Q(Exists(Withdrawal.objects.filter(revision__versions=OuterRef("version_id"))))
+
+
+def latest_version_field(publication: str, field: str) -> Case:
+    """Return a field of `SkillStatus.latest` in SQL, given the path from the queried model to the publication."""
+    has_pilot = Q((f"{publication}__last_pilot__state", Pilot.State.RUNNING))
+    of_pilot = F(f"{publication}__last_pilot__version__{field}")
+    return Case(When(has_pilot, then=of_pilot), default=F(f"{publication}__version__{field}"))
 
 
 @prepared

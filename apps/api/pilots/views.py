@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from apps.api.endpoint import Endpoint, documented
 from apps.api.serializers import OPTIONAL, Body, IntegerField, TextField, iso
 from apps.api.skills.serializers import StatusWithEffects
-from apps.api.skills.views import _status_after as status_after
+from apps.api.skills.views import status_after
 from apps.authoring.actions import promote_pilot, stop_pilot
 from apps.core.actor import Scope
 from apps.core.errors import NotFound

@@ -26,7 +26,11 @@ from apps.core.errors import Invalid, Refusal
 class ChangeEndpoint(Endpoint):
     def respond(self, result: WriteResult) -> Response:
         assert result.change is not None
-        return Response(serializers.change_detail(self.actor, Gate(result.change, result.skill_status)))
+        detail = serializers.change_detail(self.actor, Gate(result.change, result.skill_status))
+        detail["outcome"] = result.outcome
+        if result.outcome is Outcome.PILOT and self.actor.has(Scope.REVIEW):
+            detail["effects"] = result.effects
+        return Response(detail)
 
 
 class ChangeListView(Endpoint):

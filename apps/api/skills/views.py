@@ -187,7 +187,7 @@ class WithdrawView(Endpoint):
     def post(self, request: Request, slug: str) -> Response:
         """Stop serving a skill, or one version's content, at once."""
         fields = self.body(serializers.WithdrawBody)
-        response = _status_after(withdraw, self.actor, slug, **fields)
+        response = status_after(withdraw, self.actor, slug, **fields)
         query = {"version": fields["version"]} if fields["version"] else None
         response.data["exposure"] = reverse("api:Exposure", args=[response.data["name"]], query=query)
         return response
@@ -197,14 +197,14 @@ class ReinstateView(Endpoint):
     @documented({200: serializers.StatusWithEffects}, serializers.ReinstateBody)
     def post(self, request: Request, slug: str) -> Response:
         """Undo a withdrawal."""
-        return _status_after(reinstate, self.actor, slug, **self.body(serializers.ReinstateBody))
+        return status_after(reinstate, self.actor, slug, **self.body(serializers.ReinstateBody))
 
 
 class UnarchiveView(Endpoint):
     @documented({200: serializers.StatusWithEffects})
     def post(self, request: Request, slug: str) -> Response:
         """Serve an archived skill again."""
-        return _status_after(unarchive_skill, self.actor, slug)
+        return status_after(unarchive_skill, self.actor, slug)
 
 
 def download_response(actor: Actor, served: ServedRevision) -> HttpResponseBase:
@@ -217,7 +217,7 @@ def download_response(actor: Actor, served: ServedRevision) -> HttpResponseBase:
     return response
 
 
-def _status_after(action: Callable[..., SkillStatus], actor: Actor, name: str, **fields: Any) -> Response:
+def status_after(action: Callable[..., SkillStatus], actor: Actor, name: str, **fields: Any) -> Response:
     """Run a lifecycle action, and respond with the skill's status and the action's effects."""
     with EffectTracker(actor, name).tracking() as tracker:
         status = action(actor=actor, name=name, **fields)

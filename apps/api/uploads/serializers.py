@@ -80,6 +80,7 @@ class ChangeReference(TypedDict):
     state: str
     url: str
     undoes: list[int]
+    revives: list[int]
 
 
 class PushResult(TypedDict):

@@ -52,6 +52,7 @@ class PushStep(Endpoint):
                 state=pushed.change.state,
                 url=self.absolute_url(reverse("change", args=[pushed.change.pk])),
                 undoes=pushed.change.undoes,
+                revives=pushed.change.revives,
             )
         return PushResult(
             path=pushed.path,

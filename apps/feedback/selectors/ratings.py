@@ -170,5 +170,5 @@ def visible_ratings(actor: Actor, ratings: Sequence[Rating]) -> list[VisibleRati
 
 def own_rating(actor: Actor, status: SkillStatus, version: int | None = None) -> int | None:
     """Return the stars that this person gave a version, by default the latest."""
-    own = Rating.objects.filter(skill=status.skill, version=version or status.number, by_person=True)
+    own = Rating.objects.filter(skill=status.skill, version=version or status.published_number, by_person=True)
     return own.filter(user_id=actor.require_user()).values_list("stars", flat=True).first()

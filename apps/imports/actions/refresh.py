@@ -29,6 +29,7 @@ from apps.imports.jobs import JobContext
 from apps.imports.models import Source, UpstreamSkill
 from apps.imports.plans import pair_entries
 from apps.imports.replies import DriftedSkill, RefreshReply, change_link, empty_refresh_reply
+from apps.publishing.status import latest_version_field
 
 State = UpstreamSkill.State
 _MATCHED_FIELDS = ("path", "url", "name", "likeness", "description", "state", "note", "digest", "fingerprint")
@@ -136,7 +137,8 @@ def _needs_update(entry: UpstreamSkill | None, skill: SkillSummary) -> bool:
 def has_stale_changes(source: Source) -> bool:
     """Return whether a waiting change is based on an old version, so that a refresh must rebase it."""
     waiting = source.skills.filter(change__state__in=Change.WAITING, change__revision=F("written_digest"))
-    return waiting.filter(skill__publication__version__number__gt=F("change__base_version")).exists()
+    published = waiting.filter(skill__publication__isnull=False)
+    return published.exclude(change__base_version=latest_version_field("skill__publication", "number")).exists()
 
 
 def _add_drift_to_reply(

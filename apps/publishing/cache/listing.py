@@ -13,7 +13,8 @@ from apps.access.selectors import Selection
 from apps.core.actor import Actor, Scope
 from apps.core.prepared import prepared
 from apps.publishing.cache.store import TaggedCache, refresh_caches
-from apps.publishing.models import Link, Publication
+from apps.publishing.models import Link, Publication, Version
+from apps.publishing.pilots.selectors import piloted_versions
 from apps.publishing.selectors import MAX_IDS_PER_QUERY, SkillLike, deliverable_in, skill_links
 from apps.publishing.served import ServedSkill
 from apps.versioning.models import PluginSkill, Skill
@@ -44,6 +45,16 @@ class LiveSkill(NamedTuple):
         text = (served.description, served.text.extra_frontmatter, served.text.skill_md_id)
         skill = served.skill
         return cls(skill.pk, served.name, skill.home_id, served.version.number, served.revision.digest, *text)
+
+    def in_version(self, version: Version) -> Self:
+        revision = version.revision
+        return self._replace(
+            number=version.number,
+            digest=revision.digest,
+            description=revision.description,
+            extra_frontmatter=revision.extra_frontmatter,
+            skill_md_id=revision.skill_md_id,
+        )
 
     def member(self, skill: PluginSkill) -> Self:
         """Return the row for one of this plugin's skills."""
@@ -125,7 +136,7 @@ class LiveSkillList:
 def live_skills_up_to(actor: Actor, selection: Selection, limit: int) -> list[LiveSkill] | None:
     """Return the selection's live skills, or None if there are more than `limit`. It does not read a longer list.
 
-    A plugin's skills take its place, if it has any.
+    A plugin's skills take its place, if it has any, and so does a pilot that `actor` receives.
     """
     ids = list(selection.names_by_id)
     rows = _rows_if_small(actor, ids)
@@ -134,6 +145,8 @@ def live_skills_up_to(actor: Actor, selection: Selection, limit: int) -> list[Li
     if rows is None or len(rows) > limit:
         return None
     items = list(map(LiveSkill._make, rows))
+    piloted = piloted_versions(actor, (item.pk for item in items))
+    items = [item.in_version(piloted[item.pk]) if item.pk in piloted else item for item in items]
     inside = plugin_skills_by_digest(item.digest for item in items if item.is_whole_plugin)
     skills = []
     for item in items:
