@@ -43,7 +43,7 @@ def test_an_edit_of_a_synced_plugin_is_pushed_whole_without_the_flag(team, proje
     team.publish_plugin({**plugin_files("both"), "SKILL.md": "No frontmatter, which a skill would be refused for."})
     both_files = {"SKILL.md": skill_md("solo"), ".claude-plugin/plugin.json": '{"name": "solo"}'}
     ok(team.reviewer.approve(ok(team.editor.push(both_files))["results"][0]["change"]))
-    assert skillnote("sync", caller=team.editor).code == 0
+    assert skillnote("sync", "--agent", "claude-code", "--agent", "cursor", caller=team.editor).code == 0
     skills = project / ".claude/skills"
     for name in ("kit", "both", "solo"):
         (skills / name / "README.md").write_text("Edited.")
@@ -53,6 +53,9 @@ def test_an_edit_of_a_synced_plugin_is_pushed_whole_without_the_flag(team, proje
     assert kinds(pushed) == proposed
     assert [result["added"] for result in pushed.results] == [["README.md"]] * 3
     assert kinds(skillnote("push", skills, "--collection", "team", "--json")) == proposed
+    assert kinds(skillnote("push", skills / "kit/skills/notes/SKILL.md", "--json")) == {"kit": proposed["kit"]}
+    stand_in = skillnote("push", project / ".agents/skills/kit-notes", "--collection", "team")
+    assert (stand_in.code, "stands in for kit:notes" in stand_in.err) == (1, True)
 
     shutil.rmtree(skills / "kit/.claude-plugin")
     [result] = skillnote("push", skills / "kit", "--collection", "team", "--json").results

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from skillnote.client.console import (
@@ -21,10 +21,11 @@ from skillnote.client.project import find_project, nearest_root
 from skillnote.client.reports import check_report_options, report
 from skillnote.client.server import Server
 from skillnote.client.sync.compare import SyncedFolders, base_files, edited_copies
+from skillnote.client.synced_plugins.stand_ins import read_stand_in
 from skillnote.client.uploader import Result, Uploader
-from skillnote.format.find import DiskSearch, find_skills
+from skillnote.format.find import DiskSearch, FoundSkill, find_skills
 from skillnote.format.ignored import IgnoreRules
-from skillnote.format.paths import SKILL_MD
+from skillnote.format.paths import SKILL_MD, to_disk
 from skillnote.format.repository import find_repository
 
 OUTCOMES = ("live", "proposed", "unchanged", "blocked", "refused")
@@ -42,8 +43,10 @@ def push_command(options: argparse.Namespace) -> int:
     search = DiskSearch(
         partial(_ignore_rules, server, synced), options.plugins, lambda path: bool(synced.copy_at(path))
     )
-    with find_skills(options.paths or _edited_folders(), limits, search) as skills:
+    paths = _with_whole_plugins(options.paths, synced) or _edited_folders()
+    with find_skills(paths, limits, search) as found:
         warn_of_what_was_left(search)
+        skills = _without_stand_ins(found)
         limits.check("import_skills", len(skills), "too many skills at once")
         uploader, failure = Uploader(server, synced, options), ""
         results = uploader.run(skills)
@@ -65,6 +68,31 @@ def push_command(options: argparse.Namespace) -> int:
     if failure:
         warn(failure)
     return int(bool(failure) or has_failures(results))
+
+
+def _with_whole_plugins(paths: list[str], synced: SyncedFolders) -> list[str]:
+    """Replace each path inside a synced plugin with the plugin's folder, so that no part is pushed alone."""
+
+    @cache
+    def plugin_around(folder: str) -> str | None:
+        copy, parent = synced.copy_at(folder), os.path.dirname(folder)
+        if copy:
+            return folder if copy.is_plugin else None
+        return None if parent == folder else plugin_around(parent)
+
+    return [plugin_around(os.path.dirname(os.path.abspath(path))) or path for path in paths]
+
+
+def _without_stand_ins(found: list[FoundSkill]) -> list[FoundSkill]:
+    skills = []
+    for skill in found:
+        if stand_in := read_stand_in(to_disk(skill.path)):
+            warn(f"{skill.path} is left out, as it stands in for {stand_in.skill_name}; edit that in {stand_in.source}")
+        else:
+            skills.append(skill)
+    if found and not skills:
+        raise CommandError("there is nothing else to push")
+    return skills
 
 
 def warn_of_what_was_left(search: DiskSearch) -> None:
