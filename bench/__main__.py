@@ -10,6 +10,7 @@ PARTS = (
     "footprint",
     "fleet",
     "syncing_changes",
+    "dependencies",
     "streams",
     "large",
     "writing",

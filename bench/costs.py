@@ -28,7 +28,7 @@ _LONGEST_ROUND_SECONDS = 10  # The longest interval of the worker's tasks that f
 
 
 @dataclass
-class _Cost:
+class Cost:
     cpu: float = 0
     times: list[float] = field(default_factory=list)
 
@@ -40,8 +40,8 @@ class _Cost:
 @dataclass
 class _Row:
     call: Call
-    cost: _Cost = field(default_factory=_Cost)
-    floor: _Cost = field(default_factory=_Cost)
+    cost: Cost = field(default_factory=Cost)
+    floor: Cost = field(default_factory=Cost)
     later: float = 0  # Milliseconds of CPU for each request, spent by the worker or after the replies.
 
     @property
@@ -50,11 +50,11 @@ class _Row:
 
 
 @dataclass(frozen=True)
-class _Server:
+class Server:
     url: str
     pids: Sequence[int]
 
-    async def take_turn(self, call: Call, seconds: float, cost: _Cost) -> None:
+    async def take_turn(self, call: Call, seconds: float, cost: Cost) -> None:
         async with connected(self.url) as connection:
             before, end = cpu_seconds(*self.pids), time.perf_counter() + seconds
             while time.perf_counter() < end:
@@ -74,7 +74,7 @@ def run(scale: float) -> list[str]:
         floor.running_floor(postgres.url) as (url, pids),
         tempfile.TemporaryDirectory() as scratch,
     ):
-        unit, built = _Server(url, pids), Path(scratch, "built")
+        unit, built = Server(url, pids), Path(scratch, "built")
         # The first release builds the site, so that both can serve a copy of it.
         build(built, plan, {"SKILLNOTE_DATABASE_URL": new_database(postgres, "site")}, first)
         for number, (release, has_redis) in enumerate(product((first, TODAY), (False, True))):
@@ -109,9 +109,9 @@ def _serving(folder: Path, release: Release, settings: dict[str, str]) -> Abstra
     return running_site(folder, release.command, {**settings, "SKILLNOTE_RATE_LIMITS": "off"})
 
 
-async def _measure(site: Site, plan: Plan, services: list[int], unit: _Server, is_whole_table: bool) -> list[_Row]:
+async def _measure(site: Site, plan: Plan, services: list[int], unit: Server, is_whole_table: bool) -> list[_Row]:
     """Each call takes turns with the floor, so that a machine whose speed drifts slows both alike."""
-    server = _Server(site.url, [*site.web_processes(), *services])
+    server = Server(site.url, [*site.web_processes(), *services])
     of_the_floor = Call("F", 1, lambda: request("", f"GET /{random.randrange(floor.ROWS)}"))
 
     def spent_by_the_site() -> float:
@@ -120,7 +120,7 @@ async def _measure(site: Site, plan: Plan, services: list[int], unit: _Server, i
     rows, chosen = [], await (calls if is_whole_table else frequent_calls)(site.url, plan)
     await _until_quiet(site, 0)
     for call in chosen:
-        warming, row, before = _Cost(), _Row(call), spent_by_the_site()
+        warming, row, before = Cost(), _Row(call), spent_by_the_site()
         await server.take_turn(call, _TURN_SECONDS, warming)
         for _ in range(_TURNS):
             await unit.take_turn(of_the_floor, _FLOOR_SECONDS, row.floor)
