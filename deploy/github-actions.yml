@@ -6,6 +6,8 @@ on:
   pull_request:
   push:
     branches: [main]
+  # To have the job agent-eval also measure changes that were made in the browser:
+  # schedule: [{cron: "17 * * * *"}]
 
 permissions:
   contents: read
@@ -65,3 +67,33 @@ jobs:
         run: >-
           skillnote push "$SKILLS" --collection "$COLLECTION" --prune
           --format github --summary "$GITHUB_STEP_SUMMARY"
+
+  # Optional: measures each waiting change in Claude Code. See docs/agent-evals.md. It needs the variable
+  # SKILLNOTE_PACKAGE, and the secrets SKILLNOTE_CHECKER_TOKEN and ANTHROPIC_API_KEY.
+  agent-eval:
+    needs: push
+    if: ${{ !cancelled() && github.event_name != 'pull_request' && vars.SKILLNOTE_PACKAGE != '' }}
+    runs-on: ubuntu-latest
+    concurrency: skillnote-agent-eval
+    steps:
+      - name: Install SkillNote, the agent and its sandbox
+        env:
+          SKILLNOTE_PACKAGE: ${{ vars.SKILLNOTE_PACKAGE }}
+        run: |
+          sudo apt-get update && sudo apt-get install -y bubblewrap socat
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0  # Ubuntu keeps bubblewrap from starting otherwise.
+          pipx install "$SKILLNOTE_PACKAGE"
+          npm install --global @anthropic-ai/claude-code
+      - name: Measure the waiting changes
+        env:
+          SKILLNOTE_TOKEN: ${{ secrets.SKILLNOTE_CHECKER_TOKEN }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+        run: >-
+          skillnote eval --waiting "$COLLECTION" --agent claude-code --transcripts transcripts
+          --url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: transcripts
+          path: transcripts
+          if-no-files-found: ignore

@@ -32,3 +32,24 @@ skills-push:
   environment: skillnote  # GitLab can then refuse to run an outdated job again.
   script:
     - skillnote push "$SKILLS" --collection "$COLLECTION" --prune
+
+# Optional: measures each waiting change in Claude Code. See docs/agent-evals.md. It needs the variables
+# SKILLNOTE_PACKAGE and, masked, SKILLNOTE_CHECKER_TOKEN and ANTHROPIC_API_KEY. The runner must allow user namespaces.
+skills-agent-eval:
+  extends: .skillnote
+  image: node:24
+  stage: .post
+  rules:
+    - if: $SKILLNOTE_PACKAGE && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+      when: always
+  resource_group: skillnote-agent-eval
+  before_script:
+    - apt-get update && apt-get install -y bubblewrap socat pipx
+    - PIPX_BIN_DIR=/usr/local/bin pipx install "$SKILLNOTE_PACKAGE"
+    - npm install --global @anthropic-ai/claude-code
+  script:
+    - export SKILLNOTE_TOKEN="$SKILLNOTE_CHECKER_TOKEN"
+    - skillnote eval --waiting "$COLLECTION" --agent claude-code --transcripts transcripts --url "$CI_JOB_URL"
+  artifacts:
+    when: always
+    paths: [transcripts]

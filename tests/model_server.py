@@ -152,10 +152,11 @@ def _anthropic_events(said):
 
 def _openai_events(said):
     response = {"id": _new_id("resp")}
+    usage = {"input_tokens": 90, "output_tokens": 10, "total_tokens": 100}
     return [
         {"type": "response.created", "response": response},
         {"type": "response.output_item.done", "item": _response_item(said)},
-        {"type": "response.completed", "response": response},
+        {"type": "response.completed", "response": {**response, "usage": usage}},
     ]
 
 

@@ -92,6 +92,16 @@ class IntegerField(serializers.IntegerField):
         return data
 
 
+class NumberField(serializers.FloatField):
+    def __init__(self, maximum: int = 2**31 - 1, **options: Any) -> None:
+        super().__init__(min_value=0, max_value=maximum, **options)
+
+    def to_internal_value(self, data: Any) -> float:
+        if type(data) not in (int, float):
+            raise serializers.ValidationError("Expected a number.")
+        return super().to_internal_value(data)
+
+
 class BooleanField(serializers.BooleanField):
     def to_internal_value(self, data: Any) -> bool:
         if not isinstance(data, bool):

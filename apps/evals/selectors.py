@@ -13,6 +13,7 @@ from apps.authoring.available_actions import may_propose
 from apps.authoring.gate import Gate
 from apps.authoring.models import MODEL_ORIGIN, Change, Participant
 from apps.core.actor import Actor, Scope
+from apps.core.errors import NotFound
 from apps.core.queries import first_or_404
 from apps.evals.checks import EvalCheck
 from apps.evals.models import DailyUse, Run, Transcript
@@ -20,6 +21,7 @@ from apps.feedback.selectors.filters import today
 from apps.publishing.models import Version
 from apps.publishing.selectors import require_home_role
 from apps.publishing.status import SkillStatus, served_filter
+from apps.versioning.models import Revision
 from skillnote.evals.runner import Comparison, EvalReport
 
 
@@ -147,3 +149,13 @@ def model_in_use(actor: Actor) -> ModelInUse | None:
         return None
     used = DailyUse.objects.filter(day=today()).values_list("tokens", flat=True).first()
     return ModelInUse(model.name, model.provider, used or 0, model.day_tokens)
+
+
+def get_baseline(actor: Actor, gate: Gate) -> Revision:
+    """Return the live revision that an eval compares the change with, for a checker that runs its own."""
+    require_home_role(actor, gate.skill_status, Role.EDITOR, Scope.READ, Scope.REVIEW, Scope.CHECKS)
+    gate.require_waiting()
+    baseline = EvalCheck.for_gate(gate).baseline
+    if baseline is None:
+        raise NotFound("Nothing else is live to compare this change with.", "NOTHING_LIVE")
+    return baseline

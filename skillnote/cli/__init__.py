@@ -38,9 +38,12 @@ def _add_server_commands(commands: Any) -> None:
     add_report_arguments(lint)
     lint.set_defaults(command=_lint)
 
-    about = "Run a skill's eval suite against the model that SKILLNOTE_MODEL_* names. It needs no server."
-    measure = commands.add_parser("eval", help="measure a skill with a model", description=about)
-    measure.add_argument("path", metavar="PATH", help="the candidate: a skill's folder or ZIP")
+    about = "Run a skill's eval suite against the model that SKILLNOTE_MODEL_* names, or in a real agent."
+    measure = commands.add_parser("eval", help="measure a skill with a model or an agent", description=about)
+    subject = measure.add_mutually_exclusive_group(required=True)
+    subject.add_argument("path", nargs="?", metavar="PATH", help="the candidate: a skill's folder or ZIP")
+    subject.add_argument("--change", help="measure this waiting change in --agent, and report it as an outside check")
+    subject.add_argument("--waiting", metavar="COLLECTION", help="the same for each change that has no such result")
     measure.add_argument("--check", action="store_true", help="only load the suite, with no model")
     measure.add_argument("--against", metavar="PATH", help="what is live (default: compare with no skill)")
     measure.add_argument("--beside", action="append", default=[], metavar="PATH", help="neighbours, for the triggers")
@@ -48,6 +51,12 @@ def _add_server_commands(commands: Any) -> None:
         "--repeats", type=int, metavar="N", help="of each case (default: SKILLNOTE_EVAL_REPEATS, or 3)"
     )
     measure.add_argument("--json", action="store_true", help="print the result and the transcripts as JSON")
+    in_agent = measure.add_argument_group("in a real agent, which runs the skill's code")
+    in_agent.add_argument("--agent", help="claude-code or codex")
+    in_agent.add_argument("--model", metavar="NAME", help="the agent's model (default: the one in its settings)")
+    in_agent.add_argument("--timeout", type=int, metavar="SECONDS", help="for one attempt (default: 300)")
+    in_agent.add_argument("--transcripts", metavar="FOLDER", help="where runs are kept (default: with your logins)")
+    in_agent.add_argument("--url", help="a link to this job, for the check on a change")
     measure.set_defaults(command=_eval)
 
     serve = commands.add_parser("serve", help="run the server", description="Migrate, then run web, worker and beat.")
@@ -67,9 +76,14 @@ def _lint(options: argparse.Namespace) -> int:
 
 
 def _eval(options: argparse.Namespace) -> int:
-    from skillnote.cli.evaluate import eval_command
+    from skillnote.cli.evaluate import check_options, eval_command
+    from skillnote.cli.evaluate_changes import changes_command
+    from skillnote.cli.evaluate_in_agent import agent_command
 
-    return eval_command(options)
+    check_options(options)
+    if options.path is None:
+        return changes_command(options)
+    return agent_command(options) if options.agent and not options.check else eval_command(options)
 
 
 def _serve(options: argparse.Namespace) -> int:

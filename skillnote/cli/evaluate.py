@@ -7,7 +7,17 @@ from dataclasses import asdict
 from pathlib import PurePath
 from statistics import fmean
 
-from skillnote.client.console import CommandError, Progress, format_count, print_json, print_line, print_table, warn
+from skillnote.client.console import (
+    CommandError,
+    Progress,
+    format_count,
+    log_text,
+    print_json,
+    print_line,
+    print_result,
+    print_table,
+    warn,
+)
 from skillnote.evals.attempts import SkillUnderTest
 from skillnote.evals.config import MAX_REPEATS, NO_MODEL, ModelConfig, model_from_environment
 from skillnote.evals.errors import EvalError, NoModel
@@ -21,7 +31,6 @@ from skillnote.evals.runner import (
     Comparison,
     EvalReport,
     Evaluation,
-    Outcome,
     format_points,
 )
 from skillnote.evals.suite import SUITE_PATH, Task, load_suite, read_document
@@ -29,6 +38,19 @@ from skillnote.format.find import find_skills
 from skillnote.format.limits import Limits
 from skillnote.format.skill import load_found
 from skillnote.rounding import percent
+
+
+def check_options(options: argparse.Namespace) -> None:
+    """Refuse an option that would have no effect."""
+    for name in ("change", "waiting", "model", "timeout", "transcripts", "url"):
+        if getattr(options, name) is not None and not options.agent:
+            raise CommandError(f"--{name} needs --agent")
+    if options.path is None and not (options.change or options.waiting):
+        raise CommandError("name the change or the collection")
+    if options.path is None and (options.check or options.against):
+        raise CommandError("--check and --against need a PATH; a change is compared with what is live")
+    if options.path is not None and options.url:
+        raise CommandError("--url needs --change or --waiting")
 
 
 def eval_command(options: argparse.Namespace) -> int:
@@ -45,13 +67,15 @@ def eval_command(options: argparse.Namespace) -> int:
 
 
 def _check(options: argparse.Namespace, stack: ExitStack) -> int:
-    skill = _one_skill(options.path, stack)
+    skill = load_one_skill(options.path, stack)
     files = {file.path: file for file in skill.files}
     if SUITE_PATH in files:
         for mistake in likely_mistakes(read_document(files[SUITE_PATH]), files, skill.name):
             warn(str(mistake))
     loaded = load_suite(skill.files, skill.name)
     cases = sum(isinstance(case, Task) for case in loaded)
+    if in_agent := sum(case.needs_agent for case in loaded):
+        warn(f"only --agent can judge {in_agent} of the cases")
     if options.json:
         print_json({"cases": cases, "triggers": len(loaded) - cases})
     else:
@@ -60,25 +84,34 @@ def _check(options: argparse.Namespace, stack: ExitStack) -> int:
 
 
 def _evaluate(options: argparse.Namespace, config: ModelConfig, stack: ExitStack) -> int:
-    repeats = config.repeats if options.repeats is None else options.repeats
-    if not 1 <= repeats <= MAX_REPEATS:
-        raise CommandError(f"--repeats is a number from 1 to {MAX_REPEATS}")
-    candidate = _one_skill(options.path, stack)
-    live = _one_skill(options.against, stack) if options.against else None
-    own_names = {subject.name for subject in (candidate, live) if subject}
-    beside = {skill.name: skill.description for skill in _skills(options.beside, stack) if skill.name not in own_names}
-    evaluation = Evaluation(candidate, live, beside, repeats)
+    repeats = chosen_repeats(options, config.repeats)
+    candidate = load_one_skill(options.path, stack)
+    live = load_one_skill(options.against, stack) if options.against else None
+    evaluation = Evaluation(candidate, live, load_neighbours(options.beside, [candidate, live], stack), repeats)
     progress = Progress("measured", evaluation.case_count)
     with Model(config) as model:
         results = list(evaluation.attempts(model, lambda done: progress.advance(min(done, 1))))
     progress.advance()
     report = evaluation.report()
     if options.json:
-        print_json(_as_json(report, results, model))
+        tokens = {"input_tokens": model.input_tokens, "output_tokens": model.output_tokens}
+        print_json({"model": config.name, **tokens, **report_as_json(report, results)})
     else:
-        _print(report, results)
+        print_report(report, results)
         print_line(f"{config.name}: {model.input_tokens:,} tokens in, {model.output_tokens:,} out")
-    return int(report.gate.outcome == Outcome.WORSE or bool(report.suite_fault))
+    return int(not report.passes)
+
+
+def chosen_repeats(options: argparse.Namespace, default: int) -> int:
+    repeats = default if options.repeats is None else int(options.repeats)
+    if not 1 <= repeats <= MAX_REPEATS:
+        raise CommandError(f"--repeats is a number from 1 to {MAX_REPEATS}")
+    return repeats
+
+
+def load_neighbours(paths: list[str], subjects: list[SkillUnderTest | None], stack: ExitStack) -> dict[str, str]:
+    own_names = {subject.name for subject in subjects if subject}
+    return {skill.name: skill.description for skill in _skills(paths, stack) if skill.name not in own_names}
 
 
 def _skills(paths: list[str], stack: ExitStack) -> list[SkillUnderTest]:
@@ -87,7 +120,7 @@ def _skills(paths: list[str], stack: ExitStack) -> list[SkillUnderTest]:
     return [SkillUnderTest(skill.name, skill.description, skill.files) for skill in loaded]
 
 
-def _one_skill(path: str, stack: ExitStack) -> SkillUnderTest:
+def load_one_skill(path: str, stack: ExitStack) -> SkillUnderTest:
     if PurePath(path).parts[-2:] == PurePath(SUITE_PATH).parts:
         path = str(PurePath(path).parents[1])
     skills = _skills([path], stack)
@@ -96,16 +129,13 @@ def _one_skill(path: str, stack: ExitStack) -> SkillUnderTest:
     return skills[0]
 
 
-def _as_json(report: EvalReport, results: list[CaseAttempt], model: Model) -> dict[str, object]:
+def report_as_json(report: EvalReport, results: list[CaseAttempt]) -> dict[str, object]:
     """Return the result under the names that the server's API gives a run."""
     fields = asdict(report)
     return {
-        "model": model.config.name,
         "outcome": report.gate.outcome,
-        **{key: fields[key] for key in ("gate", "added", "over_no_skill")},
+        **{key: fields[key] for key in ("gate", "added", "over_no_skill", "left_out")},
         "error": report.suite_fault or None,
-        "input_tokens": model.input_tokens,
-        "output_tokens": model.output_tokens,
         "cases": fields["rows"],
         "transcripts": [
             {"case": result.case.key, "arm": result.arm, "repeat": result.repeat, "score": result.attempt.score}
@@ -115,35 +145,48 @@ def _as_json(report: EvalReport, results: list[CaseAttempt], model: Model) -> di
     }
 
 
-def _print(report: EvalReport, results: list[CaseAttempt]) -> None:
+def print_report(report: EvalReport, results: list[CaseAttempt]) -> None:
     arms = [arm for arm in Arm if arm in report.rows[0].scores]
     table = [["", *(ARM_NAMES[arm] for arm in arms), ""]]
     for row in report.rows:
         label = row.label if row.counts else f"{row.label} (added)"
-        table.append([label, *(percent(fmean(row.scores[arm])) for arm in arms), " ".join(row.prompt.split())[:60]])
+        scores = (percent(fmean(row.scores[arm])) for arm in arms)
+        table.append([log_text(label), *scores, log_text(" ".join(row.prompt.split())[:60])])
     print_table(table)
-    misses = {
-        f"{result.case.label}: {_kind(mark.type)} {mark.value[:200]}": None
-        for result in results
-        for mark in result.attempt.marks
-        if result.arm is Arm.CANDIDATE and not mark.passed
-    }
-    if misses:
-        print_line("The candidate missed, at least once:", *misses)
+    if misses := missed_assertions(results):
+        print_result("The candidate missed, at least once:", *misses)
     if any(mark.type == JUDGE for result in results for mark in result.attempt.marks):
         print_line("These scores include a model's opinion.")
-    against = "what is live" if report.baseline == Arm.LIVE else "no skill"
-    _print_comparison(f"Against {against}", report.gate)
-    if report.added:
-        _print_comparison("On the added cases", report.added)
-    if report.suite_fault:
-        print_line(report.suite_fault)
+    for line in comparison_lines(report):
+        print_result(line)
+
+
+def missed_assertions(results: list[CaseAttempt]) -> list[str]:
+    misses: dict[str, str] = {}
+    for result in results:
+        for mark in result.attempt.marks:
+            if result.arm is Arm.CANDIDATE and not mark.passed:
+                miss = f"{result.case.label}: {_kind(mark.type)} {mark.value[:200]}".strip()
+                misses.setdefault(miss, f"{miss} ({mark.detail[:200]})" if mark.detail else miss)
+    return list(misses.values())
 
 
 def _kind(assertion_type: str) -> str:
     return "in a model's opinion," if assertion_type == JUDGE else assertion_type
 
 
-def _print_comparison(heading: str, comparison: Comparison) -> None:
+def comparison_lines(report: EvalReport) -> list[str]:
+    against = "what is live" if report.baseline == Arm.LIVE else "no skill"
+    lines = [_comparison_line(f"Against {against}", report.gate)]
+    if report.added:
+        lines.append(_comparison_line("On the added cases", report.added))
+    if report.left_out:
+        lines.append(f"Not run: {format_count(report.left_out, 'case')} that only --agent can judge.")
+    if report.suite_fault:
+        lines.append(report.suite_fault)
+    return lines
+
+
+def _comparison_line(heading: str, comparison: Comparison) -> str:
     scores = f"{percent(comparison.baseline)} to {percent(comparison.candidate)}"
-    print_line(f"{heading}: {comparison.outcome}, {scores}, {format_points(comparison)}")
+    return f"{heading}: {comparison.outcome}, {scores}, {format_points(comparison)}"

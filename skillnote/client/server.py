@@ -151,6 +151,10 @@ class Server:
         with self._open("POST", path, json.dumps(data).encode(), {"Content-Type": "application/json"}) as response:
             return self._json(response)
 
+    def put(self, path: str, data: Mapping[str, Any]) -> Any:
+        with self._open("PUT", path, json.dumps(data).encode(), {"Content-Type": "application/json"}) as response:
+            return self._json(response)
+
     def patch(self, path: str, data: Mapping[str, Any]) -> Any:
         with self._open("PATCH", path, json.dumps(data).encode(), {"Content-Type": "application/json"}) as response:
             return self._json(response)

@@ -64,13 +64,22 @@ def model_from_environment(environment: Mapping[str, str]) -> ModelConfig | None
         raise NoModel(f"{provider} needs SKILLNOTE_MODEL_KEY, or SKILLNOTE_MODEL_URL for a server of your own")
     if not find_spec(provider):
         raise NoModel("SKILLNOTE_MODEL_PROVIDER needs the extra: in SkillNote's source, pip install '.[models]'")
-    numbers = {}
-    for attribute, (setting, minimum, maximum) in _NUMBERS.items():
-        if value := text(setting):
-            if not (value.isdecimal() and len(value) < 20 and minimum <= int(value) <= maximum):
-                raise NoModel(f"SKILLNOTE_{setting} must be a whole number from {minimum} to {maximum}, not {value!r}")
-            numbers[attribute] = int(value)
+    numbers = {attribute: _read_number(environment, attribute) for attribute in _NUMBERS}
     return ModelConfig(provider, name, _checked_url(text("MODEL_URL") or OFFICIAL_URLS[provider]), key, **numbers)
+
+
+def repeats_from_environment(environment: Mapping[str, str]) -> int:
+    return _read_number(environment, "repeats")
+
+
+def _read_number(environment: Mapping[str, str], attribute: str) -> int:
+    setting, minimum, maximum = _NUMBERS[attribute]
+    value = environment.get(f"SKILLNOTE_{setting}", "").strip()
+    if not value:
+        return int(getattr(ModelConfig, attribute))
+    if not (value.isdecimal() and len(value) < 20 and minimum <= int(value) <= maximum):
+        raise NoModel(f"SKILLNOTE_{setting} must be a whole number from {minimum} to {maximum}, not {value!r}")
+    return int(value)
 
 
 def _checked_url(url: str) -> str:

@@ -110,6 +110,10 @@ class EvalReport:
     left_out: int = 0  # How many cases need a real agent, and were not run.
 
     @property
+    def passes(self) -> bool:
+        return self.gate.outcome != Outcome.WORSE and not self.suite_fault
+
+    @property
     def improves(self) -> bool:
         outcomes = {comparison.outcome for comparison in (self.gate, self.added) if comparison}
         return Outcome.BETTER in outcomes and Outcome.WORSE not in outcomes

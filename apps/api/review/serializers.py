@@ -115,12 +115,21 @@ class ListedChange(ChangeItem):
     checks: NotRequired[dict[str, str]]
 
 
+class ArmItem(TypedDict):
+    name: str
+    score: float
+    turns: float | None
+    tokens: int | None
+    seconds: float | None
+
+
 class OutsideCheckItem(TypedDict):
     name: str
     required: bool
     status: str
     summary: str | None
     url: str | None
+    arms: list[ArmItem]
     reported_by: str | None
     reported_at: str | None
     waived_by: str | None
@@ -262,6 +271,7 @@ def _outside_check_item(check: OutsideCheck, shows_text: bool) -> OutsideCheckIt
         status=check.status,
         summary=report.get("summary") if shows_text else None,
         url=report.get("url") or None,
+        arms=report.get("arms", []),
         reported_by=report.get("by"),
         reported_at=iso(check.result.updated_at) if check.result else None,
         waived_by=waiver.get("by"),

@@ -1,6 +1,8 @@
 """Storing the results of checks, waiving checks, and scanning a change again. Each also advances the change."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 from uuid import UUID
 
 from apps.access.models import Role
@@ -41,7 +43,15 @@ def record_check(*, actor: Actor, change_id: UUID, digest: str, name: str, resul
 
 @recorded()
 def report_check(
-    *, actor: Actor, change_id: UUID, name: str, digest: str, state: str, summary: str = "", url: str = ""
+    *,
+    actor: Actor,
+    change_id: UUID,
+    name: str,
+    digest: str,
+    state: str,
+    summary: str = "",
+    url: str = "",
+    arms: Sequence[Mapping[str, Any]] = (),
 ) -> None:
     """Store an outside check's result, in place of an earlier one. Repeating a report changes nothing.
 
@@ -52,7 +62,7 @@ def report_check(
     check = OutsideCheck(clean_check_name(name), gate, gate.records)
     check.require_report_rights(actor)
     gate.require_digest(digest)
-    result = _build_report(actor, check, state, summary, url)
+    result = _build_report(actor, check, state, summary, url, arms)
     if check.result and (check.result.status, check.result.details) == (result.status, result.details):
         return
     gate.require_waiting()
@@ -67,18 +77,24 @@ def report_check(
             advance_change(SYSTEM, gate.refreshed())
 
 
-def _build_report(actor: Actor, check: OutsideCheck, state: str, summary: str, url: str) -> CheckResult:
+def _build_report(
+    actor: Actor, check: OutsideCheck, state: str, summary: str, url: str, arms: Sequence[Mapping[str, Any]]
+) -> CheckResult:
     if OutsideCheck.is_built_in(check.name):
         raise Invalid(f"Only the server reports the {check.name}.")
     if state not in REPORTED_STATES:
         raise Invalid("The state must be passed or failed.", field="state")
-    details = {
+    if len({arm["name"] for arm in arms}) < len(arms):
+        raise Invalid("Each arm may be given only once.", field="arms")
+    details: dict[str, Any] = {
         "summary": clean_text(summary, "summary", MAX_SUMMARY_CHARS),
         "url": clean_web_address(url, "url", 2000),
         "by": actor.name,
         "reporter_id": actor.require_user(),
         "collections": [each.pk for each in check.gate.governing_collections if has_role(actor, each, Role.EDITOR)],
     }
+    if arms:
+        details["arms"] = list(arms)
     return CheckResult(state, details)
 
 
