@@ -57,13 +57,14 @@ _REMEDIES = {
 RUN_JOB = "eval"
 STOPPED = "STOPPED"
 _NO_SUITE_FILE = f"The skill has no eval suite: add {SUITE_PATH}."
+_NOT_FOR_PLUGINS = "The server runs no hooks, servers or subagents, so its eval cannot measure a plugin."
 
 
 def evaluate_change(check: EvalCheck) -> None:
     """Store the result that is already known for a change, or make sure that a run is under way."""
     candidate, baseline = check.change.revision, check.baseline
-    if not _has_suite(candidate, baseline):
-        _store_result(check, Check.Status.FAILED, code=NO_SUITE, message=_NO_SUITE_FILE)
+    if obstacle := _suite_obstacle(candidate, baseline):
+        _store_result(check, Check.Status.FAILED, code=NO_SUITE, message=obstacle)
     elif not model_refusal(check.change.skill.home):
         run = _get_or_start_run(SYSTEM, check.gate.skill_status, candidate, baseline)
         if run.is_finished:
@@ -111,13 +112,17 @@ def retry_change_run(change_id: UUID) -> None:
 def _start_requested_run(actor: Actor, status: SkillStatus, candidate: Revision, baseline: Revision | None) -> Run:
     if refusal := model_refusal(status.skill.home):
         raise refusal
-    if not _has_suite(candidate, baseline):
-        raise Conflict(_NO_SUITE_FILE, NO_SUITE)
+    if obstacle := _suite_obstacle(candidate, baseline):
+        raise Conflict(obstacle, NO_SUITE)
     return _get_or_start_run(actor, status, candidate, baseline)
 
 
-def _has_suite(*revisions: Revision | None) -> bool:
-    return RevisionFile.objects.filter(revision__in=list(filter(None, revisions)), path=SUITE_PATH).exists()
+def _suite_obstacle(candidate: Revision, baseline: Revision | None) -> str:
+    """Return why there is no suite to run, or an empty string."""
+    revisions = [candidate, baseline] if baseline else [candidate]
+    if any(revision.is_plugin for revision in revisions):
+        return _NOT_FOR_PLUGINS
+    return "" if RevisionFile.objects.filter(revision__in=revisions, path=SUITE_PATH).exists() else _NO_SUITE_FILE
 
 
 def _get_or_start_run(actor: Actor, status: SkillStatus, candidate: Revision, baseline: Revision | None) -> Run:
@@ -221,7 +226,7 @@ def catch_up() -> None:
         check = EvalCheck.for_gate(Gate(change, SkillStatus(change.skill)))
         if not check.should_start:
             continue
-        if not (model_refusal(change.skill.home) and _has_suite(change.revision, check.baseline)):
+        if not model_refusal(change.skill.home) or _suite_obstacle(change.revision, check.baseline):
             _evaluate_if_wanted(change.pk)
 
 

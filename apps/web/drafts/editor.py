@@ -186,7 +186,10 @@ def _render_editor(
     refused = request.session.pop(_REFUSAL_KEY) if was_refused else {}
     files, base_hashes = base.with_overlay(overlay), {file.sha256 for file in base.files}
     change = base.gate.change if base.gate else None
-    path = request.GET.get("path") or (change.conflicts[0] if change and change.conflicts else SKILL_MD)
+    main = base.main_path(files)
+    path = request.GET.get("path") or (change.conflicts[0] if change and change.conflicts else main)
+    if main != SKILL_MD and refused.get("field") in ("name", "description"):
+        refused["field"] = ""  # A plugin has these in its manifest, and not in fields of their own.
 
     def entry(file: File) -> dict[str, Any]:
         source = file.sha256 if file.sha256 in base_hashes else drafts.sign_file_receipt(actor, base, file)
@@ -208,7 +211,8 @@ def _render_editor(
         "base": [(file.path, entry(file)) for file in base.files],
         "overlay": [(path, entry(files_by_path[path]) if path in files_by_path else None) for path in overlay],
         "start": start,
-        "texts": {entry(file)["source"]: text for file, text in inline_texts(files, path, overlay)},
+        "texts": {entry(file)["source"]: text for file, text in inline_texts(files, path, overlay, main)},
+        "main": main,
         "path": path,
         "line": None if refused.get("field") else refused.get("line"),
         "changeNote": change.note if change else "",
@@ -222,6 +226,7 @@ def _render_editor(
         state=state,
         skill_status=base.skill_status,
         base=base,
+        is_plugin=main != SKILL_MD,
         draft=draft,
         home=home,
         homes=proposable_names(actor),
@@ -235,12 +240,12 @@ def _render_editor(
     return render(request, "drafts/editor.html", context)
 
 
-def inline_texts(files: list[File], open_path: str, edited: Overlay) -> list[tuple[File, str]]:
-    """Return the files to embed in the page, with their text: SKILL.md and the open file first, then edited ones."""
+def inline_texts(files: list[File], open_path: str, edited: Overlay, main: str = SKILL_MD) -> list[tuple[File, str]]:
+    """Return the files to embed in the page, with their text: `main` and the open file first, then edited ones."""
     left, texts = _MAX_INLINE_BYTES, []
-    ordered = sorted(files, key=lambda file: (file.path not in (SKILL_MD, open_path), file.path not in edited))
+    ordered = sorted(files, key=lambda file: (file.path not in (main, open_path), file.path not in edited))
     for file in ordered[:_MAX_INLINE_FILES]:
-        if file.path == SKILL_MD or file.size <= left:  # The page fetches other files when they are opened.
+        if file.path == main or file.size <= left:  # The page fetches other files when they are opened.
             left -= file.size
             if (text := read_text(file)) is not None:
                 texts.append((file, text))

@@ -23,18 +23,26 @@ from apps.authoring.gate import Gate
 from apps.authoring.models import ReviewComment
 from apps.authoring.outcomes import Outcome, WriteResult
 from apps.authoring.review_queue import approve_label, next_step
-from apps.authoring.selectors import change_diff, change_file, change_rights, changes_to_review, diff_since, get_change
+from apps.authoring.selectors import (
+    change_diff,
+    change_file,
+    change_files,
+    change_rights,
+    changes_to_review,
+    diff_since,
+    get_change,
+)
 from apps.authoring.trials import trial_refusal, triers
 from apps.core.actor import Actor
 from apps.core.errors import Invalid, Refusal
 from apps.core.forms import cleaned
 from apps.versioning.diff import read_text
-from apps.versioning.storage import revision_files
 from apps.web.diffs import DiffListing
 from apps.web.images import image_finder, image_response
 from apps.web.markdown import render_markdown
 from apps.web.pages import View, page, redirect_back, wants_fragment
 from apps.web.review.conversation import Conversation, comment_html
+from apps.web.skills.plugins import main_text, plugin_overview
 from skillnote.format.document import split_document
 from skillnote.format.paths import SKILL_MD
 
@@ -88,12 +96,15 @@ def preview(request: HttpRequest, actor: Actor, change_id: UUID) -> HttpResponse
     gate = get_change(actor, change_id)
     if "image" in request.GET:
         return image_response(change_file(actor, gate, request.GET["image"]))
-    body = split_document(read_text(change_file(actor, gate, SKILL_MD)) or "").body
-    files = revision_files(gate.change.revision)
+    revision, files = gate.change.revision, change_files(actor, gate)
+    source = main_text(revision, files)
+    text = (source and read_text(source)) or ""
     urls = {file.path: reverse("api:ChangeFile", args=[change_id, file.path]) for file in files}
     find_images = image_finder(files, lambda file: f"?{urlencode({'image': file.path})}")
-    html = render_markdown(body, urls, find_images=find_images)
-    return render(request, "review/preview.html", {"change": gate.change, "html": html})
+    html = render_markdown(text if revision.is_plugin else split_document(text).body, urls, find_images=find_images)
+    plugin = plugin_overview(revision, files, urls)
+    context = {"change": gate.change, "revision": revision, "html": html, "plugin": plugin}
+    return render(request, "review/preview.html", context)
 
 
 def change_context(request: HttpRequest, actor: Actor, gate: Gate) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from apps.versioning.storage import get_revision_file, revision_files
 from apps.web.images import image_response
 from apps.web.pages import page, paginate, render_page
 from apps.web.skills.files import VersionBrowser, is_markdown
-from skillnote.format.paths import SKILL_MD
+from apps.web.skills.plugins import main_text, plugin_overview
 
 _MAX_WAITING = 10
 _ORIGIN_LABELS = {
@@ -57,8 +57,10 @@ def skill(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     }
     if status.latest:
         browser = VersionBrowser.from_request(request, actor, status)
-        source = next(file for file in browser.files if file.path == SKILL_MD)
-        context.update(browser=browser, tree=browser.tree(), preview=browser.preview(source))
+        revision, source = browser.version.revision, main_text(browser.version.revision, browser.files)
+        context.update(browser=browser, tree=browser.tree(), revision=revision, source=source)
+        context["preview"] = browser.preview(source) if source else None
+        context["plugin"] = plugin_overview(revision, browser.files, browser.urls)
         change_id = browser.version.change_id
         context["provenance"] = git_sources([browser.version]).get(change_id)
         if change_id and (change := changes(actor).filter(pk=change_id).first()):

@@ -15,14 +15,14 @@ export class FileView {
     Object.assign(this, { workspace, onEdit, onOpen, forSkillMd, root: document.querySelector(".file-view") });
     this.view = new EditorView({
       parent: byId("code"),
-      state: this.stateOf(SKILL_MD),
+      state: this.stateOf(workspace.main),
       dispatchTransactions: (transactions, view) => {
         view.update(transactions);
         this.shownFile.state = view.state;
         if (transactions.some(({ docChanged }) => docChanged)) onEdit();
       },
     });
-    this.shownFile = workspace.files.get(SKILL_MD);
+    this.shownFile = workspace.files.get(workspace.main);
     for (const button of this.root.querySelectorAll("[data-format]")) {
       button.addEventListener("click", () => FORMATS[button.dataset.format](this.view) && this.view.focus());
     }

@@ -1,6 +1,5 @@
 // The list of files, and adding, renaming and deleting them.
 import { byId, element, icon } from "../dom.js";
-import { SKILL_MD } from "./workspace.js";
 
 const MAX_LISTED = 300;
 const FILTER_FROM = 15;
@@ -18,7 +17,7 @@ export class FileList {
     onClick("toggle-executable", () => this.change(fileView.path, () => (fileView.file.executable = !fileView.file.executable)));
     onClick("revert-file", () => this.confirmLoss("Undo all your changes to") && this.revert(fileView.path));
     onClick("delete-file", () => this.confirmLoss("Delete") && this.delete(fileView.path));
-    byId("code").addEventListener("delete-file", () => fileView.path !== SKILL_MD && this.delete(fileView.path));
+    byId("code").addEventListener("delete-file", () => fileView.path !== workspace.main && this.delete(fileView.path));
     byId("file-filter").addEventListener("input", () => this.show());
   }
 
@@ -35,7 +34,7 @@ export class FileList {
 
   delete(path) {
     this.offerUndo(`${path} was deleted.`, [[path, this.fileView.file]]);
-    this.change(SKILL_MD, () => this.workspace.files.delete(path));
+    this.change(this.workspace.main, () => this.workspace.files.delete(path));
   }
 
   /** Shows an Undo button. `earlier` lists [path, file] pairs, since the text's history cannot restore a whole file. */
@@ -139,7 +138,7 @@ export class FileList {
     byId("file-list").replaceChildren(...rows);
     [...byId("file-list").querySelectorAll("button")].find(({ title }) => title === focused)?.focus();
 
-    const canMove = Boolean(fileView.file) && fileView.path !== SKILL_MD;
+    const canMove = Boolean(fileView.file) && fileView.path !== workspace.main;
     for (const id of ["rename-file", "delete-file", "toggle-executable"]) byId(id).hidden = !canMove;
     byId("toggle-executable").lastChild.textContent = fileView.file?.executable
       ? "Make it not executable"

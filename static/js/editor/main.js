@@ -33,12 +33,13 @@ const fileView = new FileView(workspace, {
   forSkillMd: adoptsPastedSkill(isUnwritten),
 });
 const list = new FileList(workspace, fileView, changed);
-const fields = new Fields({
+const skillMd = {
   read: () => fileView.stateOf(SKILL_MD).doc,
   edit: (transaction) => fileView.edit(SKILL_MD, transaction),
   isUnwritten,
   onAdopt: () => fileView.open(SKILL_MD, 1), // This moves the focus to the text, where Undo works.
-});
+};
+const fields = workspace.isPlugin ? null : new Fields(skillMd);
 const autosave = new Autosave(
   state,
   workspace,
@@ -51,14 +52,14 @@ const listSoon = debounced(150, () => list.show());
 
 function changed() {
   autosave.changed();
-  fields.show();
+  fields?.show();
   listSoon();
   refreshChecks();
 }
 
 function opened() {
   list.show();
-  if (fileView.path === SKILL_MD) fields.show();
+  if (fileView.path === SKILL_MD) fields?.show();
   checks.mark();
   refreshChecks();
 }
@@ -116,9 +117,9 @@ byId("discard").addEventListener(
   () => confirm("Discard this draft? It cannot be brought back.") && finish("discard"),
 );
 
-await fileView.open(workspace.files.has(state.path) ? state.path : SKILL_MD, state.line);
+await fileView.open(workspace.files.has(state.path) ? state.path : workspace.main, state.line);
 for (const input of root.querySelectorAll("[readonly]")) input.readOnly = false;
-fields.show();
+fields?.show();
 byId("send").disabled = root.inert = false;
 const refused = root.querySelector("[aria-invalid]");
 refused?.classList.add("is-invalid");

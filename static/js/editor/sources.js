@@ -62,9 +62,11 @@ export class Sources {
 
   /**
    * Whole skills go to the upload form, one skill's text replaces SKILL.md, and other files are added to this skill.
+   * A plugin takes them all as files.
    */
   async take(dropped) {
     const { workspace, list } = this;
+    if (workspace.isPlugin) return list.upload(dropped);
     const isBundle = (item) => (item.path.includes("/") ? isSkillMd(item) : this.isNew && /\.zip$/i.test(item.path));
     const [source, ...more] = await this.skillTextsIn(dropped);
     // Text that is not UTF-8 also goes to the upload form, since the server can convert it.

@@ -31,14 +31,19 @@ class WorkFile {
 }
 
 export class Workspace {
-  constructor({ base, overlay, start, texts, subject, limits }, fileUrl) {
-    Object.assign(this, { base: new Map(base), texts, subject, limits, fileUrl, files: new Map() });
+  /** `main` is the file that cannot be deleted or renamed: SKILL.md, or a plugin's manifest. */
+  constructor({ base, overlay, start, main, texts, subject, limits }, fileUrl) {
+    Object.assign(this, { base: new Map(base), main, texts, subject, limits, fileUrl, files: new Map() });
     for (const [path, stored] of [...base, ...overlay]) {
       if (stored) this.files.set(path, this.stored(stored));
       else this.files.delete(path);
     }
     for (const [path, text] of Object.entries(start ?? {})) this.addText(path, text);
-    if (this.files.get(SKILL_MD)?.original === undefined) this.addText(SKILL_MD, "");
+    if (this.files.get(main)?.original === undefined) this.addText(main, "");
+  }
+
+  get isPlugin() {
+    return this.main !== SKILL_MD;
   }
 
   stored(entry) {
@@ -65,9 +70,9 @@ export class Workspace {
     this.files.set(path, this.stored(this.base.get(path)));
   }
 
-  /** Returns SKILL.md and then the other paths by folder. Deleted files are included, so that they can be restored. */
+  /** Returns `main` and then the other paths by folder. Deleted files are included, so that they can be restored. */
   paths() {
-    const key = (path) => (path === SKILL_MD ? "" : path.toLowerCase().replace(/[^/]*$/, " $&"));
+    const key = (path) => (path === this.main ? "" : path.toLowerCase().replace(/[^/]*$/, " $&"));
     return [...new Set([...this.files.keys(), ...this.base.keys()])].sort((a, b) => (key(a) < key(b) ? -1 : 1));
   }
 
