@@ -13,7 +13,7 @@ from apps.authoring.actions import promote_pilot, stop_pilot
 from apps.core.actor import OPERATOR, SYSTEM, Actor
 from apps.core.errors import Refusal
 from apps.core.events import recorded
-from apps.core.selectors import site_settings
+from apps.core.selectors import site_is_on_hold, site_settings
 from apps.evolution.selectors import MIN_RATINGS, is_often_failing, is_often_rated_poorly, is_worse
 from apps.feedback.selectors.filters import UsageFilter
 from apps.feedback.selectors.periods import Figures, figures_since
@@ -133,6 +133,10 @@ def _settle_pilot(skill: Skill) -> None:
     comparison = compare_pilot(_WORKER, status)
     if comparison and comparison.must_stop:
         stop_pilot(actor=_WORKER, name=status.skill.name, reason=comparison.summary)
-    # Delivery is off after a restore, which may have brought back a pilot that had been stopped.
-    elif comparison and comparison.is_due and site_settings(SYSTEM).deliver_to_agents:
+    elif comparison and comparison.is_due and _may_promote():
         promote_pilot(actor=_WORKER, name=status.skill.name)
+
+
+def _may_promote() -> bool:
+    """A restore may have brought back a pilot that was stopped, and while delivery is off nobody can try one."""
+    return not site_is_on_hold(SYSTEM) and site_settings(SYSTEM).deliver_to_agents

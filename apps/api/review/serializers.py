@@ -95,6 +95,7 @@ class ChangeItem(TypedDict):
     base_version: int
     needs_rebase: bool
     undoes: list[int]
+    revives: list[int]  # The stopped pilots whose edits it would bring back.
     author: str
     origin: str
     provenance: GitSource | None  # As the pusher reported it.
@@ -165,6 +166,7 @@ class ChangeDetail(ChangeItem, GateFields):
     needs_person_because: str | None
     next_step: str | None
     effects: list[str]  # They count other people's changes, so they need the review scope.
+    outcome: NotRequired[str]  # In the reply to an approval, an edit or a rebase: what that did.
     proposal: ProposalItem | None
     release_only: bool
     conflicts: list[str]
@@ -237,6 +239,7 @@ def change_item(change: Change, names: Mapping[int, str]) -> ChangeItem:
         base_version=change.base_version,
         needs_rebase=gate.needs_rebase,
         undoes=change.undoes,
+        revives=change.revives,
         author=change.author.username,
         origin=change.origin,
         provenance=change.provenance,

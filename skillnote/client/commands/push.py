@@ -152,7 +152,8 @@ def print_results(results: list[Result], is_verbose: bool, origin: str) -> None:
         is_plugin = result.get("kind") == "plugin"
         added = [path for path in result.get("added", ()) if path != SKILL_MD]
         differs_from_folder = any(result.get(key) for key in ("left_out", "removed", "kept"))
-        surprises = added or differs_from_folder or (result["change"] or {}).get("undoes")
+        is_outdated = any((result["change"] or {}).get(key) for key in ("undoes", "revives"))
+        surprises = added or differs_from_folder or is_outdated
         surprises = surprises or result.get("archive") or result.get("notable")
         needs_a_look = result["outcome"] in (*_FAILURES, "skipped") or surprises
         if is_verbose or len(results) <= MAX_LISTED or needs_a_look:
