@@ -18,6 +18,8 @@ from apps.authoring.selectors import build_gate, changes
 from apps.core.actor import Actor, Scope
 from apps.core.errors import NotFound, errors_for_field
 from apps.publishing import selectors
+from apps.publishing.models import Version
+from apps.publishing.pilots.selectors import stopped_filter
 from apps.publishing.selectors import get_skill_status, visible_collection_names
 from apps.publishing.status import SkillStatus
 from apps.versioning.diff import compare as compare_trees
@@ -142,7 +144,7 @@ def compare(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         with errors_for_field("to"):
             new = selectors.get_version(actor, status, request.GET.get("to") or status.number)
         context["new"] = new
-        start = request.GET.get("from", next((number for number in numbers if number < new.number), None))
+        start = request.GET.get("from", _number_before(actor, status, new))
         with errors_for_field("from"):
             old = selectors.get_version(actor, status, start) if start else None
     except NotFound as refusal:
@@ -152,6 +154,12 @@ def compare(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     sides = [(label, version) for label, version in (("From", old), ("To", new)) if version]
     context |= {"start": old and old.number, "sides": sides, "diffs": diffs}
     return render(request, "skills/compare.html", context)
+
+
+def _number_before(actor: Actor, status: SkillStatus, version: Version) -> int | None:
+    """No version was built on a stopped pilot."""
+    earlier = selectors.history(actor, status).filter(number__lt=version.number).exclude(stopped_filter())
+    return earlier.values_list("number", flat=True).first()
 
 
 def _status_with_history(actor: Actor, name: str) -> SkillStatus:
