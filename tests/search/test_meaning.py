@@ -60,7 +60,8 @@ def test_each_of_a_plugins_skills_is_found_by_its_own_meaning(library):
     assert "kit:pets" not in names(library.reader, "unwell puppy")
     assert embeddings.embed_new_skills(60)
     assert names(library.reader, "unwell puppy")[0] == "kit:pets"
-    assert "kit:pets" in names(library.reader, TASK, limit=2)
+    found = names(library.reader, TASK)
+    assert (found[0], "kit:pets" in found) == ("handbook-two", True), "the best are still reranked, with it among them"
 
 
 def test_a_few_words_are_not_reranked_and_odd_tasks_are_answered(library):
