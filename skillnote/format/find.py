@@ -424,7 +424,8 @@ class _FileCollector:
         links = set(self.links_to_outside)
         for manifest in read_manifests(self.files, self.limits) if links else ():
             for key, path in manifest.written_paths():
-                if links.intersection(accumulate(normalize_path(path).split("/"), posixpath.join)):
+                on_the_way: Iterator[str] = accumulate(normalize_path(path).split("/"), posixpath.join)
+                if not links.isdisjoint(on_the_way):
                     text = f"{key} names {path[:300]}, which a symlink leads out of the plugin's folder"
                     raise FormatError(f"{text}; put a copy of its target there", manifest.path)
 

@@ -97,6 +97,8 @@ def test_a_skill_may_become_a_plugin_and_a_plugin_never_a_skill(team):
     assert "kit is a plugin, and a plugin cannot become a skill" in team.editor.push({"SKILL.md": skill_md("kit")}).text
     [edited] = ok(team.editor.push({**both, CLAUDE: naming(version="3")}))["results"]
     assert (edited["kind"], edited["outcome"]) == ("plugin", "proposed")
+    ok(team.reviewer.post("/v1/skills/kit/content-versions/1/set-latest"))
+    assert ok(team.reader.get("/v1/skills/kit"))["kind"] == "skill"
 
 
 def test_a_zip_of_a_plugin_is_published_as_a_release(team):
