@@ -14,6 +14,7 @@ from skillnote.client.files import read_object
 CLAUDE_MANIFEST = ".claude-plugin/plugin.json"
 CODEX_MANIFESTS = (".codex-plugin/plugin.json", CLAUDE_MANIFEST)
 CODEX_COMMANDS = ".codex-plugin/migrated-command-skills"  # Codex turns a plugin's commands into skills here.
+ADDED_IN_CACHE = (CODEX_COMMANDS, ".in_use", ".orphaned_at")  # An agent adds these to its copy of a plugin.
 
 
 class InstalledPlugin(NamedTuple):

@@ -19,7 +19,7 @@ from skillnote.client.digests import Content, DigestCache
 from skillnote.client.discovery import VisibleProjects
 from skillnote.client.files import plugin_folder
 from skillnote.client.fleet import BLOCK, Fleet, Revision, Withdrawal
-from skillnote.client.installed_plugins import CODEX_COMMANDS, is_converted_command
+from skillnote.client.installed_plugins import ADDED_IN_CACHE, is_converted_command
 from skillnote.client.loading import LoadedSkill, effective_skills, loaded_plugins, loaded_skills
 from skillnote.client.managed import connected_agents
 from skillnote.client.project import Project
@@ -113,6 +113,7 @@ class Inventory:
         self._approving = self.blocking or fleets
         self.trusts_sync, self._more_roots = trusts_sync, more_roots
         self._cache = DigestCache()
+        self._contents: dict[str, Content] = {}
         self._verdicts: dict[LoadedSkill, Verdict] = {}
         self._states: dict[Path, SyncState] = {}
         self._plugin_names = {name for fleet in fleets for name in fleet.plugins}
@@ -295,7 +296,9 @@ class Inventory:
         return None
 
     def _content(self, path: str) -> Content:
-        return self._cache.content(path, lambda: self._find_record(path))
+        if path not in self._contents:  # Each skill of a plugin asks for the same folder.
+            self._contents[path] = self._cache.content(path, lambda: self._find_record(path))
+        return self._contents[path]
 
     def _find_record(self, path: str) -> InstalledCopy | None:
         if project := self.synced.owners.get(path):
@@ -305,10 +308,10 @@ class Inventory:
                 state = self._states[project.root] = self._states.get(project.root) or load_state(project)
                 copies = (by_name.get(os.path.basename(path)) for by_name in state.installed.values())
                 return next(filter(None, copies), None)
-        if os.path.isdir(os.path.join(path, CODEX_COMMANDS)):  # Codex adds this to a plugin in its cache.
+        if added := [each for each in ADDED_IN_CACHE if os.path.exists(os.path.join(path, each))]:
             from skillnote.client.sync.state import InstalledCopy
 
-            return InstalledCopy("", None, "", carried=[CODEX_COMMANDS])
+            return InstalledCopy("", None, "", carried=added)
         return None
 
     @cached_property

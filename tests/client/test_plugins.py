@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import tomllib
 
 import pytest
 
@@ -176,3 +178,29 @@ def test_a_clone_adopts_committed_plugins_and_a_trial_replaces_one_for_a_while(t
     assert offered(project / ".agents/skills") == ["kit-extra", "kit-notes", "kit-review"]
     assert skillnote("try", "--end").code == 0
     assert read_tree(project / ".agents") == approved
+
+
+@pytest.mark.sweep
+def test_only_a_sync_that_someone_runs_changes_a_tracked_config_of_codex(team, project, run, hook):
+    configure(project, "codex")
+    config = write_tree(project, {".codex/config.toml": 'model = "ours"\n'}) / ".codex/config.toml"
+    for arguments in (["init"], ["add", "."]):
+        subprocess.run(["git", *arguments], check=True, capture_output=True)
+    run("sync")
+    team.publish_plugin(plugin_files())
+
+    hook("codex", "SessionStart", source="startup")
+    assert ((project / ".codex/skills/kit").is_dir(), config.read_text()) == (True, 'model = "ours"\n')
+    run("sync")
+    settings = tomllib.loads(config.read_text())
+    assert (settings["model"], list(settings["plugins"].values())) == ("ours", [{"enabled": True}])
+
+    ok(team.owner.post("/v1/skills/kit/withdraw", {"reason": "A drill."}))
+    run("sync")
+    assert config.read_text() == 'model = "ours"\n'
+
+    config.write_text("plugins = {}\n")
+    team.publish_plugin(plugin_files("box"))
+    refused = run("sync")
+    assert (refused.code, "write it as a [plugins] table" in refused.err) == (1, True)
+    assert config.read_text() == "plugins = {}\n"

@@ -33,6 +33,7 @@ from skillnote.client.sync.last_sync import seconds_offline
 from skillnote.client.sync.lockfile import expected_manifest
 from skillnote.client.sync.manifest import ManifestEntry
 from skillnote.client.sync.state import InstalledCopy, SyncState, load_state, wait_for_lock
+from skillnote.client.synced_plugins.notes import Notes
 
 
 @dataclass(eq=False)
@@ -206,7 +207,8 @@ def move_offline_if(project: Project, state: SyncState, is_due: Callable[[Instal
     if any(state.installed[folder][name].is_plugin for folder, names in due.items() for name in names):
         from skillnote.client.synced_plugins.adapting import adapt_plugins  # That module needs this one.
 
-        save_untold(adapt_plugins(project, state, {}))
+        adapt_plugins(project, state, {}, notes := Notes())
+        save_untold(notes.warnings)
     if failure:
         raise failure
     return moved

@@ -41,6 +41,7 @@ from skillnote.client.sync.overlay import explain_overridden, lay_required_over
 from skillnote.client.sync.pilots import keep_installed_pilots, lay_pilots_over
 from skillnote.client.sync.state import STATE_FILE, SyncState, load_state, sync_lock
 from skillnote.client.synced_plugins.adapting import adapt_plugins, derived_paths
+from skillnote.client.synced_plugins.notes import Notes
 from skillnote.client.synced_plugins.writing_stand_ins import make_way
 from skillnote.client.trial import TRIAL_FILE, lay_trial_over, load_trial
 from skillnote.format.paths import to_disk
@@ -74,11 +75,12 @@ class SyncOutcome:
     config_faults: list[str] = field(default_factory=list)  # These faults of the config or lock are also in `warnings`.
     not_served: set[str] = field(default_factory=set)  # These skills left the manifest before they were downloaded.
     unmet: list[dict[str, Any]] = field(default_factory=list)  # See `list_unmet`.
+    plugin_failures: int = 0  # Each is described in `warnings`.
 
     @property
     def problems(self) -> int:
         failed = sum(result.outcome in FAILURES for result in self.results)
-        return len(self.unavailable) + len(self.unmet) + len(self.config_faults) + failed
+        return len(self.unavailable) + len(self.unmet) + len(self.config_faults) + failed + self.plugin_failures
 
 
 @dataclass(frozen=True)
@@ -210,18 +212,24 @@ def _apply(job: SyncJob, state: SyncState, plan: _Plan) -> SyncOutcome:
     remember_copies(state)
     prepare = partial(_prepare_for_interruption, job, server)
     installer = Installer(project, server, state, to_install, lock, StatusLine(job.shows_progress), prepare)
-    plugin_warnings = _install(job, installer, state, to_install)
+    plugin_notes = _install(job, installer, state, to_install)
     remember_copies(state)  # A start hook may have to tell of a withdrawal before the project's next sync has ended.
     gone = (result.name for result in installer.results if result.outcome in ("removed", "set-aside"))
     note_retired({*gone, *installer.withdrawn_names})
     if project.is_user_scope:
         save_required_record(server.address, (skill.id for skill in manifest.skills.values() if skill.is_required))
     results = sorted(installer.results, key=lambda result: result.path)
-    warnings = [*plan.config_faults, *explain_overridden(plan.chosen, plan.manifest), *trial_warnings, *plugin_warnings]
+    warnings = [
+        *plan.config_faults,
+        *explain_overridden(plan.chosen, plan.manifest),
+        *trial_warnings,
+        *plugin_notes.warnings,
+    ]
     # A project that has lost its config may only be on an older branch, which is no failure.
     faults = plan.config_faults if (project.root / CONFIG_FILE).exists() else []
     outcome = SyncOutcome(results, manifest.unavailable, warnings, faults, installer.not_served, list_unmet(to_install))
-    if job.is_silent and (moved := [*describe_set_aside(project, results), *plugin_warnings]):
+    outcome.plugin_failures = plugin_notes.failures
+    if job.is_silent and (moved := [*describe_set_aside(project, results), *plugin_notes.warnings]):
         save_untold(moved)
     if job.has_config and job.is_frozen and not lock_error:
         write_file(project.root / FROZEN_MARKER, b"")
@@ -257,18 +265,18 @@ def _apply(job: SyncJob, state: SyncState, plan: _Plan) -> SyncOutcome:
     return outcome
 
 
-def _install(job: SyncJob, installer: Installer, state: SyncState, manifest: Manifest) -> list[str]:
-    """Run the installer, and return any warnings about what is derived from plugins."""
-    project = job.project
+def _install(job: SyncJob, installer: Installer, state: SyncState, manifest: Manifest) -> Notes:
+    """Run the installer, and then bring up to date what is derived from plugins."""
+    project, notes = job.project, Notes()
     served: dict[str, Container[str]] = {}
     served.update(dict.fromkeys(project.required_agents, required_with_dependencies(manifest.skills)))
     served.update(dict.fromkeys(() if project.config_error else job.agents, manifest.skills))
-    warnings = make_way(project, state, manifest.skills)
+    make_way(project, state, manifest.skills, notes)
     try:
         installer.run(job.agents, job.restore)
     finally:  # A withdrawn plugin's hooks must stop even if the sync is interrupted.
-        warnings += adapt_plugins(project, state, served, job.writes_lock and "codex" in project.agents)
-    return warnings
+        adapt_plugins(project, state, served, notes, job.writes_lock and "codex" in project.agents)
+    return notes
 
 
 def _update_suggestions(project: Project, state: SyncState, manifest: Manifest) -> list[str]:
@@ -341,7 +349,9 @@ def _build_last_sync(
     offline_limits = [copy.max_offline_seconds for _, _, copy in copies if copy.max_offline_seconds is not None]
     return LastSync(
         server=server.address,
-        etag=None if any(result.outcome == "failed" for result in outcome.results) else manifest.etag,
+        etag=None
+        if outcome.plugin_failures or any(each.outcome == "failed" for each in outcome.results)
+        else manifest.etag,
         agents=sorted(job.agents),
         watched=watched,
         stamp=fingerprint(project.root, watched, skipped),

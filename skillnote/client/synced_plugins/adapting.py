@@ -7,24 +7,25 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 
 from skillnote.client.agents import AGENTS
-from skillnote.client.console import CommandError
 from skillnote.client.project import Project
 from skillnote.client.sync.state import SyncState
 from skillnote.client.synced_plugins.codex import paths_to_ignore, update_codex
 from skillnote.client.synced_plugins.contents import plugins_in
+from skillnote.client.synced_plugins.notes import Notes
 from skillnote.client.synced_plugins.writing_stand_ins import find_stand_ins, update_stand_ins
 
 
 def adapt_plugins(
-    project: Project, state: SyncState, served: Mapping[str, Container[str]], may_change_tracked: bool = False
-) -> list[str]:
-    """Return any warnings. `served` has the names that each agent should get, besides those that it has."""
-    warnings = update_stand_ins(project, state, served)
-    try:
-        warnings += update_codex(project, state, may_change_tracked)
-    except (CommandError, OSError) as error:
-        warnings.append(f"Codex's plugins could not be brought up to date: {error}")
-    return warnings
+    project: Project,
+    state: SyncState,
+    served: Mapping[str, Container[str]],
+    notes: Notes,
+    may_change_tracked: bool = False,
+) -> None:
+    """`served` has the names that each agent should get, besides those that it has."""
+    with notes.attempt("Codex's plugins could not be brought up to date"):
+        update_codex(project, state, notes, may_change_tracked)
+    update_stand_ins(project, state, served, notes)
 
 
 def derived_paths(project: Project, state: SyncState) -> list[Path]:

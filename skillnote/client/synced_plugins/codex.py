@@ -21,6 +21,7 @@ from skillnote.client.codex_config import codex_home, disable_skills, set_plugin
 from skillnote.client.console import CommandError
 from skillnote.client.discovery import synced_roots
 from skillnote.client.files import config_folder, file_lock, private_folder, read_json, write_json
+from skillnote.client.fleet import load_fleets
 from skillnote.client.installed_plugins import codex_marketplace, is_converted_command
 from skillnote.client.plugins import find_agent_program, run_agent_command
 from skillnote.client.project import Project
@@ -29,7 +30,7 @@ from skillnote.client.sync.folders import matches_record
 from skillnote.client.sync.gitignore import has_only_our_lines, is_tracked, write_block
 from skillnote.client.sync.state import SyncState
 from skillnote.client.synced_plugins.contents import PluginFolder, plugins_in
-from skillnote.format.errors import FormatError
+from skillnote.client.synced_plugins.notes import Notes
 from skillnote.format.parts import Part, PartKind
 from skillnote.format.repository import read_regular_file
 
@@ -73,7 +74,6 @@ class Installation:
 
 
 def installation_for(plugin: PluginFolder) -> Installation:
-    assert plugin.copy
     return Installation(plugin.name, plugin.copy.digest, str(codex_home()))
 
 
@@ -87,17 +87,15 @@ def parts_for_codex(plugin: PluginFolder) -> list[Part]:
     return [part for part in plugin.parts if part.kind in kinds]
 
 
-def update_codex(project: Project, state: SyncState, may_change_tracked: bool) -> list[str]:
-    """Make Codex's installations match the project's plugins, and return any warnings."""
+def update_codex(project: Project, state: SyncState, notes: Notes, may_change_tracked: bool) -> None:
+    """Make Codex's installations match the project's plugins."""
     plugins = plugins_in(project, state, AGENTS["codex"].plugin_folder(project.is_user_scope))
     plugins = [plugin for plugin in plugins if parts_for_codex(plugin)]
-    warnings = []
-    if plugins or (config_folder() / _FOLDER).is_dir():
+    if (plugins and find_agent_program("codex")) or (config_folder() / _FOLDER).is_dir():
         with file_lock(private_folder() / "codex-plugins.lock"):
-            warnings += _update_installations(project, state, plugins)
+            _update_installations(project, state, plugins, notes)
     if not project.is_user_scope:
         _switch_on(project, [installation_for(plugin).id for plugin in plugins], may_change_tracked)
-    return warnings
 
 
 def paths_to_ignore(project: Project) -> list[Path]:
@@ -106,32 +104,41 @@ def paths_to_ignore(project: Project) -> list[Path]:
     return [path] if not project.is_user_scope and path.is_file() and has_only_our_lines(path) else []
 
 
-def _update_installations(project: Project, state: SyncState, plugins: list[PluginFolder]) -> Iterator[str]:
-    root, user_root = os.path.realpath(project.root), os.path.realpath(Path.home())
-    wanted = {installation_for(plugin).folder: plugin for plugin in plugins}
-    new = (installation_for(plugin) for plugin in plugins if find_agent_program("codex"))
-    installations = {each.folder: each for each in (*new, *_load_installations())}
-    held = {
-        plugin.copy.digest for each in state.installed for plugin in plugins_in(project, state, each) if plugin.copy
-    }
+def _update_installations(project: Project, state: SyncState, plugins: list[PluginFolder], notes: Notes) -> None:
+    root, wanted = os.path.realpath(project.root), {installation_for(plugin).folder: plugin for plugin in plugins}
+    installations = {each.folder: each for each in (*map(installation_for, plugins), *_load_installations())}
+    held = {plugin.copy.digest for folder in state.installed for plugin in plugins_in(project, state, folder)}
     others = set(map(str, synced_roots())) - {root}
-    # What must go comes first, so that no failure or interruption leaves it.
+    # What must go comes first, so that no interruption leaves it.
     for folder, each in sorted(installations.items(), key=lambda item: item[0] in wanted):
         is_held_for_other_home = root in each.holders and each.digest in held and each.home != str(codex_home())
-        is_held = folder in wanted or is_held_for_other_home
-        each.holders = sorted(others.intersection(each.holders) | ({root} if is_held else set()))
-        try:
-            if not each.holders:
+        holders = others.intersection(each.holders) | ({root} if folder in wanted or is_held_for_other_home else set())
+        each.holders = sorted(holders) if folder in wanted or not _is_withdrawn(each.digest) else []
+        with notes.attempt(f"Codex's own copy of the plugin {each.name} could not be brought up to date"):
+            if each.holders:
+                _keep_installed(each, wanted.get(folder))
+            else:
                 _uninstall(each)
-                continue
-            if folder in wanted and (each.is_enabled is None or not each.cache.is_dir()):
-                _install(each, wanted[folder])
-            if each.cache.is_dir() and each.is_enabled != (user_root in each.holders):
-                each.is_enabled = user_root in each.holders
-                set_plugin_enabled(Path(each.home), each.id, each.is_enabled)
-            each.save()
-        except (CommandError, FormatError, OSError) as error:
-            yield f"Codex's own copy of the plugin {each.name} could not be brought up to date: {error}"
+
+
+def _is_withdrawn(digest: str) -> bool:
+    """A project that has not synced since the withdrawal must not keep the version installed for all."""
+    revisions = (fleet.revisions.get(digest) for fleet in load_fleets())
+    return any(revision and revision.withdrawal for revision in revisions)
+
+
+def _keep_installed(installation: Installation, plugin: PluginFolder | None) -> None:
+    if installation.is_enabled is None or not installation.cache.is_dir():
+        # Other projects share the installation, so it holds only what has the digest, whatever a record says.
+        is_approved = plugin and matches_record(plugin.path, replace(plugin.copy, plain_digest=None))
+        if not (plugin and is_approved and find_agent_program("codex")):
+            return
+        _install(installation, plugin)
+    is_for_user = os.path.realpath(Path.home()) in installation.holders
+    if installation.is_enabled != is_for_user:  # Otherwise the user's own choice stands.
+        set_plugin_enabled(Path(installation.home), installation.id, is_for_user)
+        installation.is_enabled = is_for_user
+    installation.save()
 
 
 def _load_installations() -> Iterator[Installation]:
@@ -141,10 +148,6 @@ def _load_installations() -> Iterator[Installation]:
 
 
 def _install(installation: Installation, plugin: PluginFolder) -> None:
-    assert plugin.copy
-    # Other projects share the installation, so it holds only what has the digest, whatever a project's record says.
-    if not matches_record(plugin.path, replace(plugin.copy, plain_digest=None)):
-        raise CommandError(f"{plugin.path} was edited here, and Codex is given only the approved version")
     installation.is_enabled = None
     installation.save()
     shutil.rmtree(installation.folder / "plugin", ignore_errors=True)
@@ -169,7 +172,8 @@ def _uninstall(installation: Installation) -> None:
             shutil.rmtree(folder)
     disable_skills(installation.folder, [])
     marketplace = codex_marketplace(installation.digest)
-    if marketplace.encode() in read_regular_file(Path(installation.home, "config.toml").resolve()):
+    config = read_regular_file(Path(installation.home, "config.toml").resolve())
+    if f"[marketplaces.{marketplace}]".encode() in config:
         if not find_agent_program("codex"):
             return
         installation.run("remove", installation.id)

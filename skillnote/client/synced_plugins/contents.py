@@ -11,7 +11,7 @@ from pathlib import Path
 from skillnote.client.files import read_object
 from skillnote.client.installed_plugins import CLAUDE_MANIFEST, CODEX_MANIFESTS
 from skillnote.client.project import Project
-from skillnote.client.sync.folders import has_content, read_contents, real_path, with_recorded_modes
+from skillnote.client.sync.folders import has_content, read_installed_contents, real_path, with_recorded_modes
 from skillnote.client.sync.state import InstalledCopy, SyncState
 from skillnote.format.errors import FormatError
 from skillnote.format.manifest import MANIFEST_PATHS, PluginManifest, skill_files
@@ -25,14 +25,12 @@ _MANIFESTS = {"claude-code": (CLAUDE_MANIFEST,), "codex": CODEX_MANIFESTS}
 class PluginFolder:
     """A plugin as it is on disk now, with any local edits."""
 
-    def __init__(self, path: Path, copy: InstalledCopy | None = None) -> None:
+    def __init__(self, path: Path, copy: InstalledCopy) -> None:
         self.path, self.name, self.copy = path, path.name, copy
 
     @cached_property
     def files(self) -> list[File]:
-        record = (self.copy.paths or (), self.copy.carried) if self.copy else ()
-        files = read_contents(real_path(self.path), *record).files
-        return with_recorded_modes(files, self.copy.executables if self.copy else ())
+        return with_recorded_modes(read_installed_contents(self.path, self.copy).files, self.copy.executables)
 
     @cached_property
     def skills(self) -> dict[str, str]:

@@ -11,7 +11,7 @@ from skillnote.client.codex_config import read_options, trusts
 from skillnote.client.installed_plugins import CLAUDE_MANIFEST, CODEX_COMMANDS
 from skillnote.client.plugins import find_agent_program
 from skillnote.client.project import Project
-from skillnote.client.sync.folders import real_path
+from skillnote.client.sync.folders import is_unedited, real_path
 from skillnote.client.sync.gitignore import is_tracked
 from skillnote.client.sync.state import load_state
 from skillnote.client.synced_plugins.codex import PROJECT_CONFIG, installation_for, parts_for_codex
@@ -34,7 +34,8 @@ class PluginGap(NamedTuple):
 
 def find_plugin_gaps(project: Project, start: Path) -> list[PluginGap]:
     """Return the gaps for agents that start in the folder `start`."""
-    state, is_user_scope, gaps = load_state(project), project.is_user_scope, []
+    state, is_user_scope = load_state(project), project.is_user_scope
+    gaps: list[PluginGap] = []
     with_stand_ins = {(each.path.parent, each.plugin) for each in find_stand_ins(project, state)}
     for name, agent in AGENTS.items():
         folder, parent = agent.plugin_folder(is_user_scope), real_path(project.root / agent.folder(is_user_scope))
@@ -45,7 +46,7 @@ def find_plugin_gaps(project: Project, start: Path) -> list[PluginGap]:
             elif name == "codex":
                 gaps += _in_codex(project, plugin)
             elif folder == PLUGIN_STORE and (name in project.agents or is_connected):
-                gaps += _gap(plugin, name, plugin.parts, "it has no plugins, and gets only the skills")
+                gaps += _gap(plugin, name, plugin.parts, "it gets only a plugin's skills")
     return gaps
 
 
@@ -91,6 +92,8 @@ def _in_codex(project: Project, plugin: PluginFolder) -> Iterator[PluginGap]:
 def _why_not_in_codex(project: Project, plugin: PluginFolder) -> str | None:
     installation, config, options = installation_for(plugin), project.root / PROJECT_CONFIG, read_options(project.root)
     sync = "`skillnote sync --user`" if project.is_user_scope else "`skillnote sync`"
+    if not (installation.cache.is_dir() or is_unedited(plugin.path, plugin.copy)):
+        return "it was edited here, and only an approved version is installed there; see `skillnote diff`"
     if not installation.cache.is_dir():
         condition = "" if find_agent_program("codex") else " with `codex` on the PATH"
         return f"it is not installed there; run {sync}{condition}"

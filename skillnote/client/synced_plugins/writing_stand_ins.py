@@ -16,6 +16,7 @@ from skillnote.client.sync.last_sync import load_approvals
 from skillnote.client.sync.locations import set_aside
 from skillnote.client.sync.state import SyncState
 from skillnote.client.synced_plugins.contents import PluginFolder, plugins_in
+from skillnote.client.synced_plugins.notes import Notes
 from skillnote.client.synced_plugins.stand_ins import (
     RECORD_FILE,
     StandIn,
@@ -46,61 +47,60 @@ def find_stand_ins(project: Project, state: SyncState) -> list[StandIn]:
     return stand_ins
 
 
-def make_way(project: Project, state: SyncState, names: Container[str]) -> list[str]:
+def make_way(project: Project, state: SyncState, names: Container[str], notes: Notes) -> None:
     """Remove the stand-ins that have the name of a skill which is to be installed. They come back under another."""
-    in_the_way = (stand_in for stand_in in find_stand_ins(project, state) if stand_in.path.name in names)
-    return [warning for stand_in in in_the_way for warning in _remove(project, stand_in)]
+    for stand_in in find_stand_ins(project, state):
+        if stand_in.path.name in names:
+            with notes.attempt(f"{stand_in.path} could not be removed"):
+                _remove(project, stand_in, notes)
 
 
-def update_stand_ins(project: Project, state: SyncState, served: Mapping[str, Container[str]]) -> list[str]:
-    """Write, update and remove stand-ins, and return any warnings. `served` has the names for each agent."""
+def update_stand_ins(project: Project, state: SyncState, served: Mapping[str, Container[str]], notes: Notes) -> None:
+    """Write, update and remove stand-ins. `served` has the names that each agent should get."""
     existing = find_stand_ins(project, state)
+    plugins = {plugin.path: plugin for folder in state.installed for plugin in plugins_in(project, state, folder)}
     wanted: dict[tuple[Path, str], tuple[PluginFolder, str]] = {}
-    for parent, plugin in _find_needs(project, state, served, existing):
+    for parent, plugin in _find_needs(project, plugins, served, existing):
         for name, skill_folder in plugin.skills.items():
             # The agent finds a SKILL.md at the top of a plugin that is in its skills folder.
             if skill_folder or plugin.path.parent != parent:
                 wanted.setdefault((parent, f"{plugin.name}:{name}"), (plugin, skill_folder))
-    warnings, kept = [], {}
+    kept = {}
     for stand_in in existing:
+        is_for_another_project = stand_in.plugin not in plugins and has_content(stand_in.plugin)
         if (key := (stand_in.path.parent, stand_in.skill_name)) in wanted and key not in kept:
             kept[key] = stand_in
-            continue
-        try:
-            warnings += _remove(project, stand_in)
-        except OSError as error:
-            warnings.append(f"{stand_in.path} is no longer served, but could not be removed: {error}")
+        elif not is_for_another_project:
+            with notes.attempt(f"{stand_in.path} is no longer served, but could not be removed"):
+                _remove(project, stand_in, notes)
     for (parent, name), (plugin, skill_folder) in wanted.items():
         before = kept.get((parent, name))
         stand_in = StandIn(before.path if before else _free_path(parent, name), plugin.path, skill_folder)
-        try:
-            warnings += _write(project, stand_in, stand_in_files(stand_in, plugin.files), before)
-        except (FormatError, OSError) as error:
-            warnings.append(f"{stand_in.path} could not be written for {name}: {error}")
-    return warnings
+        with notes.attempt(f"{stand_in.path} could not be written for {name}"):
+            _write(project, stand_in, stand_in_files(stand_in, plugin.files), before, notes)
 
 
 def _find_needs(
-    project: Project, state: SyncState, served: Mapping[str, Container[str]], existing: list[StandIn]
+    project: Project,
+    plugins: Mapping[Path, PluginFolder],
+    served: Mapping[str, Container[str]],
+    existing: list[StandIn],
 ) -> Iterator[tuple[Path, PluginFolder]]:
     """Yield each skills folder with a plugin that must have stand-ins there."""
-    is_user_scope = project.is_user_scope
-    plugins = {folder: plugins_in(project, state, folder) for folder in project.plugin_folders(AGENTS)}
-    decided = set()
-    for name, agent in AGENTS.items():
+    is_user_scope, loaded_whole = project.is_user_scope, set()
+    for name, agent in AGENTS.items() if plugins else ():
         folder = agent.plugin_folder(is_user_scope)
-        for plugin in plugins[folder]:
+        real_folder, skills_folder = (real_path(project.root / at) for at in (folder, agent.folder(is_user_scope)))
+        for plugin in (plugin for path, plugin in plugins.items() if path.parent == real_folder):
+            if plugin.is_loaded_by(name):
+                loaded_whole.add(plugin.path)
             # Several agents share the store, so a copy there does not say that this one was synced for.
-            if folder != PLUGIN_STORE or plugin.name in served.get(name, ()):
-                if not plugin.is_loaded_by(name):
-                    yield real_path(project.root / agent.folder(is_user_scope)), plugin
-                elif folder != PLUGIN_STORE:
-                    decided.add(plugin.path)
-    # A stand-in that was written for another agent or by another project is kept up to date too.
-    known = {plugin.path: plugin for in_folder in plugins.values() for plugin in in_folder}
+            elif folder != PLUGIN_STORE or plugin.name in served.get(name, ()):
+                yield skills_folder, plugin
+    # Those that were written for an agent which is no longer named are kept up to date too.
     for parent, path in dict.fromkeys((each.path.parent, each.plugin) for each in existing):
-        if path not in decided and has_content(path):
-            yield parent, known.get(path) or PluginFolder(path)
+        if path in plugins and path not in loaded_whole:
+            yield parent, plugins[path]
 
 
 def _free_path(parent: Path, skill_name: str) -> Path:
@@ -109,13 +109,13 @@ def _free_path(parent: Path, skill_name: str) -> Path:
     return next(parent / name for name in names if not os.path.lexists(parent / name))
 
 
-def _write(project: Project, stand_in: StandIn, files: list[File], before: StandIn | None) -> list[str]:
+def _write(project: Project, stand_in: StandIn, files: list[File], before: StandIn | None, notes: Notes) -> None:
     """Write the stand-in, unless the plugin still gives what was written last. An edit stays for that long."""
-    digest, warnings = plain_digest(files), []
+    digest = plain_digest(files)
     if before and before.digest == digest and (before.path / "SKILL.md").is_file():
-        return []
+        return
     if before and _is_edited(before):
-        warnings = _remove(project, before)
+        _remove(project, before, notes)
     record = {
         "plugin": stand_in.relative(stand_in.plugin),
         "skill": stand_in.skill_folder,
@@ -128,14 +128,13 @@ def _write(project: Project, stand_in: StandIn, files: list[File], before: Stand
         filesystem.replace_folder(project, staged, stand_in.path)
     finally:
         filesystem.clear_staging(project, [stand_in.path.parent])
-    return warnings
 
 
-def _remove(project: Project, stand_in: StandIn) -> list[str]:
+def _remove(project: Project, stand_in: StandIn, notes: Notes) -> None:
     if _is_edited(stand_in):
-        return [f"{stand_in.path} was edited here, so it is in {set_aside(project, stand_in.path)}"]
-    filesystem.remove_folder(project, stand_in.path)
-    return []
+        notes.warnings.append(f"{stand_in.path} was edited here, so it is in {set_aside(project, stand_in.path)}")
+    else:
+        filesystem.remove_folder(project, stand_in.path)
 
 
 def _is_edited(stand_in: StandIn) -> bool:
