@@ -8,7 +8,6 @@ import base64
 import mimetypes
 import posixpath
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Protocol
 from urllib.parse import quote, unquote
@@ -19,10 +18,12 @@ from mcp_types import BlobResourceContents, TextResourceContents
 from apps.core.errors import NotFound
 from apps.mcp.request import clean_line
 from apps.publishing.served import ServedSkill
+from apps.versioning.requirements import revision_needs
 from apps.versioning.storage import get_revision_file, read_small_blobs
 from skillnote.format.errors import FormatError
-from skillnote.format.frontmatter import Value, parse_frontmatter
+from skillnote.format.frontmatter import Frontmatter, Value, parse_frontmatter
 from skillnote.format.repair import repair
+from skillnote.format.requires import Need, collect_needs
 from skillnote.format.tree import File
 
 # Use Python's own table, because the system's differs between hosts.
@@ -119,6 +120,17 @@ def argument_hint(revision: HasFrontmatter) -> str:
     return f"[{', '.join(map(str, hint))}]" if isinstance(hint, list) else str(hint or "")
 
 
+def needs_of(skill: ServedSkill) -> list[Need]:
+    """Return what it needs from outside. A plugin's skill needs only its own share of what the plugin does."""
+    if not (skill.is_whole_plugin or "requires" in skill.text.extra_frontmatter):
+        return []
+    needs = revision_needs(skill.revision.digest)
+    if skill.plugin_skill:
+        own = collect_needs([_parse_frontmatter(skill.plugin_skill)], own_names=())
+        return [need for need in needs if need in own]
+    return needs
+
+
 def _frontmatter_flag(revision: HasFrontmatter, key: str) -> bool | None:
     """Read a boolean. `"true"` and `yes` count too, although YAML 1.2 reads both as text."""
     word = str(_frontmatter_value(revision, key)).strip().lower()
@@ -126,13 +138,13 @@ def _frontmatter_flag(revision: HasFrontmatter, key: str) -> bool | None:
 
 
 def _frontmatter_value(revision: HasFrontmatter, key: str) -> Value:
-    return _parse_frontmatter(revision).get(key) if key in revision.extra_frontmatter else None
+    return _parse_frontmatter(revision).values.get(key) if key in revision.extra_frontmatter else None
 
 
-def _parse_frontmatter(revision: HasFrontmatter) -> Mapping[str, Value]:
+def _parse_frontmatter(revision: HasFrontmatter) -> Frontmatter:
     try:
-        return parse_frontmatter(revision.extra_frontmatter, settings.LIMITS).values
+        return parse_frontmatter(revision.extra_frontmatter, settings.LIMITS)
     except FormatError:  # A YAML alias refers to the name or description, which that column leaves out.
         assert revision.skill_md_id is not None
         content = read_small_blobs([revision.skill_md_id])[revision.skill_md_id]
-        return repair(content, "unnamed", settings.LIMITS).frontmatter.values
+        return repair(content, "unnamed", settings.LIMITS).frontmatter

@@ -207,12 +207,20 @@ def load_skill_text(request: McpRequest, skill: ServedSkill, invoked_by: str) ->
     body = describe_plugin(skill, files) if skill.is_whole_plugin else read_bodies([skill])[0]
     parts = [f"# {skill.name} (version {skill.version.number})", body]
     after = [
+        _needed_skills(skill),
         _other_files(skill, files),
         note_on_plugin(skill, files) if skill.plugin_skill else "",
         _rating_reminder(request, skill),
     ]
     request.record_load(skill, invoked_by)
     return "\n\n".join([*parts, *(["---", *filter(None, after)] if any(after) else [])])
+
+
+def _needed_skills(skill: ServedSkill) -> str:
+    """Name them all alike, whether or not the caller may have them. Loading one says that."""
+    needs = skills.needs_of(skill)
+    listed = "".join(f"\n- {name} (written for {pin})" if pin else f"\n- {name}" for name, pin in needs)
+    return listed and f"{skill.name} needs these. Get each with load_skill, unless you have already:{listed}"
 
 
 def _other_files(skill: ServedSkill, files: list[File]) -> str:

@@ -38,6 +38,7 @@ from apps.packaging.packings import build_packing
 from apps.publishing import events
 from apps.publishing.models import Link, Pilot, Publication, Release, Version, Withdrawal
 from apps.versioning.models import Blob, Chunk, Revision, RevisionFile, Skill, SkillName
+from apps.versioning.requirements import revision_needs
 from apps.versioning.storage import read_small_blobs, revision_files
 from skillnote.format.archive import packed_checksum
 from skillnote.format.errors import FormatError
@@ -116,6 +117,19 @@ def _is_listed_as_written(plugin: Revision) -> bool:
     written = {(skill.name, skill.file.path, skill.file.sha256, skill.parsed.description) for skill in content.skills}
     listed = set(plugin.plugin_skills.values_list("name", "path", "skill_md", "description"))
     return (content.name, content.description, written) == (plugin.name, plugin.description, listed)
+
+
+def check_requirements() -> Iterator[str]:
+    """Check the rows from which sync works out dependencies against the frontmatter that was reviewed."""
+    mentioned = Q(extra_frontmatter__contains="requires") | Q(plugin_skills__extra_frontmatter__contains="requires")
+    candidates = Revision.objects.filter(mentioned | Q(requirements__isnull=False))
+    for revision in _unpurged_revisions().filter(pk__in=candidates.values("pk")).iterator():
+        try:
+            content = load_files(revision_files(revision), settings.LIMITS, as_plugin=revision.is_plugin)
+        except (FormatError, Chunk.DoesNotExist):
+            continue  # It was accepted under other limits, or is damaged, which `check_blobs` reports.
+        if list(content.requires) != revision_needs(revision.pk):
+            yield f"revision {revision.pk} of {revision.name} is listed with other requirements than it declares"
 
 
 def check_archives() -> Iterator[str]:
@@ -341,6 +355,7 @@ _CHECKS = (
     check_blobs,
     check_revisions,
     check_descriptions,
+    check_requirements,
     check_archives,
     check_events,
     check_versions,

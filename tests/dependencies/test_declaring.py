@@ -56,7 +56,8 @@ def test_a_value_that_means_something_else_is_ignored_with_a_warning(value):
 
 @pytest.mark.django_db
 def test_the_migration_finds_what_storing_a_revision_records():
-    for stored in (declaring("base@1.0.0-RC1"), declaring("{bins: [uv]}"), plugin_with_needs()):
+    aliased = content(description="&text Takes notes.", extra="metadata: {about: *text, requires: base@1.0.0-RC1}\n")
+    for stored in (aliased, declaring("{bins: [uv]}"), plugin_with_needs()):
         store_revision(stored)
     rows = Requirement.objects.values_list("revision__name", "name", "pin")
     expected = {("notes", "base", "1.0.0-RC1"), ("kit", "base", ""), ("kit", "style", "^2")}

@@ -2,10 +2,13 @@
 
 import hashlib
 
+import pytest
+
 from apps.versioning.models import Requirement
 from tests.cast import ok, proposed, refusal
 from tests.dependencies.graph import propose, publish
-from tests.samples import skill_md
+from tests.mcp.agent import Agent
+from tests.samples import plugin_files, skill_md
 
 WHY = {"reason": "Bad."}
 
@@ -56,6 +59,21 @@ def test_a_skill_shows_only_the_dependents_that_one_can_see(team):
     for which, lacking in (({"version": 3}, "following"), ({}, "pinning")):
         effects = ok(team.reviewer.post("/v1/skills/core/withdraw", {**WHY, **which}))["effects"]
         assert f"It is needed by {lacking}, which is still delivered." in " ".join(effects)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_load_skill_names_what_is_needed(team):
+    publish(team, "app", "base, style@^1")
+    needing = {
+        "skills/notes/SKILL.md": skill_md("notes", extra="metadata: {requires: base review}\n"),
+        "skills/review/SKILL.md": skill_md("review", extra="metadata: {requires: style}\n"),
+    }
+    team.publish_plugin(plugin_files() | needing)
+    agent = Agent(team.reader.token("read"))
+    expected = {"app": "- base\n- style (written for ^1)", "kit": "- base\n- style", "kit:notes": "- base"}
+    for name, listed in expected.items():
+        needs = f"{name} needs these. Get each with load_skill, unless you have already:\n{listed}"
+        assert needs in agent.says("load_skill", name=name).split("\n\n")
 
 
 def test_a_purge_erases_requirements(team):

@@ -22,7 +22,7 @@ from apps.operation.integrity import find_faults
 from apps.packaging.models import Packing
 from apps.packaging.packings import pack_live_revisions
 from apps.publishing.models import Link, Publication, Release, Version, Withdrawal
-from apps.versioning.models import Blob, Chunk, Revision, RevisionFile, Skill, SkillName
+from apps.versioning.models import Blob, Chunk, Requirement, Revision, RevisionFile, Skill, SkillName
 from skillnote.format.tree import File
 from tests.cast import ok, proposed
 from tests.samples import skill_md
@@ -36,7 +36,8 @@ WHY = {"reason": "Bad."}
 def used(team):
     """`notes` has versions 1 and 2, then 1 again as 3, a release, a link, a waiting change, uses and a rating."""
     for name, files in (("notes", {"data.bin": DATA, "empty": b""}), ("leaky", {"secret": SECRET})):
-        team.editor.push({f"{name}/{path}": each for path, each in {"SKILL.md": skill_md(name), **files}.items()})
+        text = skill_md(name, extra="metadata:\n  requires: base@^1\n")
+        team.editor.push({f"{name}/{path}": each for path, each in {"SKILL.md": text, **files}.items()})
         ok(team.reviewer.approve(ok(team.reviewer.get(f"/v1/changes?skill={name}"))[0]))
     ok(team.reviewer.post("/v1/skills/notes/versions", {"version": "1.0.0"}), 201)
     ok(team.reviewer.approve(proposed(team.editor.edit("Second.\n"))))
@@ -98,6 +99,14 @@ DAMAGE = {
     ],
     integrity.check_descriptions: [
         ("another name or description", lambda: rows(Revision, name="notes").update(description="Unreviewed.")),
+    ],
+    integrity.check_requirements: [
+        ("of notes is listed with other requirements", lambda: rows(Requirement).delete()),
+        ("of notes is listed with other requirements", lambda: rows(Requirement).update(pin="^2")),
+        (
+            "of archived is listed with other",
+            lambda: Revision.objects.get(name="archived").requirements.create(name="x"),
+        ),
     ],
     integrity.check_archives: [
         ("release 1.0.0 of notes no longer packs", lambda: rows(Release).update(checksum="0")),

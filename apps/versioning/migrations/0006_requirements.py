@@ -6,25 +6,27 @@ from django.conf import settings
 from django.db import migrations, models
 
 from skillnote.format.errors import FormatError
-from skillnote.format.frontmatter import parse_frontmatter
+from skillnote.format.repair import repair
 from skillnote.format.requires import collect_needs
 
 
 def fill_in(apps, schema_editor):
     database = schema_editor.connection.alias
-    revisions, plugin_skills, requirements = (
+    revisions, plugin_skills, requirements, chunks = (
         apps.get_model("versioning", name).objects.using(database)
-        for name in ("Revision", "PluginSkill", "Requirement")
+        for name in ("Revision", "PluginSkill", "Requirement", "Chunk")
     )
     own_names, frontmatters = defaultdict(set), defaultdict(list)
     for digest, name in plugin_skills.values_list("revision_id", "name"):
         own_names[digest].add(name)
     for table, columns in ((revisions, ("pk", "name")), (plugin_skills, ("revision_id", "revision__name"))):
         declaring = table.filter(extra_frontmatter__contains="requires")
-        for digest, name, text in declaring.values_list(*columns, "extra_frontmatter").iterator():
+        for digest, name, sha256 in declaring.values_list(*columns, "skill_md_id"):
+            # The column alone may not parse, since it can refer to an anchor in the description.
+            text = b"".join(chunks.filter(sha256=sha256).order_by("index").values_list("data", flat=True))
             own_names[digest].add(name)
             with suppress(FormatError):  # It was accepted under other limits.
-                frontmatters[digest].append(parse_frontmatter(f"{text}\n", settings.LIMITS))
+                frontmatters[digest].append(repair(text, name, settings.LIMITS).frontmatter)
     rows = [
         requirements.model(revision_id=digest, name=need.name, pin=need.pin)
         for digest, declared in frontmatters.items()
