@@ -21,7 +21,7 @@ _HARMLESS_KEYS = frozenset(
         *("keywords", "category", "tags", "icon", "interface", "skills", "themes", "experimental", "extensions"),
     }
 )
-_RUNS_CODE = (PartKind.HOOK, PartKind.MCP_SERVER, PartKind.LSP_SERVER, PartKind.MONITOR, PartKind.PROGRAM)
+_RUNS_CODE = (PartKind.HOOK, PartKind.MCP_SERVER, PartKind.LSP_SERVER, PartKind.MONITOR, PartKind.SETTING)
 _CODE = re.compile(
     r"\.(?:(?:ba|z)?sh|py[cw]?|[cm]?[jt]sx?|rb|pl|php|lua|go|rs|ps1|cmd|bat|jar|wasm|node|so|dll|exe)$"
     r"|(?:^|/)(?:package(?:-lock)?\.json|pyproject\.toml|requirements\.txt|[^/]+\.lock)$",
@@ -35,6 +35,8 @@ def plugin_changes(
     old_tree, new_tree = PluginTree(old), PluginTree(new)
     changes = _PartChanges(old_tree.parts(), new_tree.parts(), diffs, reader)
     yield from changes.effects()
+    if old_tree.has_manifest and new_tree.has_manifest:  # Of a new plugin, all the code is new.
+        yield from changes.changed_code()
     yield from _new_manifest_options(old_tree, new_tree)
     yield from sorted(_other_plugin_files(diffs, changes.explained_paths, new_tree.has_manifest))
 
@@ -48,7 +50,7 @@ class _PartChanges:
         before, after = ({_identity(part): part for part in parts} for parts in (old, new))
         self._added = [describe_part(part, reader) for key, part in after.items() if key not in before]
         self._removed = [describe_part(part, reader) for key, part in before.items() if key not in after]
-        self._kept = [part for key, part in after.items() if key in before]
+        self._running = [part for part in after.values() if part.kind in _RUNS_CODE]
         self._diffs, self._reader = {diff.path.casefold(): diff for diff in diffs}, reader
         self.explained_paths = {item.part.path for item in (*self._added, *self._removed)}
 
@@ -62,12 +64,10 @@ class _PartChanges:
         for items in removed.values():
             # A hook may be a guard, so its removal can let an agent do more.
             yield from (("Removes a hook", item.text) for item in items if item.part.kind is PartKind.HOOK)
-        yield from self._changed_code()
 
-    def _changed_code(self) -> Iterator[Effect]:
-        running = [part for part in self._kept if part.kind in _RUNS_CODE]
+    def changed_code(self) -> Iterator[Effect]:
         explained = {path.casefold() for path in self.explained_paths}
-        for part in running:
+        for part in self._running:
             scripts = self._diffs.keys() & named_paths(part)
             explained |= scripts
             if paths := sorted(self._diffs[script].path for script in scripts):
@@ -75,8 +75,8 @@ class _PartChanges:
                 yield (f"Changes what {_with_article(item.noun)} runs", f"{', '.join(paths)}, in {item.text}")
         # Nobody can tell from a command which further files its script will load.
         for path, diff in self._diffs.items():
-            if running and path not in explained and (diff.is_executable or _CODE.search(path)):
-                yield ("Changes code that its hooks, servers or programs may load", diff.path)
+            if path not in explained and (diff.is_executable or _CODE.search(path)):
+                yield ("Changes other code that it may run", diff.path)
 
 
 def _identity(part: Part) -> tuple[object, ...]:

@@ -103,12 +103,14 @@ def _find_change_result(queryset: QuerySet[Run], gate: Gate) -> RunResult | None
 def available_eval_actions(actor: Actor, check: EvalCheck, result: RunResult | None) -> dict[str, bool]:
     """Return what `actor` can do about a change's eval. `result` comes from `change_result`."""
     change = check.change
-    is_measurable = change.is_waiting and change.kind != Change.Kind.ARCHIVE
+    is_measurable = change.is_waiting and change.kind != Change.Kind.ARCHIVE and not change.revision.is_plugin
     needs_run = result.run.state == Run.State.ERROR if result else check.result is None
     return {
         "may_run": is_measurable and needs_run and not check.run_refusal,
         "may_waive": change.is_waiting and bool(check.refusal) and check.may_waive(actor),
-        "may_edit": check.gate.is_editable and may_propose(actor, check.gate.skill_status),
+        "may_edit": check.gate.is_editable
+        and not change.revision.is_plugin
+        and may_propose(actor, check.gate.skill_status),
     }
 
 

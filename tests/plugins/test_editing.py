@@ -43,6 +43,15 @@ def test_plugin_with_a_skill_at_its_top_stays_a_plugin_through_every_kind_of_cha
     assert fault == f"revision {first['digest']} of kit is not listed as its manifest and its skills say"
 
 
+def test_skill_that_became_a_plugin_can_be_rolled_back_but_not_proposed_as_a_skill_again(team):
+    team.publish("kit")
+    ok(team.reviewer.approve(proposed(edit(team, plugin_files() | {"SKILL.md": None}))))
+    assert ok(team.reader.get(KIT))["kind"] == "plugin"
+    assert refusal(team.editor.post(f"{KIT}/content-versions/1/restore")) == (409, "KIND_DIFFERS")
+    ok(team.reviewer.post(f"{KIT}/content-versions/1/set-latest"))
+    assert ok(team.reader.get(KIT))["kind"] == "skill"
+
+
 def test_edit_that_would_break_a_plugin_is_refused_with_the_cause(team):
     team.publish_plugin(plugin_files())
     assert f"{MANIFEST}:2: not valid JSON" in edit(team, {MANIFEST: '{"name":\n}'}).json()["error"]["message"]

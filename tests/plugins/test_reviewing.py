@@ -62,12 +62,14 @@ def test_changed_part_or_script_is_told_and_a_changed_version_or_skill_text_is_n
     assert told(old, {MANIFEST: {"name": "kit", "version": "2.0.0"}, "skills/notes/SKILL.md": skill_md("notes")}) == []
     assert told(old, {"scripts/start.sh": "id", "scripts/lib.sh": "id", "README.md": ""}) == [
         f"Changes what a hook runs | scripts/start.sh, in SessionStart: runs {command}",
-        "Changes code that its hooks, servers or programs may load | scripts/lib.sh",
+        "Changes other code that it may run | scripts/lib.sh",
     ]
     assert told(old, plugin_files(hook="id") | {"agents/checker.md": "Check it."}) == [
         f"Changes a hook | SessionStart: runs id (before: runs {command})",
         "Changes a subagent with all tools | agents/checker.md (before: may use Read, Grep)",
     ]
+    both = told(old, plugin_files(hook=f"{command} -q") | {"scripts/start.sh": "id"})
+    assert [line.partition(" |")[0] for line in both] == ["Changes a hook", "Changes what a hook runs"]
     assert told(old, {"hooks/hooks.json": {"hooks": {}}}) == [f"Removes a hook | SessionStart: runs {command}"]
     [unread] = told(old, {"skills/notes/SKILL.md": "---\nhooks: {\n---\n"})
     assert unread.startswith("Cannot be read, so it may run anything | the frontmatter is not valid YAML")
@@ -96,7 +98,7 @@ def test_scan_reads_inner_skills_subagents_commands_and_hooks_as_it_reads_a_skil
     findings = scan(load_files(tree(files))).findings
     found = {path: {finding.rule for finding in findings if finding.path == path} for path in files}
     assert rules
-    assert found["on.json"] == found["agents/helper.md"] == rules | {"runs-code"}
+    assert (found["on.json"], found["agents/helper.md"], found[MANIFEST]) == (rules | {"runs-code"}, rules, set())
     assert found["skills/notes/SKILL.md"] == rules | {"grants-tools"}
-    assert [finding.line for finding in findings if finding.path == "commands/go.md"] == [None, 2]
-    assert found[".mcp.json"] == {"runs-code", "unread-part"}
+    assert [finding.line for finding in findings if finding.path == "commands/go.md"] == [2]
+    assert found[".mcp.json"] == {"unread-part"}

@@ -110,7 +110,7 @@ def _reopen(request: HttpRequest, actor: Actor, gate: Gate) -> HttpResponse:
 
 def return_to_editor(request: HttpRequest, draft: Draft, refusal: Refusal, path: str) -> HttpResponse:
     """Redirect to the draft, which holds the user's text, and pass the refusal to that page in the session."""
-    error_path, text = refusal.details.get("path"), f"{refusal.message} Your draft is kept."
+    error_path, text = refusal.details.get("path"), f"{refusal.message.removesuffix('.')}. Your draft is kept."
     match = _FIELD_IN_MESSAGE.search(refusal.message) if error_path == SKILL_MD else None
     field = match[1] if match else "name" if refusal.code == "SKILL_SLUG_EXISTS" else refusal.field
     if field not in ("name", "description", "note", *([] if draft.skill else ["collection"])):

@@ -62,7 +62,10 @@ def scan(skill: SkillContent, known: Mapping[str, FileScan] | None = None) -> Sc
         if not result["is_text"] and has_text_suffix(file.path):  # An agent reads it, even if it looks binary.
             result = scan_file(file, budget, as_text=True)
         collector = _Collector(result["findings"])
-        _add_path_and_mode(collector, file, result, is_plugin)
+        # A skill is not expected to hold a plugin's files at all. In a plugin, only those that run code stand out.
+        if not skill.manifest and (effect := plugin_part(file.path, is_plugin)):
+            collector.add("runs-code", Severity.MEDIUM, None, f"as part of a plugin, this file {effect}")
+        _add_path_and_mode(collector, file, result)
         with collector.within(budget):
             if file.path == SKILL_MD and not skill.manifest:
                 _add_instructions(collector, Instructions(skill.document, skill.frontmatter), budget)
@@ -129,9 +132,7 @@ class _Collector:
             self.findings[rule, severity, line] = finding
 
 
-def _add_path_and_mode(collector: _Collector, file: File, result: FileScan, is_plugin: bool) -> None:
-    if effect := plugin_part(file.path, is_plugin):
-        collector.add("runs-code", Severity.MEDIUM, None, f"as part of a plugin, this file {effect}")
+def _add_path_and_mode(collector: _Collector, file: File, result: FileScan) -> None:
     if file.executable and not result["is_text"]:
         collector.add("unread-program", Severity.MEDIUM, None, "an executable that the scan cannot read")
     name = posixpath.basename(file.path).lower()
@@ -155,12 +156,14 @@ def _add_part(collector: _Collector, part: Part, budget: Budget) -> None:
         cause = printable(part.values["cause"][:200])
         collector.add("unread-part", Severity.MEDIUM, None, f"what it runs is unknown: {cause}")
         return
-    # A manifest can name any path, so the file's own name may not have given it away.
-    collector.add("runs-code", Severity.MEDIUM, None, f"as part of a plugin, this file holds its {part.kind.value}s")
+    if part.kind not in (PartKind.SUBAGENT, PartKind.COMMAND, PartKind.OUTPUT_STYLE):
+        collector.add("runs-code", Severity.MEDIUM, None, f"the agent takes the plugin's {part.kind.value}s from here")
     if part.kind in (PartKind.SUBAGENT, PartKind.COMMAND):
         instructions = _read(part.markdown, budget)
         # In a subagent, `tools` takes the other tools away.
         _add_instructions(collector, instructions, budget, () if part.kind is PartKind.SUBAGENT else _GRANTING_KEYS)
+        if tools := " ".join(strings_in(part.values.get("allowedTools"))):
+            collector.add("grants-tools", _tools_severity(tools), None, f"it grants tools: {printable(tools[:200])}")
     # JSON can hide a phrase in escapes, or spread a command over a list of arguments.
     text = " ".join(strings_in(part.values))
     budget.extend(len(text) * SECONDS_PER_CHARACTER + _SECONDS_PER_FILE)
@@ -199,12 +202,16 @@ def _find_code_and_tools(
         yield ("runs-code", Severity.MEDIUM, line_of("hooks"), "`hooks` runs commands while the skill is active")
     for key in granting_keys:
         if tools := " ".join(strings_in(values.get(key))):
-            severity = Severity.MEDIUM if _UNLIMITED_SHELL.search(tools) else Severity.LOW
+            severity = _tools_severity(tools)
             yield ("grants-tools", severity, line_of(key), f"`{key}` grants tools without asking: {tools[:200]}")
     body = instructions.document.body
     if ("!`" in body or "```!" in body) and (match := _INLINE_COMMAND.search(body)):
         line = instructions.document.body_line + body.count("\n", 0, match.start())
         yield "runs-code", Severity.MEDIUM, line, "a !`command` block runs when the skill is loaded"
+
+
+def _tools_severity(tools: str) -> Severity:
+    return Severity.MEDIUM if _UNLIMITED_SHELL.search(tools) else Severity.LOW
 
 
 def strings_in(value: Value) -> Iterator[str]:

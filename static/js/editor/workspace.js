@@ -70,9 +70,9 @@ export class Workspace {
     this.files.set(path, this.stored(this.base.get(path)));
   }
 
-  /** Returns `main` and then the other paths by folder. Deleted files are included, so that they can be restored. */
+  /** Returns SKILL.md and then the other paths by folder. Deleted files are included, so that they can be restored. */
   paths() {
-    const key = (path) => (path === this.main ? "" : path.toLowerCase().replace(/[^/]*$/, " $&"));
+    const key = (path) => (path === SKILL_MD ? "" : path.toLowerCase().replace(/[^/]*$/, " $&"));
     return [...new Set([...this.files.keys(), ...this.base.keys()])].sort((a, b) => (key(a) < key(b) ? -1 : 1));
   }
 
