@@ -17,7 +17,8 @@ from apps.core.selectors import site_settings
 from apps.devices.models import Holding, PastCopy, UnmanagedSkill
 from apps.devices.selectors import named_users
 from apps.feedback.models import DetailedUse
-from apps.publishing.models import Release, Version
+from apps.publishing.models import Pilot, Release, Version
+from apps.publishing.pilots.selectors import stopped_versions
 from apps.publishing.plans import revisions_to_withdraw
 from apps.publishing.selectors import require_home_role
 from apps.publishing.status import SkillStatus, is_withdrawn
@@ -151,9 +152,11 @@ def _all_content(status: SkillStatus) -> dict[str, Content]:
     versions = status.skill.versions.select_related("revision__withdrawal")
     releases = status.skill.releases.select_related("revision__withdrawal")
     approved: list[Version | Release] = [*versions, *releases]
+    stopped = stopped_versions().filter(skill=status.skill).select_related("pilot") if status.last_pilot else []
+    stops = {version.revision_id: version.pilot for version in stopped}
     content: dict[str, Content] = {}
     for row in sorted(approved, key=lambda row: row.created_at):
-        each = content.setdefault(row.revision_id, _describe(status, row.revision))
+        each = content.setdefault(row.revision_id, _describe(status, row.revision, stops.get(row.revision_id)))
         if isinstance(row, Version):
             each.versions.append(row.number)
         else:
@@ -163,12 +166,14 @@ def _all_content(status: SkillStatus) -> dict[str, Content]:
     return content
 
 
-def _describe(status: SkillStatus, revision: Revision) -> Content:
+def _describe(status: SkillStatus, revision: Revision, stopped: Pilot | None) -> Content:
     withdrawals = [(revision.withdrawal.created_at, revision.withdrawal.reason)] if is_withdrawn(revision) else []
     if status.publication and status.publication.withdrawn_at:
         withdrawals.append((status.publication.withdrawn_at, status.publication.withdrawn_reason))
+    if stopped and stopped.ended_at and not withdrawals:
+        withdrawals.append((stopped.ended_at, f"Its pilot was stopped. {stopped.reason}".strip()))
     at, reason = min(withdrawals) if withdrawals else (None, "")
-    return Content(revision.digest, status.serves(revision), at, reason)
+    return Content(revision.digest, status.serves(revision) and stopped is None, at, reason)
 
 
 def _runners(

@@ -12,7 +12,8 @@ from apps.core.actor import Actor
 from apps.core.queries import filter_words
 from apps.devices.models import AllowedSkill, UnmanagedSkill
 from apps.devices.selectors import STALE, WITHDRAWN
-from apps.publishing.models import Release, Version, Withdrawal
+from apps.publishing.models import Pilot, Release, Version, Withdrawal
+from apps.publishing.pilots.selectors import stopped_versions
 
 APPROVED, UNAPPROVED = "approved", "unapproved"
 STATES = (WITHDRAWN, UNAPPROVED, STALE, APPROVED)  # The most urgent first.
@@ -93,8 +94,12 @@ def inventory(actor: Actor, wanted: InventoryFilter) -> list[InventoryEntry]:
 def _originals(copies: QuerySet[UnmanagedSkill]) -> defaultdict[str, Original]:
     """Judge digests as `fleet` does. A later row replaces an earlier one, so a rollback's new number wins."""
     digests, originals = copies.values("digest"), defaultdict[str, Original](lambda: Original(UNAPPROVED))
-    for digest in Withdrawal.objects.filter(revision__in=digests).values_list("revision_id", flat=True):
+    withdrawn = Withdrawal.objects.filter(revision__in=digests).values_list("revision_id", flat=True)
+    stopped = stopped_versions().filter(revision__in=digests).values_list("revision_id", flat=True)
+    for digest in withdrawn.union(stopped):
         originals[digest] = Original(WITHDRAWN)
+    running = Pilot.objects.filter(state=Pilot.State.RUNNING, version__revision__in=digests)
+    piloted = set(running.values_list("version__revision_id", flat=True))
     published = ("withdrawn_at", "archived_at", "version__revision_id")
     columns = ("revision_id", "skill__name", *(f"skill__publication__{column}" for column in published))
     for approved, number in ((Release, Value(None, IntegerField())), (Version, F("number"))):
@@ -103,7 +108,8 @@ def _originals(copies: QuerySet[UnmanagedSkill]) -> defaultdict[str, Original]:
             if withdrawn_at or originals[digest].state == WITHDRAWN:
                 originals[digest] = Original(WITHDRAWN, skill, version)
             elif not archived_at:
-                originals[digest] = Original(APPROVED if digest == latest_digest else STALE, skill, version)
+                is_current = digest == latest_digest or digest in piloted
+                originals[digest] = Original(APPROVED if is_current else STALE, skill, version)
     return originals
 
 

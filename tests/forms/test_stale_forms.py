@@ -32,6 +32,7 @@ EDITING_FORMS = [
     ),
     ("owner", SETTINGS, {"required_checks": ["sast", "ci/tests"], "required_approvals": COUNTS}),
     ("owner", SETTINGS, {"managed_by": ["editor", "reviewer"], "source_url": ["https://git/a", "https://git/b"]}),
+    ("owner", SETTINGS, {"pilot_group": ["staff"], "pilot_hours": COUNTS}),
     ("admin", SETTINGS, {"is_required": [FLIP], "description": TEXTS}),
     ("owner", SETTINGS, {"name": ["theirs", "mine"]}),
     ("admin", MEMBERS, {"role": ["reviewer", "editor"]}),

@@ -25,5 +25,6 @@ def pilot_card(context: template.RequestContext, skill_status: SkillStatus) -> d
         "comparison": compare_pilot(current_actor(context), skill_status),
         "stopped": last if is_news and skill_status.holds(Role.EDITOR) else None,
         "can_compare": skill_status.holds(Role.READER),
+        "can_edit": context.get("can_edit"),
         "can_review": skill_status.holds(Role.REVIEWER),
     }
