@@ -29,6 +29,8 @@ def test_a_plugins_skills_are_listed_loaded_and_read_until_it_is_withdrawn(team,
     assert agent.listed("tools") == [*READING, "complete_skill"]
     assert "There are 5 skills" in agent.greet()["instructions"]
 
+    assert agent.says("search_skills", query="reading a diff twice").startswith("- kit:review (version 1): Use when")
+    assert "kit:deploy" not in agent.says("search_skills", query="deploy") + agent.says("search_skills", query="")
     overview = agent.says("load_skill", name="kit")
     assert "- kit:review: Use when reviewing a diff." in overview
     assert "cannot carry the plugin's other parts (1 hook, 1 subagent, 1 slash command)" in overview

@@ -1,5 +1,9 @@
 """Finding and reading a plugin's skills."""
 
+import hashlib
+
+from apps.authoring.actions import purge_file
+from apps.search.models import Overlap
 from tests.cast import content_of, ok, refusal
 from tests.samples import plugin_files
 from tests.search.test_search import names
@@ -56,3 +60,6 @@ def test_overlaps_are_between_skills_and_never_within_a_plugin(team):
     ok(team.reviewer.approve(result["change"]))
     pairs = sorted(pair["skills"] for pair in ok(team.editor.get("/v1/collections/team/overlaps")))
     assert pairs == [["kit:audit", "other:books"], ["kit:check", "other:books"]]
+
+    purge_file(actor=team.admin.actor, sha256=hashlib.sha256(AUDIT.encode()).hexdigest(), reason="It leaks.")
+    assert (names(team.admin, "ledger"), Overlap.objects.count()) == ([], 0)

@@ -7,7 +7,13 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from apps.api.serializers import iso
-from apps.api.skills.serializers import PluginSkillItem, SkillDependencies, SkillDetail, skill_dependencies, skill_text
+from apps.api.skills.serializers import (
+    LiveSkillDetail,
+    PluginSkillItem,
+    SkillDependencies,
+    skill_dependencies,
+    skill_text,
+)
 from apps.core.actor import Actor
 from apps.core.prepared import prepared
 from apps.imports.selectors import origins
@@ -66,7 +72,7 @@ def _rows(actor: Actor, name: str) -> QuerySet[Publication, tuple[Any, ...]]:
     )
 
 
-def deliver_detail(actor: Actor, name: str) -> SkillDetail:
+def deliver_detail(actor: Actor, name: str) -> LiveSkillDetail:
     """Return the live skill that has or once had this name, and note that the actor has received it."""
     name, name_in_plugin = split_name(name)
     detail = _deliver_item(actor, name)
@@ -83,7 +89,7 @@ def deliver_detail(actor: Actor, name: str) -> SkillDetail:
     return detail
 
 
-def _narrowed_to(skill: ServedSkill, plugin: SkillDetail) -> SkillDetail:
+def _narrowed_to(skill: ServedSkill, plugin: LiveSkillDetail) -> LiveSkillDetail:
     """Return the detail of one of a plugin's skills. The id, the version and the digest stay the plugin's."""
     own_files = [file for file in plugin["files"] or [] if file["path"].startswith(skill.folder)]
     return {
@@ -98,7 +104,7 @@ def _narrowed_to(skill: ServedSkill, plugin: SkillDetail) -> SkillDetail:
     }
 
 
-def _deliver_item(actor: Actor, name: str) -> SkillDetail:
+def _deliver_item(actor: Actor, name: str) -> LiveSkillDetail:
     if not (rows := _rows(actor, name.lower())):
         raise not_deliverable(actor, name)
     skill = _Row._make(rows[0])
@@ -109,6 +115,7 @@ def _deliver_item(actor: Actor, name: str) -> SkillDetail:
     return {
         "id": str(skill.pk),
         "kind": skill.kind,
+        "skills": [],
         "name": skill.name,
         "slug": skill.name,
         **skill_text(skill.digest, skill.description, skill.extra_frontmatter),

@@ -110,7 +110,6 @@ class PluginSkillItem(TypedDict):
 class SkillDetail(SkillText, SkillDependencies):
     id: str
     kind: str
-    skills: NotRequired[list[PluginSkillItem]]  # Only a plugin has this.
     name: str
     slug: str
     collections: list[str]
@@ -122,6 +121,10 @@ class SkillDetail(SkillText, SkillDependencies):
     claude_ai_sync_enabled: bool
     created_at: str
     updated_at: str
+
+
+class LiveSkillDetail(SkillDetail):
+    skills: list[PluginSkillItem]  # Those of a plugin.
 
 
 class SkillAfterWrite(SkillDetail):

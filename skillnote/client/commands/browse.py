@@ -62,7 +62,7 @@ def show_command(options: argparse.Namespace) -> int:
     print_line("")
     print_table([("", file["path"], human_size(file["size"])) for file in skill["files"]])
     print_line("")
-    if "skills" in skill:
+    if skill.get("kind") == "plugin":
         print_table([("", each["name"], _one_line(each["description"])) for each in skill["skills"]])
         print_line(f"It is a plugin with {format_count(len(skill['skills']), 'skill')}.")
     else:
