@@ -34,9 +34,9 @@ from skillnote.evals.runner import Arm, Outcome
 from skillnote.evals.suite import SUITE_PATH
 from skillnote.rounding import percent
 
-# Sent with `change` and `report` when a model's change has measured better, with the skill's row locked. A receiver may
-# return a reason why the change fails even so.
-model_change_improved = Signal()
+# Sent with `change` and `report` when a model's change has measured no worse, with the skill's row locked. A receiver
+# returns a reason if the change is not better, since what counts as better depends on the kind of proposal.
+model_change_measured = Signal()
 
 NO_SUITE = "EVAL_NO_SUITE"
 _NOT_BETTER = "EVAL_NOT_BETTER"
@@ -167,15 +167,15 @@ def finish_run(run: Run, **fields: Any) -> None:
 def apply_result(check: EvalCheck, run: Run) -> None:
     """Store a finished run as the result of the change's check. The caller holds the skill's lock."""
     result, is_by_model = get_run_result(run), check.change.origin == MODEL_ORIGIN
-    status, code, message = _interpret_result(result, is_by_model)
+    status, code, message = _interpret_result(result)
     if is_by_model and status == Check.Status.PASSED:
-        for _, objection in model_change_improved.send(None, change=check.change, report=result.report):
+        for _, objection in model_change_measured.send(None, change=check.change, report=result.report):
             if objection:
                 status, code, message = Check.Status.FAILED, _NOT_BETTER, objection
     _store_result(check, status, run=str(run.pk), model=run.model_identity, code=code, message=message)
 
 
-def _interpret_result(result: RunResult, must_improve: bool) -> tuple[str, str, str]:
+def _interpret_result(result: RunResult) -> tuple[str, str, str]:
     """Return a status, a code and a message. All who see the change see these, so they quote no case or provider."""
     run, report = result.run, result.report
     if run.error_code in (errors.NoSuite.code, errors.SuiteError.code):
@@ -192,8 +192,6 @@ def _interpret_result(result: RunResult, must_improve: bool) -> tuple[str, str, 
         return Check.Status.FAILED, "EVAL_REGRESSION", f"The change does worse than {baseline}: {scores}."
     if report.suite_fault:
         return Check.Status.FAILED, NO_SUITE, "The change would leave the skill with no eval suite that can be run."
-    if must_improve and not report.improves:
-        return Check.Status.FAILED, _NOT_BETTER, f"A model's change must do better than {baseline}: {scores}."
     not_run = " The cases that need a real agent were not run." if report.left_out else ""
     return Check.Status.PASSED, "", f"The change does no worse than {baseline}: {scores}.{not_run}"
 

@@ -6,15 +6,20 @@ from django.conf import settings
 from django.db.models import F, Q, QuerySet
 
 from apps.access.models import Collection
-from apps.core.actor import SYSTEM
+from apps.access.selectors import Selection
+from apps.core.actor import OPERATOR, SYSTEM
 from apps.core.errors import Conflict
 from apps.core.selectors import site_is_on_hold
 from apps.evals.models import DailyUse
 from apps.feedback.selectors.filters import today
+from apps.publishing.models import Publication
+from apps.publishing.selectors import deliverable
+from apps.versioning.models import Skill
 from skillnote.evals.config import NO_MODEL
 from skillnote.evals.errors import NoModel, NotAllowed, Outage, OverBudget
 from skillnote.evals.model import Allowance, Model
 
+MAX_NEIGHBOURS = 100
 NOT_OPTED_IN = "The owner of the skill's home collection has not allowed its content to be sent to a model."
 
 
@@ -28,6 +33,17 @@ def model_refusal(home: Collection) -> Conflict | None:
 def collections_allowing_model() -> QuerySet[Collection]:
     """Return the collections for which `Collection.sends_to_model` is true."""
     return Collection.objects.filter(Q(allow_model=True) | Q(require_eval=True), deleted_at=None)
+
+
+def neighbours_of(skill: Skill) -> QuerySet[Publication]:
+    """Return the other skills that the skill's home delivers. A linked skill's own home must allow the model too."""
+    served = deliverable(OPERATOR, Selection({skill.home_id: skill.home.name}))
+    beside = served.filter(skill__home__in=collections_allowing_model()).exclude(skill=skill)
+    return beside.select_related("skill__home")[:MAX_NEIGHBOURS]
+
+
+def descriptions_of(neighbours: Iterable[Publication]) -> dict[str, str]:
+    return {neighbour.skill.name: neighbour.version.revision.description for neighbour in neighbours}
 
 
 def open_model(homes: Iterable[Collection], before_request: Callable[[], None] = lambda: None) -> Model:

@@ -6,17 +6,12 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
 
-from apps.access.selectors import Selection
-from apps.core.actor import OPERATOR
 from apps.core.jobs import JobRun, job_handler
 from apps.evals import actions
 from apps.evals.actions import STOPPED, checks_awaiting, finish_run
-from apps.evals.model_access import collections_allowing_model, open_model
+from apps.evals.model_access import descriptions_of, neighbours_of, open_model
 from apps.evals.models import Run, Transcript
-from apps.publishing.models import Publication
-from apps.publishing.selectors import deliverable
 from apps.publishing.status import STATUS_RELATIONS, SkillStatus, State
 from apps.versioning.models import Revision, Skill
 from apps.versioning.storage import revision_files
@@ -25,8 +20,6 @@ from skillnote.evals.attempts import SkillUnderTest
 from skillnote.evals.errors import EvalError
 from skillnote.evals.model import Model
 from skillnote.evals.runner import CaseAttempt, Evaluation
-
-MAX_NEIGHBOURS = 100
 
 
 class _RunStopped(EvalError):
@@ -56,10 +49,9 @@ def catch_up() -> None:
 def _measure(job: JobRun, run: Run) -> Evaluation:
     if settings.MODEL is None or settings.MODEL.identity != run.model_identity:
         raise _RunStopped("The server's model was changed before the run could finish.")
-    neighbours = list(_neighbours(run.skill))
-    descriptions = {neighbour.skill.name: neighbour.version.revision.description for neighbour in neighbours}
+    neighbours = list(neighbours_of(run.skill))
     live = _subject(run.baseline) if run.baseline else None
-    evaluation = Evaluation(_subject(run.candidate), live, descriptions, run.repeats)
+    evaluation = Evaluation(_subject(run.candidate), live, descriptions_of(neighbours), run.repeats)
     if not any(row.is_trigger for row in evaluation.rows()):
         neighbours = []  # Only trigger cases show the neighbours to the model.
     with transaction.atomic():
@@ -87,13 +79,6 @@ def _measure(job: JobRun, run: Run) -> Evaluation:
 
 def _subject(revision: Revision) -> SkillUnderTest:
     return SkillUnderTest(revision.name, revision.description, revision_files(revision))
-
-
-def _neighbours(skill: Skill) -> QuerySet[Publication]:
-    """Return the other skills that the skill's home delivers. A linked skill's own home must allow the model too."""
-    served = deliverable(OPERATOR, Selection({skill.home_id: skill.home.name}))
-    beside = served.filter(skill__home__in=collections_allowing_model()).exclude(skill=skill)
-    return beside.select_related("skill__home")[:MAX_NEIGHBOURS]
 
 
 def _require_wanted(job: JobRun, run: Run) -> None:

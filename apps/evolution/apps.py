@@ -6,14 +6,14 @@ class EvolutionConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.core.signals import events_committed, purged
-        from apps.evals.actions import model_change_improved
+        from apps.evals.actions import model_change_measured
         from apps.evolution.actions import check_after_rating
         from apps.evolution.drafting.actions import erase_purged_drafts
-        from apps.evolution.drafting.outcomes import check_merge_regression, update_proposals_on_events
+        from apps.evolution.drafting.outcomes import judge_proposal, update_proposals_on_events
         from apps.evolution.lessons.addressing import correct_lessons_on_events
         from apps.feedback.signals import rated
 
-        model_change_improved.connect(check_merge_regression)
+        model_change_measured.connect(judge_proposal)
         rated.connect(check_after_rating)
         events_committed.connect(update_proposals_on_events)
         events_committed.connect(correct_lessons_on_events)

@@ -59,6 +59,18 @@ def _add_server_commands(commands: Any) -> None:
     in_agent.add_argument("--url", help="a link to this job, for the check on a change")
     measure.set_defaults(command=_eval)
 
+    about = "Have the model that SKILLNOTE_MODEL_* names revise a skill, and judge it on cases that it never saw."
+    improve = commands.add_parser("improve", help="search for a better skill with a model", description=about)
+    improve.add_argument("path", metavar="PATH", help="a skill's folder or ZIP, with an eval suite")
+    improve.add_argument("--rounds", type=int, metavar="N", help="how many drafts to try (default: 6)")
+    improve.add_argument(
+        "--repeats", type=int, metavar="N", help="of each case (default: SKILLNOTE_EVAL_REPEATS, or 3)"
+    )
+    improve.add_argument("--beside", action="append", default=[], metavar="PATH", help="neighbours, for the triggers")
+    improve.add_argument("--write", action="store_true", help="save the draft in the folder, if it is better")
+    improve.add_argument("--json", action="store_true", help="print the diff and the scores as JSON")
+    improve.set_defaults(command=_improve)
+
     serve = commands.add_parser("serve", help="run the server", description="Migrate, then run web, worker and beat.")
     serve.add_argument("--host", default="127.0.0.1")
     serve.add_argument("--port", type=int, default=8082)
@@ -84,6 +96,12 @@ def _eval(options: argparse.Namespace) -> int:
     if options.path is None:
         return changes_command(options)
     return agent_command(options) if options.agent and not options.check else eval_command(options)
+
+
+def _improve(options: argparse.Namespace) -> int:
+    from skillnote.cli.improve import improve_command
+
+    return improve_command(options)
 
 
 def _serve(options: argparse.Namespace) -> int:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from skillnote.evals.attempts import Attempt, CaseRunner, SkillUnderTest
 from skillnote.evals.errors import CutOff, Filtered, NeedsAgent, SuiteError
+from skillnote.evals.held_out import has_enough, is_held_out
 from skillnote.evals.matching import Matcher
 from skillnote.evals.model import Model
 from skillnote.evals.suite import Case, Task, load_suite
@@ -96,6 +97,7 @@ class CaseScores:
     counts: bool  # Whether it counts towards the gate.
     is_dropped: bool  # The candidate's suite has changed it, or left it out.
     scores: dict[str, list[float]]
+    is_held_out: bool = False  # A search for a better skill never sees it.
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,14 @@ class EvalReport:
     @property
     def passes(self) -> bool:
         return self.gate.outcome != Outcome.WORSE and not self.suite_fault
+
+    @property
+    def held_out(self) -> Comparison | None:
+        """Compare the arms on the held-out cases alone. Return None if the suite is too small to hold some out."""
+        rows = [row for row in self.rows if row.is_held_out]
+        if not has_enough(len(rows), self.gate.cases - len(rows)):
+            return None
+        return compare([(row.scores[self.baseline], row.scores[Arm.CANDIDATE]) for row in rows])
 
     @property
     def improves(self) -> bool:
@@ -218,6 +228,7 @@ class Evaluation:
                 counts=key in self._counted,
                 is_dropped=key not in self._own,
                 scores=self._scores[key],
+                is_held_out=key in self._counted and is_held_out(case),
             )
             for key, case in self._cases.items()
         ]

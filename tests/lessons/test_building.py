@@ -6,7 +6,7 @@ import pytest
 
 from apps.core.errors import Conflict
 from apps.evolution.drafting import building
-from apps.evolution.drafting.prompts import UnusableAnswer
+from skillnote.evals.prompting import UnusableAnswer
 from skillnote.format.tree import File
 from tests.drafting_model import patch, whole
 

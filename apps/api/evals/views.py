@@ -19,7 +19,7 @@ from apps.evals import actions, selectors
 from apps.evals.checks import EvalCheck
 from apps.evals.models import Run, Transcript
 from apps.publishing.selectors import get_skill_status
-from skillnote.evals.runner import Comparison
+from skillnote.evals.runner import CaseScores, Comparison
 
 
 class EvalWaiverBody(Body):
@@ -44,6 +44,7 @@ class CaseItem(TypedDict):
     is_trigger: bool
     counts: bool
     is_dropped: bool
+    is_held_out: bool
     scores: dict[str, list[float]]
 
 
@@ -68,6 +69,7 @@ class RunDetail(RunItem):
     gate: ComparisonItem | None
     added: ComparisonItem | None
     over_no_skill: ComparisonItem | None
+    held_out: ComparisonItem | None
     left_out: int | None  # Cases that need a real agent, and were not run.
     cases: list[CaseItem]
 
@@ -123,7 +125,8 @@ def run_detail(run: Run) -> RunDetail:
         "added": _comparison(report.added if report else None),
         "over_no_skill": _comparison(report.over_no_skill if report else None),
         "left_out": report.left_out if report else None,
-        "cases": run.rows,
+        "held_out": _comparison(report.held_out if report else None),
+        "cases": [cast(CaseItem, asdict(CaseScores(**row))) for row in run.rows],
     }
 
 

@@ -77,9 +77,11 @@ def require_ready(drafting: Drafting) -> list[Revision]:
     if drafting.kind in (Drafting.Kind.PATCH, Drafting.Kind.NEW_SKILL) and not open_lessons(topic).exists():
         raise Conflict(f"{topic.name} has no open lesson to draft from.", "NO_OPEN_LESSONS")
     if drafting.kind in (Drafting.Kind.PATCH, Drafting.Kind.MERGE):
+        if plugin := next((revision for revision in revisions if revision.is_plugin), None):
+            raise Conflict(f"{plugin.name} is a plugin, and a model patches or merges only skills.", "NOT_A_SKILL")
         trees = [revision_files(revision) for revision in revisions]
         for files in trees:
-            building.editable_texts(files)
+            building.require_editable(files)
             building.read_suite_text(files)
         if drafting.kind == Drafting.Kind.MERGE:
             building.require_mergeable(*trees)

@@ -1,7 +1,8 @@
 """Asks a model, on the worker, for lessons or a proposal. Only the prompt for lessons holds raw feedback."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,10 +17,10 @@ from apps.core.errors import Conflict, Refusal
 from apps.core.events import recorded
 from apps.core.jobs import JobRun
 from apps.core.scrub import scrub
-from apps.evals.model_access import open_model
+from apps.evals.model_access import neighbours_of, open_model
 from apps.evolution.drafting import actions, building, prompts
-from apps.evolution.drafting.building import BuiltSkill, is_hostile
-from apps.evolution.drafting.prompts import Answer, UnusableAnswer, ask_model
+from apps.evolution.drafting.building import BuiltSkill
+from apps.evolution.drafting.searching import search_for_patch, split_of
 from apps.evolution.events import LESSON_DRAFTED
 from apps.evolution.lessons import evidence
 from apps.evolution.lessons.actions import clean_lesson_text, is_reworded, known_lessons, record_repeat
@@ -27,12 +28,17 @@ from apps.evolution.models import Basis, Citation, Drafting, Lesson
 from apps.evolution.topics import LessonTopic
 from apps.feedback.models import NOBODY, Comment
 from apps.publishing.actions import lock_skill
+from apps.publishing.models import Publication
 from apps.publishing.status import State
 from apps.versioning.models import Revision
 from apps.versioning.names import find_skill_by_name
 from apps.versioning.storage import revision_bodies, revision_files
 from skillnote.evals.errors import CutOff, Filtered, Malformed, ModelError, Outage, OverBudget
+from skillnote.evals.improve import SearchResult
 from skillnote.evals.model import Model
+from skillnote.evals.patching import editable_texts, is_hostile
+from skillnote.evals.prompting import Answer, UnusableAnswer, ask_model
+from skillnote.evals.revising import Lessons
 
 _FEEDBACK_PER_REQUEST = 40
 _MAX_KNOWN_LESSONS = 40
@@ -45,6 +51,7 @@ _MAX_TURNED_DOWN = 10
 _MAX_IDEA_CHARS = 6000
 _ALWAYS_RETRIED = (Outage.code, OverBudget.code)
 _RETRIED = (ModelError.code, Malformed.code, CutOff.code, Filtered.code, UnusableAnswer.code, actions.STALE)
+_NO_DRAFT = "The model saw no draft that would help."
 _MAX_TRIES = 3
 
 
@@ -140,6 +147,7 @@ class ParsedDraft:
     summary: str
     addressed: list[Lesson]
     built: BuiltSkill | None
+    account: str = ""  # How it was drafted. It quotes neither the model nor a case.
 
 
 @dataclass(frozen=True)
@@ -158,10 +166,17 @@ class ProposalInput:
         earlier = Drafting.objects.filter(**self.topic.columns, kind=self.drafting.kind)
         return earlier.filter(state__in=Drafting.TURNED_DOWN).exclude(idea="").order_by("-created_at")
 
+    def known(self) -> Lessons:
+        """Reviewers' reasons are left out, so that no draft is fitted to them."""
+        return Lessons(
+            texts={key: lesson.text for key, lesson in self.lessons.items()},
+            trusted=[lesson.text for lesson in self.lessons.values() if lesson.writers.all()],
+            turned_down=[{"summary": old.summary, "text": old.idea} for old in self.turned_down()[:_MAX_TURNED_DOWN]],
+        )
+
     def data(self) -> dict[str, Any]:
-        """Return the prompt's data. The suite and reviewers' reasons are left out, so no draft is fitted to them."""
-        rejected = self.turned_down()[:_MAX_TURNED_DOWN]
-        data: dict[str, Any] = {"turned_down": [{"summary": old.summary, "text": old.idea} for old in rejected]}
+        """Return the data for a proposal that is drafted in one request. It holds nothing of the suite."""
+        data: dict[str, Any] = {"turned_down": self.known().turned_down}
         described = [{"name": item.name, "description": item.description} for item in self.revisions]
         if self.drafting.kind == Kind.MERGE:
             bodies = revision_bodies(self.revisions)
@@ -171,21 +186,29 @@ class ProposalInput:
         data["lessons"] = [{"id": key, "text": lesson.text} for key, lesson in self.lessons.items()]
         if self.drafting.kind == Kind.NEW_SKILL:
             return {**data, "other_skills": self.topic.names_of_others()}
-        return {**data, "skill": described[0], "files": building.editable_texts(revision_files(self.revisions[0]))}
+        return {**data, "skill": described[0], "files": editable_texts(revision_files(self.revisions[0]))}
 
     def read(self, answer: Answer) -> ParsedDraft:
         draft = answer["draft"]
         named = draft.get("addresses", ()) if draft and self.lessons else ()
         if not set(named) <= set(self.lessons):
             raise UnusableAnswer("addresses names an id that it was not given.")
-        addressed = [lesson for key, lesson in self.lessons.items() if key in named or not named]
-        return ParsedDraft(scrub(answer["summary"]), addressed, self._build(draft) if draft else None)
+        return ParsedDraft(scrub(answer["summary"]), self._addressed(named), self._build(draft) if draft else None)
+
+    def read_search(self, result: SearchResult) -> ParsedDraft:
+        summary = " ".join(dict.fromkeys(draft.summary for draft in result.kept))
+        named = [key for draft in result.kept for key in draft.addresses if key in self.lessons]
+        built = BuiltSkill(result.skill.content, result.skill.idea) if result.kept else None
+        return ParsedDraft(scrub(summary), self._addressed(named), built, result.account)
+
+    def _addressed(self, named: Sequence[str]) -> list[Lesson]:
+        return [lesson for key, lesson in self.lessons.items() if key in named or not named]
 
     def _build(self, answer: Answer) -> BuiltSkill:
         trees = [revision_files(revision) for revision in self.revisions]
         if self.drafting.kind == Kind.MERGE:
             return building.build_merge(trees[0], trees[1], answer)
-        trusted = [lesson.text for lesson in self.lessons.values() if lesson.writers.all()]
+        trusted = self.known().trusted
         if self.drafting.kind == Kind.PATCH:
             return building.build_patch(trees[0], answer, trusted)
         built = building.build_new_skill(answer, trusted)
@@ -194,12 +217,23 @@ class ProposalInput:
         return built
 
 
-def draft_proposal(drafting: Drafting, revisions: list[Revision], model: Model, run: JobRun) -> None:
+def _ask_for_draft(inputs: ProposalInput, neighbours: list[Publication], model: Model) -> ParsedDraft:
+    kind = Kind(inputs.drafting.kind)
+    split = split_of(inputs.revisions[0]) if kind == Kind.PATCH else None
+    if split and not split.shortage:
+        return inputs.read_search(search_for_patch(inputs.revisions[0], split, inputs.known(), neighbours, model))
+    draft = ask_model(model, _PROMPTS[kind], inputs.data(), inputs.read)
+    return replace(draft, account=split.shortage) if split and draft.built else draft
+
+
+def draft_proposal(
+    drafting: Drafting, revisions: list[Revision], neighbours: list[Publication], model: Model, run: JobRun
+) -> None:
     topic = LessonTopic.of(drafting)
     most_cited = actions.open_lessons(topic).annotate(weight=Count("citations")).order_by("-weight", "created_at")
     lessons = [] if drafting.kind == Kind.MERGE else list(most_cited.prefetch_related("writers")[:_MAX_LESSONS])
     inputs = ProposalInput(drafting, revisions, {f"l{n}": lesson for n, lesson in enumerate(lessons, 1)})
-    draft = ask_model(model, _PROMPTS[Kind(drafting.kind)], inputs.data(), inputs.read)
+    draft = _ask_for_draft(inputs, neighbours, model)
     candidate = Candidate(draft.built.content) if draft.built else None
     if candidate:
         candidate.prepare(actions.get_model_actor(drafting.home))
@@ -212,7 +246,7 @@ def draft_proposal(drafting: Drafting, revisions: list[Revision], model: Model, 
             raise Conflict("A lesson was edited or dismissed while the model was drafting.", actions.STALE)
         drafting.drafted_from.set(revisions)
         drafting.summary, drafting.idea = draft.summary, draft.built.idea[:_MAX_IDEA_CHARS] if draft.built else ""
-        reason = _duplicate_reason(inputs, candidate) if candidate else "The model saw no draft that would help."
+        reason = _duplicate_reason(inputs, candidate) if candidate else ""
         if candidate and not reason:
             drafting.change, drafting.tries = _propose(drafting, candidate), 0
             # Every lesson in the prompt could have steered the draft, whichever the model says that it addresses.
@@ -220,7 +254,10 @@ def draft_proposal(drafting: Drafting, revisions: list[Revision], model: Model, 
         # Without a change, all the lessons count as tried. Otherwise the schedule would keep asking about them.
         tried = draft.addressed if drafting.change else lessons
         Basis.objects.bulk_create(Basis(drafting=drafting, lesson=lesson, text=lesson.text) for lesson in tried)
-        actions.finish_drafting(drafting, Drafting.State.PROPOSED if drafting.change else Drafting.State.DONE, reason)
+        if drafting.change:
+            actions.finish_drafting(drafting, Drafting.State.PROPOSED, draft.account)
+        else:
+            actions.finish_drafting(drafting, Drafting.State.DONE, reason or draft.account or _NO_DRAFT)
 
 
 def _duplicate_reason(inputs: ProposalInput, candidate: Candidate) -> str:
@@ -247,7 +284,7 @@ def _propose(drafting: Drafting, candidate: Candidate) -> Change:
     note = f"{what}, written by the model {drafting.model}."
     proposal = Proposal(candidate, note=note, provenance=actions.MODEL_WRITTEN)
     change = propose(actor=actor, skill_status=status, proposal=proposal).change
-    assert change is not None  # A draft always adds an eval case, so it differs from what is live.
+    assert change is not None  # A draft adds a case or scores better, so it differs from what is live.
     return change
 
 
@@ -259,12 +296,20 @@ def run_drafting_job(run: JobRun) -> None:
         return
     try:
         revisions = actions.require_ready(drafting)
-        with open_model([drafting.home], lambda: actions.require_unchanged(drafting, revisions)) as model:
+        # A search runs the suite's triggers, which show the model these skills' descriptions.
+        neighbours = list(neighbours_of(drafting.skill)) if drafting.skill and drafting.kind == Kind.PATCH else []
+        homes = [drafting.home, *(neighbour.skill.home for neighbour in neighbours)]
+
+        def require_wanted() -> None:
+            run.check()
+            actions.require_unchanged(drafting, revisions)
+
+        with open_model(homes, require_wanted) as model:
             drafting.model = model.config.name
             if drafting.kind == Kind.LESSONS:
                 draft_lessons_from_feedback(drafting, revisions[0], model, run)
             else:
-                draft_proposal(drafting, revisions, model, run)
+                draft_proposal(drafting, revisions, neighbours, model, run)
     except (ModelError, Refusal) as error:
         is_retried = error.code in _ALWAYS_RETRIED or (error.code in _RETRIED and drafting.tries + 1 < _MAX_TRIES)
         state = Drafting.State.DELAYED if is_retried else Drafting.State.FAILED

@@ -27,7 +27,7 @@ from apps.evolution.topics import LessonTopic
 from apps.publishing.actions import lock_skill
 from apps.publishing.managed import is_managed_elsewhere
 from apps.publishing.status import State
-from skillnote.evals.runner import Arm, EvalReport, Outcome, compare
+from skillnote.evals.runner import Arm, Comparison, EvalReport, Outcome, compare
 from skillnote.rounding import percent
 
 _REVIEW_EVENTS = {CHANGE_CHECKED.kind, CHANGE_APPROVED.kind, CHANGE_REJECTED.kind, CHANGE_CLOSED.kind}
@@ -42,20 +42,36 @@ def no_improvement_reason(gate: Gate) -> str:
     if result is None or result.report is None or result.report.suite_fault:
         return ""
     added = result.report.added
-    on_new = f" On its new cases: {percent(added.candidate)} against {percent(added.baseline)}." if added else ""
+    on_new = f" On its new cases: {_scores(added)}." if added else ""
     return f"{check.details['message']}{on_new}"
 
 
-def check_merge_regression(change: Change, report: EvalReport, **signal: Any) -> str:
+def judge_proposal(change: Change, report: EvalReport, **signal: Any) -> str:
+    """Return why a model's change that does no worse than what is live is still not good enough, or else ""."""
+    # A cached result arrives while the change is being proposed, before the drafting is linked to the change.
+    is_its_own = Q(change=change) | Q(change=None, skill=change.skill_id, state=Drafting.State.QUEUED)
+    drafting = Drafting.objects.filter(is_its_own).exclude(kind=Drafting.Kind.LESSONS).first()
+    baseline = "what is live" if report.baseline == Arm.LIVE else "no skill"
+    if drafting and drafting.kind == Drafting.Kind.PATCH and (held_out := report.held_out):
+        if held_out.outcome == Outcome.BETTER:
+            return ""
+        return f"A model's patch must do better than {baseline} on the held-out cases: {_scores(held_out)}."
+    if not report.improves:
+        return f"A model's change must do better than {baseline}: {_scores(report.gate)}."
+    return _merge_regression(drafting, report) if drafting and drafting.kind == Drafting.Kind.MERGE else ""
+
+
+def _scores(comparison: Comparison) -> str:
+    return f"{percent(comparison.candidate)} against {percent(comparison.baseline)}"
+
+
+def _merge_regression(drafting: Drafting, report: EvalReport) -> str:
     """Return a message if a merge does worse on the absorbed skill's cases, or else "".
 
     The eval compares only with the kept skill. A case that the absorbed one was never run on counts as passed by it.
     """
-    # A cached result arrives while the change is being proposed, before the drafting is linked to the change.
-    is_its_own = Q(change=change) | Q(change=None, skill=change.skill_id, state=Drafting.State.QUEUED)
-    drafting = Drafting.objects.filter(is_its_own, kind=Drafting.Kind.MERGE).first()
-    revision = drafting.drafted_from.filter(versions__skill=drafting.absorbed).first() if drafting else None
-    if drafting is None or revision is None:
+    revision = drafting.drafted_from.filter(versions__skill=drafting.absorbed).first()
+    if revision is None:
         return ""
     keys = eval_case_keys(revision)
     last = Run.objects.filter(candidate=revision, state=Run.State.DONE).order_by("created_at").last()
@@ -65,8 +81,7 @@ def check_merge_regression(change: Change, report: EvalReport, **signal: Any) ->
     both = compare([(scored.get(key) or [1.0] * len(scores), scores) for key, scores in merged.items()])
     if both is None or both.outcome != Outcome.WORSE:
         return ""
-    scores = f"{percent(both.candidate)} against {percent(both.baseline)}"
-    return f"The merge does worse on the cases of {drafting.absorbed}: {scores}."
+    return f"The merge does worse on the cases of {drafting.absorbed}: {_scores(both)}."
 
 
 @prepared

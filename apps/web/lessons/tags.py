@@ -7,6 +7,7 @@ from django import template
 
 from apps.access.models import Role
 from apps.authoring.gate import Gate
+from apps.evals.selectors import change_result
 from apps.evolution.drafting.actions import MERGE_EFFECTS
 from apps.evolution.drafting.selectors import collections_to_draft_in, proposal_for_change
 from apps.evolution.lessons.addressing import is_taken_back
@@ -29,8 +30,10 @@ def eval_word(outcome: str) -> str:
 def model_proposal(context: template.Context, gate: Gate) -> dict[str, Any]:
     actor = current_actor(context)
     proposal, change = proposal_for_change(actor, gate.change), gate.change
+    result = change_result(actor, gate) if proposal else None
     return {
         "proposal": proposal,
+        "report": result and result.report,
         "change": change,
         "is_own": gate.is_own(actor),
         "is_merge_taken_back": proposal and proposal.archiving_id == change.pk and is_taken_back(proposal),
