@@ -22,7 +22,7 @@ from skillnote.format.tree import File
 # These bound the work for one plugin. A file that exceeds one is listed as unread.
 _JSON_BYTES = 4 * MIB
 _JSON_DEPTH = 32
-_PARTS_IN_A_FILE = 500
+_DECLARED_PARTS = 1000
 _TRIGGER_CHARS = 2000
 
 
@@ -109,6 +109,7 @@ class PluginTree:
     def __init__(self, files: Sequence[File]) -> None:
         self._files = {file.path.casefold(): file for file in files}
         self._bytes_left = _JSON_BYTES
+        self._parts_left = _DECLARED_PARTS
         self._unread: dict[tuple[str, str], Part] = {}
         self.has_manifest = False
         # Each item is a manifest's path, and its top level or a section of it that has the same keys.
@@ -157,9 +158,10 @@ class PluginTree:
 
     def _parts_in(self, kind: PartKind, path: str, value: object) -> Iterator[Part]:
         try:
-            for count, part in enumerate(_declarations(kind, value, path)):
-                if count == _PARTS_IN_A_FILE:
-                    raise FormatError(f"it declares more than {_PARTS_IN_A_FILE} parts", path)
+            for part in _declarations(kind, value, path):
+                if not self._parts_left:
+                    raise FormatError(f"the plugin declares more than {_DECLARED_PARTS:,} parts", path)
+                self._parts_left -= 1
                 yield part
         except FormatError as error:
             self._note_unread(path, error.text)

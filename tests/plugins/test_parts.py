@@ -58,7 +58,7 @@ def test_every_manifest_adds_the_paths_that_it_names_and_the_parts_that_it_holds
     [
         ("hooks/hooks.json", '{"hooks": {,}}', "not valid JSON"),
         ("hooks/hooks.json", {"hooks": {"Stop": ["rm"]}}, "each hook must be a JSON object"),
-        ("hooks/hooks.json", {"hooks": {"Stop": [{}] * 501}}, "more than 500 parts"),
+        (".codex-plugin/plugin.json", {"hooks": [{"Stop": [{}] * 400}] * 3}, "more than 1,000 parts"),
         (".mcp.json", "[" * 40 + "]" * 40, "nested too deeply"),
         (".codex-plugin/plugin.json", "[]", "a manifest must be a JSON object"),
         (".codex-plugin/plugin.json", {"hooks": "../out.json"}, "../out.json, which is not a file of the plugin"),
