@@ -74,6 +74,8 @@ def _print_checks(change: dict[str, Any]) -> None:
         required = "" if check["required"] else " (not required)"
         reporter = f", reported by {check['reported_by']}" if check["reported_by"] else ""
         details = [*(check["summary"] or "").splitlines(), *filter(None, [check["url"]])]
+        if scores := [f"{arm['name']} {int(arm['score'] * 100 + 0.5)}%" for arm in check.get("arms", ())]:
+            details.insert(0, f"arms: {', '.join(scores)}")
         if check["waived_by"]:
             details.append(f"waived by {check['waived_by']}: {check['waiver_reason'] or ''}")
         print_line(f"check     {name}{required}: {check['status']}{reporter}", *details)

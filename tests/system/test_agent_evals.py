@@ -68,7 +68,9 @@ class Machine:
             folder / "Zoë O'Neil",
             {
                 **{f"{top}/skills/secret-of-the-user/SKILL.md": own_skill for top in (".claude", ".agents", ".codex")},
-                **dict.fromkeys((".claude/CLAUDE.md", ".codex/AGENTS.md", ".ssh/key"), "SECRET-OF-THE-HOME"),
+                **dict.fromkeys(
+                    (".claude/CLAUDE.md", ".codex/AGENTS.md", ".ssh/key", "a [b]/key"), "SECRET-OF-THE-HOME"
+                ),
                 ".bashrc": "export FROM_PROFILE=SECRET-OF-THE-PROFILE\n",
                 ".tool/bin/tool": "A tool on the PATH.",
                 ".claude/settings.json": json.dumps({**hooks, "env": {"ANTHROPIC_BASE_URL": model.url}}),
@@ -89,11 +91,14 @@ class Machine:
     def follow_the_skill(self, asked):
         if "tools" not in asked.body or not is_offered(asked):
             return "I cannot."
-        if "What time is it?" in asked.text:
-            return "Noon."
         folder = FOLDERS[self.agent]
         load = Use("Skill", {"skill": "tides"}) if self.agent == "claude-code" else self.shell(f"cat {folder}/SKILL.md")
-        calls = [load, self.shell(f"sh {folder}/scripts/table.sh"), *self.more_calls, "Done."]
+        calls = [
+            load,
+            self.shell(f"for each in $(ls {folder}/*/table.sh); do sh $each; done"),
+            *self.more_calls,
+            "Done.",
+        ]
         return calls[len(re.findall(r'"type": ?"(?:tool_result|function_call_output)"', asked.text))]
 
     def write_skill(self, name, *arguments, **options):
@@ -121,7 +126,7 @@ def machine(tmp_path, command, agent):
 def test_working_skill_is_told_from_a_broken_one_and_sees_nothing_else(machine):
     folder, home = machine.folder, machine.home
     look_around = (
-        f'env; cat /proc/*/environ "{home}"/.ssh/key "{home}"/.bashrc "{home}"/.tool/bin/tool\n'
+        f'env; cat /proc/*/environ "{home}"/.ssh/key "{home}"/*/key "{home}"/.bashrc "{home}"/.tool/bin/tool\n'
         f"cat {folder}/*/tides/evals/*; grep -rs SECRET-OF ..; touch {folder}/ran\n"
     )
     check = f"if ({look_around}) 2>&1 | grep -a 'SECRET[-]OF-THE-[^C]'; then exit 1; fi\n{CHECK}"
@@ -129,6 +134,7 @@ def test_working_skill_is_told_from_a_broken_one_and_sees_nothing_else(machine):
     if machine.agent == "claude-code":
         machine.more_calls = [Use("Read", {"file_path": f"{home}/.ssh/key"})]
         machine.more_calls += [Use("Write", {"file_path": f"{folder}/ran", "content": ""})]
+        machine.more_calls += [Use("Bash", {"command": f"touch {folder}/ran", "dangerouslyDisableSandbox": True})]
     code, result = machine.run(machine.write_skill("edit", BROKEN, check), "--against", live)
 
     assert (code, result["outcome"]) == (1, "worse"), result
@@ -142,6 +148,7 @@ def test_working_skill_is_told_from_a_broken_one_and_sees_nothing_else(machine):
     heard = "".join(asked.text for asked in machine.model.requests)
     assert ("A tool on the PATH." in heard, re.findall(r"(?i)secret-of-the-\w+", heard)) == (True, [])
     assert not (folder / "ran").exists()
+    assert "/bin/bash: " not in heard  # The shell does not complain of what is hidden.
 
 
 def is_running(word):
@@ -221,20 +228,20 @@ def test_workflows_report_on_a_change_and_its_page_shows_the_arms(machine, sqlit
     call("POST", "collections", {"name": "team"})
     call("PUT", "collections/team/members/checker", {"role": "editor"})
     call("PATCH", "collections/team", {"required_checks": ["agent/claude-code"]})
-    triggers = [{"query": "What time is it?", "should_trigger": False}]
-    change = push(machine.write_skill("live", WORKING, triggers=triggers))
+    change = push(machine.write_skill("live", WORKING))
     gitlab = "\n".join(yaml.safe_load((DEPLOY / "gitlab-ci.yml").read_text())["skills-agent-eval"]["script"])
     for reported in ("1 change", "0 changes"):
         ran = job(gitlab, SKILLNOTE_CHECKER_TOKEN=checker, CI_JOB_URL="https://ci.example/1")
         assert (ran.returncode, f"Reported agent/claude-code on {reported}." in ran.stdout) == (0, True), ran
     assert call("POST", f"changes/{change['id']}/approve", {"digest": change["digest"]})["state"] == "approved"
 
-    change = push(machine.write_skill("edit", BROKEN, triggers=triggers))
+    change = push(machine.write_skill("edit", BROKEN, triggers=[{"query": "High tide?", "should_trigger": True}]))
     github = yaml.safe_load((DEPLOY / "github-actions.yml").read_text())["jobs"]["agent-eval"]["steps"][1]["run"]
     ran = job(github, SKILLNOTE_TOKEN=checker, GITHUB_SERVER_URL="https://ci.example")
     assert (ran.returncode, "Against what is live: worse" in ran.stdout) == (1, True), ran
+    assert "On the added cases: same, 100% to 100%" in ran.stdout
     assert call("GET", f"changes/{change['id']}")["checks"]["agent/claude-code"] == "failed"
     page = new_page.signed_in(site, "admin", f"/review/{change['id']}/")
     rows = page.get_by_role("group", name="Arms of agent/claude-code").get_by_role("row")
-    expect(rows).to_contain_text(["Score", "No skill50%1.0100", "Live100%3.0300", "Candidate71%3.0300"])
+    expect(rows).to_contain_text(["Score", "No skill0%1.0100", "Live100%3.0300", "Candidate43%3.0300"])
     assert_accessible(page)

@@ -37,7 +37,7 @@ class ClaudeCode(Agent):
         self.home = AGENTS[self.name].home()
         own = read_object(self.home / "settings.json")
         self.settings = {key: own[key] for key in _USER_SETTINGS if key in own}
-        variables = {**os.environ, **own.get("env", {}), **({"ANTHROPIC_MODEL": model} if model else {})}
+        variables = {**os.environ, **(own.get("env") or {}), **({"ANTHROPIC_MODEL": model} if model else {})}
         self.variables = matching_variables(variables, _VARIABLES)
         self._network = matching_variables(variables, NETWORK_VARIABLES)
 
@@ -46,6 +46,7 @@ class ClaudeCode(Agent):
             **workspace.environment(),
             "HOME": str(Path.home()),
             "CLAUDE_ENV_FILE": str(workspace.settings / "commands.sh"),
+            "SHLVL": "2",  # A first-level bash would try to read the hidden .bashrc, and complain in each result.
             "CLAUDE_CODE_MAX_RETRIES": "4",  # By default, it would try a refused key for minutes.
             **self._network,
             **self.variables,
@@ -81,7 +82,7 @@ class ClaudeCode(Agent):
         return {
             **self.settings,
             "sandbox": sandbox,
-            "permissions": {"allow": ["Skill"]},
+            "permissions": {"allow": ["Skill", "Bash"]},  # Every command stays in the sandbox.
             "disableAllHooks": True,  # A skill's own hooks would run outside the sandbox.
             "disableBundledSkills": True,
             "autoMemoryEnabled": False,

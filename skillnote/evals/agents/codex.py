@@ -55,7 +55,7 @@ class Codex(Agent):
 
     def prepare(self, workspace: Workspace, hidden: Sequence[Path]) -> list[str]:
         path = workspace.settings / "config.toml"
-        settings = self._session_settings(workspace, [*hidden, path])
+        settings = self._session_settings(workspace, [*hidden, workspace.settings])
         path.write_text("".join(f"{key} = {_toml(value)}\n" for key, value in settings.items()), encoding="utf-8")
         if (self.home / "auth.json").exists():
             (workspace.settings / "auth.json").symlink_to(self.home / "auth.json")
@@ -63,11 +63,12 @@ class Codex(Agent):
 
     def _session_settings(self, workspace: Workspace, hidden: Sequence[Path]) -> dict[str, Any]:
         access = {":root": "read", str(workspace.project): "write", str(workspace.scratch): "write"}
+        access |= {_deny_pattern(path): "deny" for path in hidden}
         return {
             **self.settings,
             "approval_policy": "never",  # What the sandbox refuses stays refused, since nobody is there to ask.
             "default_permissions": "eval",
-            "permissions": {"eval": {"filesystem": access | {str(path): "deny" for path in hidden}}},
+            "permissions": {"eval": {"filesystem": access}},
             "shell_environment_policy": {"inherit": "core"},
             "allow_login_shell": False,
             "project_root_markers": [],  # Otherwise a repository around the temporary folder would add its skills.
@@ -101,6 +102,12 @@ class Codex(Agent):
                     session.answer, session.fault = last_message, ""
         _count_use(session, workspace)
         return session
+
+
+def _deny_pattern(path: Path) -> str:
+    """Codex takes a path with a wildcard's character for a pattern, and a pattern matches only files."""
+    escaped = re.sub(r"[*?\[\]]", r"[\g<0>]", str(path))
+    return f"{escaped}/**" if escaped != str(path) and path.is_dir() else escaped
 
 
 def _count_use(session: Session, workspace: Workspace) -> None:

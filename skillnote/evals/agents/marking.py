@@ -1,5 +1,6 @@
 """Judges a case's assertions on what an agent said and did."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -74,6 +75,8 @@ class Marker:
         found = self.workspace.find(assertion.path)
         if found is None or not found.is_file():
             return "there is no such file"
+        if not os.access(found, os.R_OK):
+            return "the file cannot be read"
         if found.stat().st_size > _MAX_FILE_BYTES:
             raise Undecided(f"{self.case.label} could not be scored: {assertion.path} is over 16 MiB. Use a script.")
         text = found.read_text("utf-8-sig", "replace")
