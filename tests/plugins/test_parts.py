@@ -66,6 +66,6 @@ def test_every_manifest_adds_the_paths_that_it_names_and_the_parts_that_it_holds
     ids=range(6),
 )
 def test_file_that_cannot_be_read_is_a_part_that_says_why(path, text, cause):
-    unread = parts_of(plugin_files() | {path: text})[-1]
+    unread = parts_of({".claude-plugin/plugin.json": {}, path: text})[-1]
     assert (unread.kind, unread.path) == (PartKind.UNREAD, path)
     assert cause in unread.values["cause"]
