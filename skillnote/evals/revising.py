@@ -98,7 +98,7 @@ class Lessons:
 class Draft:
     skill: PatchedSkill
     summary: str
-    addresses: Sequence[str] = ()  # The ids of the lessons that the model says it mends.
+    addresses: Sequence[str] = ()  # The ids of the lessons that it is meant to mend. Examples mend none.
 
     def as_data(self) -> dict[str, str]:
         return {"summary": self.summary, "text": self.skill.idea}
@@ -122,7 +122,7 @@ class Reviser:
         }
 
         def read(answer: Answer) -> Draft:
-            addresses = answer["draft"].get("addresses", ())
+            addresses = answer["draft"].get("addresses") or list(self.lessons.texts)
             return Draft(self._apply(skill, answer["draft"]), answer["summary"], addresses)
 
         return ask_model(self.runner.model, _EDIT, data, read)

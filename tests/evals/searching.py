@@ -30,6 +30,11 @@ def learner(data):
     return edit("Say: " + re.search('"(.*)"', data["failures"][0]["missed"][0])[1])
 
 
+def imitator(asked):
+    """Say each of the suite's words that is in the skill or the request."""
+    return " ".join(dict.fromkeys(re.findall("hello|dated|signed", asked.system + asked.prompt))) or "Nothing."
+
+
 def in_turn(*replies):
     """Give each reply once, and then go on as the learner."""
     waiting = list(replies)

@@ -11,7 +11,7 @@ from skillnote.evals.held_out import split_suite
 from skillnote.evals.suite import parse_cases
 from tests.drafting_model import Drafter
 from tests.evals.calls import case, suite
-from tests.evals.searching import HELD_OUT, SHOWN, edit, in_turn, large_suite, learner
+from tests.evals.searching import HELD_OUT, SHOWN, edit, imitator, in_turn, large_suite, learner
 from tests.model_server import Raw, Stopped, obedient
 from tests.samples import plugin_files
 
@@ -98,9 +98,6 @@ def test_write_keeps_an_edit_that_was_made_during_the_search(improve, drafter, f
 
 
 def test_a_model_that_cannot_edit_adds_the_answers_that_it_got_right_with_a_hint(improve, drafter):
-    def imitator(asked):
-        return " ".join(dict.fromkeys(re.findall("hello|dated|signed", asked.system + asked.prompt))) or "Nothing."
-
     drafter.proposal, drafter.evals = Stopped("limit"), imitator
     code, result = improve("--json")
     assert (code, fates(result)) == (0, [("edit", "refused"), ("add examples", "kept")])

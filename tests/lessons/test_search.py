@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.cast import ok, refusal
-from tests.evals.searching import edit, large_suite, learner
+from tests.evals.searching import edit, imitator, large_suite, learner
 from tests.lessons.calls import change_of, file_in, lessons, propose, publish, work, write
 from tests.samples import plugin_files
 
@@ -41,6 +41,14 @@ def test_it_is_searched_for_and_judged_on_held_out_cases_and_waits_for_a_person(
     ok(team.reviewer.approve(change_of(team, proposal)))
     work()
     assert (team.reader.body_of(), lessons(team)[0]["state"]) == ("Say: hello\nSay: dated\nSay: signed\n", "addressed")
+
+
+def test_examples_are_not_said_to_address_a_lesson(team, drafter, searching):
+    searching()
+    drafter.proposal, drafter.evals = "No JSON.", imitator
+    proposal = propose(team.editor)
+    assert (proposal["state"], proposal["summary"], proposal["lessons"]) == ("proposed", "It adds examples.", [])
+    assert page_of(team, proposal).count("held out</span>") == 5
 
 
 def test_a_gain_only_on_the_cases_that_the_model_saw_is_not_better(team, searching):

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from bench.harness import running_site
 from tests.drafting_model import LESSON, Drafter, checking
+from tests.evals.searching import large_suite, learner
 from tests.model_server import ModelServer
 from tests.system.browser import assert_accessible
 from tests.system.waiting import eventually
@@ -17,8 +18,13 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
-def site(tmp_path, command):
-    with ModelServer(Drafter()) as model:
+def drafter():
+    return Drafter()
+
+
+@pytest.fixture
+def site(tmp_path, command, drafter):
+    with ModelServer(drafter) as model:
         settings = model.environment(LESSON_INTERVAL=2, PROPOSAL_INTERVAL=2, DEFAULT_APPROVALS=0)
         with running_site(tmp_path / "site", command, settings) as site:
             yield site
@@ -86,3 +92,21 @@ def test_bad_ratings_become_a_synced_fix(site, new_page, tmp_path):
     page.get_by_role("button", name="Dismiss", exact=True).click()
     page.get_by_role("button", name="Dismiss it").click()
     expect(page.get_by_text("No open lessons")).to_be_visible()
+
+
+def test_a_search_on_the_worker_shows_its_held_out_scores(site, drafter, new_page, tmp_path):
+    token = site.add_user("maya", "read,write,review,admin", "--admin")
+    skill = tmp_path / "notes"
+    (skill / "evals").mkdir(parents=True)
+    (skill / "SKILL.md").write_text(SKILL_MD)
+    (skill / "evals/evals.json").write_text(large_suite())
+    drafter.proposal = learner
+    assert site.run("push", skill, "--collection", "team", "--create", token=token).returncode == 0
+    assert site.call(token, "PUT", "/v1/collections/team", {"allow_model": True})[0] == 200
+    assert site.call(token, "POST", "/v1/skills/notes/lessons", {"text": LESSON})[0] == 201
+    change = only_one_in_state(site, token, "/v1/proposals", "proposed")["change"]
+    eventually(lambda: site.call(token, "GET", f"/v1/changes/{change}")[1]["checks"]["eval"] == "passed")
+
+    page = new_page.signed_in(site, "maya", f"/review/{change}/")
+    expect(page.locator("dl", has_text="on 5 held-out cases")).to_contain_text("25% → 75%")
+    assert_accessible(page)

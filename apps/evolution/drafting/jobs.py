@@ -1,7 +1,6 @@
 """Asks a model, on the worker, for lessons or a proposal. Only the prompt for lessons holds raw feedback."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -193,16 +192,15 @@ class ProposalInput:
         named = draft.get("addresses", ()) if draft and self.lessons else ()
         if not set(named) <= set(self.lessons):
             raise UnusableAnswer("addresses names an id that it was not given.")
-        return ParsedDraft(scrub(answer["summary"]), self._addressed(named), self._build(draft) if draft else None)
+        addressed = [lesson for key, lesson in self.lessons.items() if key in named or not named]
+        return ParsedDraft(scrub(answer["summary"]), addressed, self._build(draft) if draft else None)
 
     def read_search(self, result: SearchResult) -> ParsedDraft:
         summary = " ".join(dict.fromkeys(draft.summary for draft in result.kept))
-        named = [key for draft in result.kept for key in draft.addresses if key in self.lessons]
+        named = {key for draft in result.kept for key in draft.addresses}
+        addressed = [lesson for key, lesson in self.lessons.items() if key in named]
         built = BuiltSkill(result.skill.content, result.skill.idea) if result.kept else None
-        return ParsedDraft(scrub(summary), self._addressed(named), built, result.account)
-
-    def _addressed(self, named: Sequence[str]) -> list[Lesson]:
-        return [lesson for key, lesson in self.lessons.items() if key in named or not named]
+        return ParsedDraft(scrub(summary), addressed, built, result.account)
 
     def _build(self, answer: Answer) -> BuiltSkill:
         trees = [revision_files(revision) for revision in self.revisions]
