@@ -10,6 +10,7 @@ from django.db import connection
 from django.template import Context, Template
 from django.test.utils import CaptureQueriesContext
 
+from apps.authoring.edits import Edit
 from apps.core.models import Event, SiteSettings
 from apps.evolution import tasks
 from apps.evolution.selectors import is_worse
@@ -96,9 +97,10 @@ def test_unsaved_text_is_warned_of_what_its_author_can_see(team):
 
     def warning(person, name):
         description, body = (SKILLS | REWORDED)[name]
-        tag = Template("{% load analytics %}{% overlap_warning description body None %}")
+        tag = Template("{% load analytics %}{% content_overlap content None %}")
         request = SimpleNamespace(user=person.user)
-        return tag.render(Context({"request": request, "description": description, "body": body})).strip()
+        content = Edit(name=name, description=description, body=body).apply()
+        return tag.render(Context({"request": request, "content": content})).strip()
 
     assert re.search(r"postgres-tuning</a>\s+says much the same", warning(team.editor, "faster-sql"))
     assert re.search(r"release-notes</a>\s+has a description that competes", warning(team.editor, "announce-version"))

@@ -8,9 +8,8 @@ from django.db.models import QuerySet
 
 from apps.api.serializers import iso
 from apps.api.skills.serializers import (
-    LiveSkillDetail,
-    PluginSkillItem,
     SkillDependencies,
+    SkillDetail,
     skill_dependencies,
     skill_text,
 )
@@ -72,29 +71,25 @@ def _rows(actor: Actor, name: str) -> QuerySet[Publication, tuple[Any, ...]]:
     )
 
 
-def deliver_detail(actor: Actor, name: str) -> LiveSkillDetail:
+def deliver_detail(actor: Actor, name: str) -> SkillDetail:
     """Return the live skill that has or once had this name, and note that the actor has received it."""
     name, name_in_plugin = split_name(name)
     detail = _deliver_item(actor, name)
-    if not name_in_plugin and detail["kind"] == Kind.SKILL:
+    if not name_in_plugin:
         return detail
     served = ServedSkill.of(get_deliverable(actor, name)).named(name_in_plugin)
     if served.revision.digest != detail["digest"]:  # Another version went live between the two reads.
         return deliver_detail(actor, served.name)
-    if served.plugin_skill:
-        return _narrowed_to(served, detail)
-    detail["skills"] = [
-        PluginSkillItem(name=skill.name, description=skill.description, path=skill.path) for skill in served.members
-    ]
-    return detail
+    return _narrowed_to(served, detail)
 
 
-def _narrowed_to(skill: ServedSkill, plugin: LiveSkillDetail) -> LiveSkillDetail:
+def _narrowed_to(skill: ServedSkill, plugin: SkillDetail) -> SkillDetail:
     """Return the detail of one of a plugin's skills. The id, the version and the digest stay the plugin's."""
     own_files = [file for file in plugin["files"] or [] if file["path"].startswith(skill.folder)]
     return {
         **plugin,
         "kind": Kind.SKILL,
+        "skills": [],
         "name": skill.name,
         "slug": skill.name,
         "description": skill.description,
@@ -104,7 +99,7 @@ def _narrowed_to(skill: ServedSkill, plugin: LiveSkillDetail) -> LiveSkillDetail
     }
 
 
-def _deliver_item(actor: Actor, name: str) -> LiveSkillDetail:
+def _deliver_item(actor: Actor, name: str) -> SkillDetail:
     if not (rows := _rows(actor, name.lower())):
         raise not_deliverable(actor, name)
     skill = _Row._make(rows[0])
@@ -115,10 +110,9 @@ def _deliver_item(actor: Actor, name: str) -> LiveSkillDetail:
     return {
         "id": str(skill.pk),
         "kind": skill.kind,
-        "skills": [],
         "name": skill.name,
         "slug": skill.name,
-        **skill_text(skill.digest, skill.description, skill.extra_frontmatter),
+        **skill_text(skill.name, skill.kind, skill.digest, skill.description, skill.extra_frontmatter),
         **related,
         # Whoever receives a skill that has no links can read its home.
         "collections": visible_collection_names(actor, [skill])[skill.pk] if skill.is_linked else [skill.home_name],

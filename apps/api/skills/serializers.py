@@ -24,9 +24,11 @@ from apps.publishing.models import Version
 from apps.publishing.pins import newest_releases, readable_versions
 from apps.publishing.selectors import find_deliverable, visible_collection_names
 from apps.publishing.status import SkillStatus, is_withdrawn
+from apps.versioning.plugin_skills import full_name, plugin_skills_by_digest
 from apps.versioning.requirements import revision_needs
 from apps.versioning.storage import revision_bodies
 from apps.versioning.text import body_and_files
+from skillnote.format.skill import Kind
 
 
 class NewSkillBody(EditBody):
@@ -87,6 +89,12 @@ class FileEntry(TypedDict):
     executable: bool
 
 
+class PluginSkillItem(TypedDict):
+    name: str
+    description: str
+    path: str
+
+
 class SkillText(TypedDict):
     """A skill's text. Every field is null if the caller may not read it."""
 
@@ -94,17 +102,12 @@ class SkillText(TypedDict):
     content_md: str | None
     extra_frontmatter: str | None
     files: list[FileEntry] | None
+    skills: list[PluginSkillItem] | None  # Those of a plugin.
 
 
 class SkillDependencies(TypedDict):
     requires: list[str]
     required_by: list[str]  # Only the live skills that the caller may receive.
-
-
-class PluginSkillItem(TypedDict):
-    name: str
-    description: str
-    path: str
 
 
 class SkillDetail(SkillText, SkillDependencies):
@@ -121,10 +124,6 @@ class SkillDetail(SkillText, SkillDependencies):
     claude_ai_sync_enabled: bool
     created_at: str
     updated_at: str
-
-
-class LiveSkillDetail(SkillDetail):
-    skills: list[PluginSkillItem]  # Those of a plugin.
 
 
 class SkillAfterWrite(SkillDetail):
@@ -174,7 +173,7 @@ class SkillWithEffects(SkillAfterWrite):
     effects: list[str]
 
 
-WITHOUT_TEXT = SkillText(description=None, content_md=None, extra_frontmatter=None, files=None)
+WITHOUT_TEXT = SkillText(description=None, content_md=None, extra_frontmatter=None, files=None, skills=None)
 WRITE_REPLIES = {200: SkillAfterWrite, 202: WaitingChange}
 REPLIES_WITH_EFFECTS = {200: SkillWithEffects, 202: WaitingChange}
 
@@ -187,7 +186,7 @@ def skill_items(actor: Actor, skills: list[LiveSkill], with_content: bool) -> li
         release = newest.get(skill.pk) if newest else None
         item: SkillItem = {
             "id": str(skill.pk),
-            "kind": "plugin" if skill.is_whole_plugin else "skill",
+            "kind": Kind.PLUGIN.value if skill.is_whole_plugin else Kind.SKILL.value,
             "name": skill.name,
             "slug": skill.name,
             "description": skill.description,
@@ -206,14 +205,19 @@ def skill_items(actor: Actor, skills: list[LiveSkill], with_content: bool) -> li
     return items
 
 
-def skill_text(digest: str, description: str, extra_frontmatter: str) -> SkillText:
+def skill_text(name: str, kind: str, digest: str, description: str, extra_frontmatter: str) -> SkillText:
     body, files = body_and_files(digest)
+    inside = plugin_skills_by_digest([digest])[digest] if kind == Kind.PLUGIN else []
     return SkillText(
         description=description,
         content_md=body,
         extra_frontmatter=extra_frontmatter or None,
         files=[
             FileEntry(path=file.path, size=file.size, sha256=file.sha256, executable=file.executable) for file in files
+        ],
+        skills=[
+            PluginSkillItem(name=full_name(name, skill.name), description=skill.description, path=skill.path)
+            for skill in inside
         ],
     )
 
@@ -234,7 +238,7 @@ def current_text(actor: Actor, detail: Mapping[str, Any]) -> SkillText:
     if not served or (str(served.pk), served.version.revision_id) != (str(detail["id"]), detail["digest"]):
         return WITHOUT_TEXT
     revision = served.version.revision
-    return skill_text(revision.digest, revision.description, revision.extra_frontmatter)
+    return skill_text(revision.name, revision.kind, revision.digest, revision.description, revision.extra_frontmatter)
 
 
 def skill_after_write(actor: Actor, status: SkillStatus, outcome: str, messages: list[str]) -> SkillAfterWrite:

@@ -76,7 +76,7 @@ class SkillListView(Endpoint):
 
 
 class SkillDetailView(Endpoint):
-    @documented({200: serializers.LiveSkillDetail})
+    @documented({200: serializers.SkillDetail})
     def get(self, request: Request, slug: str) -> Response:
         """Get a live skill or plugin, by its name or an old one. A plugin's skill is PLUGIN:SKILL."""
         return Response(deliver_detail(self.actor, slug))
