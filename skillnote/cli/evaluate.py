@@ -4,7 +4,7 @@ import argparse
 import os
 from contextlib import ExitStack
 from dataclasses import asdict
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from statistics import fmean
 
 from skillnote.client.console import (
@@ -20,7 +20,7 @@ from skillnote.client.console import (
 )
 from skillnote.evals.attempts import SkillUnderTest
 from skillnote.evals.config import MAX_REPEATS, NO_MODEL, ModelConfig, model_from_environment
-from skillnote.evals.errors import EvalError, NoModel
+from skillnote.evals.errors import EvalError, NeedsAgent, NoModel
 from skillnote.evals.layouts import JUDGE
 from skillnote.evals.lint import likely_mistakes
 from skillnote.evals.model import Model
@@ -34,8 +34,10 @@ from skillnote.evals.runner import (
     format_points,
 )
 from skillnote.evals.suite import SUITE_PATH, Task, load_suite, read_document
-from skillnote.format.find import find_skills
+from skillnote.format.find import DiskSearch, find_skills
 from skillnote.format.limits import Limits
+from skillnote.format.manifest import MANIFEST_PATHS
+from skillnote.format.paths import SKILL_MD
 from skillnote.format.skill import load_found
 from skillnote.rounding import percent
 
@@ -87,6 +89,8 @@ def _evaluate(options: argparse.Namespace, config: ModelConfig, stack: ExitStack
     repeats = chosen_repeats(options, config.repeats)
     candidate = load_one_skill(options.path, stack)
     live = load_one_skill(options.against, stack) if options.against else None
+    if candidate.is_plugin or (live and live.is_plugin):
+        raise NeedsAgent("Only a real agent can run a plugin. Add --agent, or name one of its skills.")
     evaluation = Evaluation(candidate, live, load_neighbours(options.beside, [candidate, live], stack), repeats)
     progress = Progress("measured", evaluation.case_count)
     with Model(config) as model:
@@ -114,18 +118,25 @@ def load_neighbours(paths: list[str], subjects: list[SkillUnderTest | None], sta
     return {skill.name: skill.description for skill in _skills(paths, stack) if skill.name not in own_names}
 
 
-def _skills(paths: list[str], stack: ExitStack) -> list[SkillUnderTest]:
+def _skills(paths: list[str], stack: ExitStack, plugins: bool = False) -> list[SkillUnderTest]:
     limits = Limits.from_environment(os.environ)
-    loaded = (load_found(found, limits) for found in (stack.enter_context(find_skills(paths, limits)) if paths else ()))
-    return [SkillUnderTest(skill.name, skill.description, skill.files) for skill in loaded]
+    found = stack.enter_context(find_skills(paths, limits, DiskSearch(plugins=plugins))) if paths else []
+    return [SkillUnderTest.from_content(load_found(each, limits)) for each in found]
 
 
-def load_one_skill(path: str, stack: ExitStack) -> SkillUnderTest:
+def _is_plugin(path: str) -> bool:
+    folder = Path(path)
+    return not (folder / SKILL_MD).exists() and any((folder / manifest).exists() for manifest in MANIFEST_PATHS)
+
+
+def load_one_skill(path: str, stack: ExitStack, is_plugin: bool = False) -> SkillUnderTest:
+    """A plugin is taken whole if it has a suite of its own, or if `is_plugin` says that it is compared with one."""
     if PurePath(path).parts[-2:] == PurePath(SUITE_PATH).parts:
         path = str(PurePath(path).parents[1])
-    skills = _skills([path], stack)
+    skills = _skills([path], stack, plugins=is_plugin or (_is_plugin(path) and Path(path, SUITE_PATH).exists()))
     if len(skills) != 1:
-        raise CommandError(f"{path} holds {len(skills)} skills; name one")
+        whole = f", or give the plugin its own {SUITE_PATH}" if _is_plugin(path) else ""
+        raise CommandError(f"{path} holds {len(skills)} skills; name one{whole}")
     return skills[0]
 
 

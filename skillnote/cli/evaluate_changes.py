@@ -16,7 +16,7 @@ from skillnote.client.console import CommandError, format_count, print_json, pri
 from skillnote.client.files import private_folder
 from skillnote.client.server import Server, ServerRefusal, quote_segment
 from skillnote.evals.attempts import SkillUnderTest
-from skillnote.evals.errors import EvalError, NoSuite, SuiteError
+from skillnote.evals.errors import EvalError, SuiteError
 from skillnote.format.archive import read_archive
 from skillnote.format.errors import FormatError
 from skillnote.format.find import collect_folder
@@ -99,10 +99,8 @@ def _download(server: Server, change: Change, side: str, folder: Path, stack: Ex
     limits, archive = Limits.from_environment(os.environ), stack.enter_context((folder / f"{side}.zip").open("w+b"))
     route = f"{_route(change)}/download?digest={quote_segment(change['digest'])}&side={side}"
     server.download(route, archive, 2 * limits.skill_bytes)
-    skill = load_found(collect_folder(read_archive(archive, limits).root, limits, ()), limits)
-    if skill.manifest:
-        raise NoSuite("A plugin has no suite of its own.")
-    return SkillUnderTest(skill.name, skill.description, skill.files)
+    found = collect_folder(read_archive(archive, limits).root, limits, ())
+    return SkillUnderTest.from_content(load_found(found, limits))
 
 
 def _summary(result: AgentResult) -> str:

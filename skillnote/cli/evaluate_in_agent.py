@@ -55,11 +55,14 @@ def agent_command(options: argparse.Namespace) -> int:
     try:
         with ExitStack() as stack:
             candidate = load_one_skill(options.path, stack)
-            live = load_one_skill(options.against, stack) if options.against else None
+            live = load_one_skill(options.against, stack, candidate.is_plugin) if options.against else None
             result = AgentEval(options).measure(candidate, live)
     except EvalError as error:
         raise CommandError(error.message, error.code) from error
-    print_json(result.as_json()) if options.json else result.print()
+    if options.json:
+        print_json(result.as_json())
+    else:
+        result.print()
     return int(not result.report.passes)
 
 

@@ -13,6 +13,7 @@ from skillnote.evals.model import Model
 from skillnote.evals.providers import Call, Request, Tool
 from skillnote.evals.suite import Assertion, Case, Probe, Task, is_hidden
 from skillnote.format.paths import SKILL_MD, compose_unicode
+from skillnote.format.skill import SkillContent
 from skillnote.format.tree import File
 
 MAX_TURNS = 8
@@ -39,6 +40,21 @@ class SkillUnderTest:
     name: str
     description: str
     files: Sequence[File]
+    # A plugin has the path of each of its skills' SKILL.md, by name. Only a real agent can run one.
+    plugin_skills: Mapping[str, str] | None = None
+
+    @classmethod
+    def from_content(cls, content: SkillContent) -> "SkillUnderTest":
+        inner = {skill.name: skill.file.path for skill in content.skills} if content.manifest else None
+        return cls(content.name, content.description, content.files, inner)
+
+    @property
+    def is_plugin(self) -> bool:
+        return self.plugin_skills is not None
+
+    @property
+    def skill_paths(self) -> Mapping[str, str]:
+        return {self.name: SKILL_MD} if self.plugin_skills is None else self.plugin_skills
 
     @cached_property
     def readable(self) -> dict[str, File]:

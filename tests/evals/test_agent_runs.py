@@ -22,7 +22,7 @@ from tests.cast import Person, content_of, ok, refusal
 from tests.evals.calls import case, push, suite
 from tests.evals.test_runner import subject
 from tests.review.test_outside_checks import report
-from tests.samples import write_tree
+from tests.samples import plugin_files, write_tree
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_run_goes_on_only_while_it_is_unfinished_and_nothing_has_changed(home, m
 
 
 def test_prompt_and_inputs_cannot_change_the_agents_settings(home, workspace):
-    worded = [ClaudeCode().word_prompt(prompt, "notes") for prompt in ("/notes now", " /config x", "See /notes")]
+    worded = [ClaudeCode().word_prompt(prompt, subject("")) for prompt in ("/notes now", " /config x", "See /notes")]
     assert worded == ["/project:notes now", "Request:  /config x", "See /notes"]
     with pytest.raises(SuiteError, match="agent's settings"):
         workspace.add_inputs([File.from_bytes(".Codex/config.toml", b"")])
@@ -104,6 +104,16 @@ def test_marks_come_from_what_really_happened(workspace, tmp_path):
 def test_option_without_effect_is_refused(arguments, cause, capsys):
     assert main(["eval", *arguments.split()]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_plugin_needs_a_suite_of_its_own_and_an_agent(tmp_path, model, monkeypatch, capsys):
+    for name, value in model.environment().items():
+        monkeypatch.setenv(name, value)
+    plugin = str(write_tree(tmp_path / "kit", plugin_files()))
+    assert (main(["eval", plugin]), "give the plugin its own evals" in capsys.readouterr().err) == (1, True)
+    write_tree(tmp_path / "kit", {"evals/evals.json": suite(case("a"))})
+    assert (main(["eval", plugin, "--check"]), main(["eval", plugin]), model.requests) == (0, 1, [])
+    assert "Only a real agent can run a plugin" in capsys.readouterr().err
 
 
 def test_checker_gets_what_is_live_and_reports_arms(team):

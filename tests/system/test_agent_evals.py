@@ -12,7 +12,7 @@ import yaml
 from playwright.sync_api import expect
 
 from tests.model_server import ModelServer, Raw, Use
-from tests.samples import write_tree
+from tests.samples import plugin_files, write_tree
 from tests.system.browser import assert_accessible
 from tests.system.test_agents import CODEX_CONFIG
 from tests.system.tools import client_environment
@@ -52,6 +52,10 @@ def skill_files(script, check=CHECK, triggers=()):
 
 def is_offered(asked):
     return bool(re.search(r"tides(: Writes|/SKILL)", asked.text))
+
+
+def results_so_far(asked):
+    return len(re.findall(r'"type": ?"(?:tool_result|function_call_output)"', asked.text))
 
 
 class Machine:
@@ -99,7 +103,7 @@ class Machine:
             *self.more_calls,
             "Done.",
         ]
-        return calls[len(re.findall(r'"type": ?"(?:tool_result|function_call_output)"', asked.text))]
+        return calls[results_so_far(asked)]
 
     def write_skill(self, name, *arguments, **options):
         return write_tree(self.folder / name / "tides", skill_files(*arguments, **options))
@@ -149,6 +153,29 @@ def test_working_skill_is_told_from_a_broken_one_and_sees_nothing_else(machine):
     assert ("A tool on the PATH." in heard, re.findall(r"(?i)secret-of-the-\w+", heard)) == (True, [])
     assert not (folder / "ran").exists()
     assert "/bin/bash: " not in heard  # The shell does not complain of what is hidden.
+
+
+@each_agent
+def test_plugin_is_measured_with_its_skills_and_without_its_hooks(machine):
+    root = {"claude-code": ".claude/plugin", "codex": ".agents/skills/kit"}[machine.agent]
+    # Each arm passes one assertion, since arms that differ would be run again.
+    case = {"prompt": "Write the table.", "assertions": [ASSERTIONS[0], {"type": "contains", "value": "cannot"}]}
+    files = {"skills/tides/SKILL.md": SKILL_MD, "skills/tides/evals/evals.json": "[]", "shared/run.sh": "echo SHARED"}
+    files |= {"evals/evals.json": json.dumps([case]), **plugin_files(hook=f"touch {machine.folder}/ran")}
+    load = machine.shell(f"cat {root}/skills/tides/SKILL.md")
+    if machine.agent == "claude-code":
+        load = Use("Skill", {"skill": "kit:tides"})
+    calls = [load, machine.shell(f"sh {root}/shared/run.sh; find {root} -name 'evals*' -o -name 'hooks*'"), "Done."]
+    machine.model.script = lambda asked: calls[results_so_far(asked)] if is_offered(asked) else "I cannot."
+    _, result = machine.run(write_tree(machine.folder / "kit", files))
+    assert [[mark["passed"] for mark in each["marks"]] for each in result["transcripts"]] == [
+        [False, True],
+        [True, False],
+    ]
+    assert (result["transcripts"][1]["steps"][1]["result"].strip(), (machine.folder / "ran").exists()) == (
+        "SHARED",
+        False,
+    )
 
 
 def is_running(word):

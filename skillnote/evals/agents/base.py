@@ -13,12 +13,11 @@ from typing import Any
 from skillnote.client.agents import AGENTS
 from skillnote.evals.agents.process import Finished, run_process
 from skillnote.evals.agents.workspace import Workspace
-from skillnote.evals.attempts import Step
+from skillnote.evals.attempts import SkillUnderTest, Step
 from skillnote.evals.errors import AgentError, NoAgent
 
 # An agent needs these to reach its model, and to keep to the user's wishes about telemetry.
-NETWORK_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_*", "NODE_EXTRA_CA_CERTS")
-NETWORK_VARIABLES += ("DO_NOT_TRACK", "DISABLE_*")
+NETWORK_VARIABLES = ("*_PROXY", "SSL_CERT_*", "NODE_EXTRA_CA_CERTS", "DO_NOT_TRACK", "DISABLE_*")
 _QUESTION_SECONDS = 60
 
 
@@ -61,7 +60,10 @@ class Agent(ABC):
     def read_session(self, workspace: Workspace, prompt: str, output: str) -> Session:
         """Read what the command printed, even if it was ended early."""
 
-    def word_prompt(self, prompt: str, skill_name: str | None) -> str:
+    def install(self, workspace: Workspace, skill: SkillUnderTest) -> None:
+        workspace.add_skill(f"{self.skills_folder}/{skill.name}", skill)
+
+    def word_prompt(self, prompt: str, skill: SkillUnderTest | None) -> str:
         """Return the case's prompt as this agent must be given it."""
         return prompt
 

@@ -7,6 +7,7 @@ on the command line, so the project's `.claude` folder is made into one.
 
 import json
 import os
+import posixpath
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -17,14 +18,16 @@ from skillnote.client.agents import AGENTS
 from skillnote.client.files import read_object
 from skillnote.evals.agents.base import NETWORK_VARIABLES, Agent, Session, json_lines, matching_variables
 from skillnote.evals.agents.workspace import Workspace
-from skillnote.evals.attempts import Step
+from skillnote.evals.attempts import SkillUnderTest, Step
 from skillnote.evals.errors import SignedOut
+from skillnote.format.manifest import CLAUDE_MANIFEST
 
 _USER_SETTINGS = ("model", "effortLevel", "modelOverrides", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport")
-_VARIABLES = ("ANTHROPIC_*", "AWS_*", "GOOGLE_*", "AZURE_*", "VERTEX_*", "CLOUD_ML_REGION", "CLAUDE_CONFIG_DIR")
-_VARIABLES += tuple(f"CLAUDE_CODE_{kind}_*" for kind in ("OAUTH", "USE", "SKIP", "CLIENT", "DISABLE", "MAX"))
+_VARIABLES = ["ANTHROPIC_*", "AWS_*", "GOOGLE_*", "AZURE_*", "VERTEX_*", "CLOUD_ML_REGION", "CLAUDE_CONFIG_DIR"]
+_VARIABLES += [f"CLAUDE_CODE_{kind}_*" for kind in ("OAUTH", "USE", "SKIP", "CLIENT", "DISABLE", "MAX")]
 _TOOLS = "Skill,Bash,Read,Write,Edit,Glob,Grep,Agent"
 _PLUGIN = "project"
+_TESTED_PLUGIN_FOLDER = ".claude/plugin"
 _TOKEN_KEYS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
 _MESSAGE_TOKEN_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 
@@ -57,17 +60,25 @@ class ClaudeCode(Agent):
         if self.ask(workspace, "auth", "status").exit_code != 0:
             raise SignedOut("Claude Code is not signed in. Run `claude auth login`, or set ANTHROPIC_API_KEY.")
 
+    def install(self, workspace: Workspace, skill: SkillUnderTest) -> None:
+        if not skill.is_plugin:
+            return super().install(workspace, skill)
+        workspace.add_skill(_TESTED_PLUGIN_FOLDER, skill)
+        # Its own manifest could declare parts that run outside the sandbox.
+        folders = [f"./{posixpath.dirname(path)}" for path in skill.skill_paths.values()]
+        _write_manifest(workspace.project / _TESTED_PLUGIN_FOLDER, {"name": skill.name, "skills": folders})
+
     def prepare(self, workspace: Workspace, hidden: Sequence[Path]) -> list[str]:
         path = workspace.settings / "settings.json"
         path.write_text(json.dumps(self._session_settings([*hidden, path])))
         (workspace.settings / "commands.sh").write_text(f"export HOME={shlex.quote(str(workspace.scratch))}\n")
         plugin = (workspace.project / self.skills_folder).parent
-        (plugin / ".claude-plugin").mkdir(parents=True)
-        (plugin / ".claude-plugin/plugin.json").write_text(json.dumps({"name": _PLUGIN}))
+        _write_manifest(plugin, {"name": _PLUGIN})
+        plugins = filter(Path.exists, (plugin, workspace.project / _TESTED_PLUGIN_FOLDER))
         return [
             *(self.program, "--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
             *("--restricted", "--strict-mcp-config", "--tools", _TOOLS, "--permission-mode", "acceptEdits"),
-            *("--settings", str(path), "--plugin-dir", str(plugin)),
+            *("--settings", str(path), *(f"--plugin-dir={folder}" for folder in plugins)),
         ]
 
     def _session_settings(self, hidden: Sequence[Path]) -> dict[str, Any]:
@@ -88,12 +99,15 @@ class ClaudeCode(Agent):
             "autoMemoryEnabled": False,
         }
 
-    def word_prompt(self, prompt: str, skill_name: str | None) -> str:
-        """A prompt may type the skill's own command. Any other, such as `/config`, must stay text."""
+    def word_prompt(self, prompt: str, skill: SkillUnderTest | None) -> str:
+        """A prompt may type a command of the skill or plugin. Any other, such as `/config`, must stay text."""
         typed = re.match(r"\s*/(\S*)", prompt)
         if typed is None:
             return prompt
-        return f"/{_PLUGIN}:{skill_name}{prompt[typed.end() :]}" if typed[1] == skill_name else f"Request: {prompt}"
+        if skill and (typed[1] in skill.skill_paths or typed[1].startswith(f"{skill.name}:")):
+            plugin = skill.name if skill.is_plugin else _PLUGIN
+            return f"/{plugin}:{_skill_name(typed[1])}{prompt[typed.end() :]}"
+        return f"Request: {prompt}"
 
     def read_session(self, workspace: Workspace, prompt: str, output: str) -> Session:
         reader = _SessionReader()
@@ -164,4 +178,9 @@ class _SessionReader:
 
 
 def _skill_name(typed: str) -> str:
-    return typed.strip().removeprefix("/").removeprefix(f"{_PLUGIN}:")
+    return typed.strip().removeprefix("/").rpartition(":")[2]
+
+
+def _write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
+    (folder / CLAUDE_MANIFEST).parent.mkdir(parents=True)
+    (folder / CLAUDE_MANIFEST).write_text(json.dumps(manifest))

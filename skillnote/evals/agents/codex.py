@@ -20,11 +20,11 @@ from skillnote.evals.agents.workspace import Workspace
 from skillnote.evals.attempts import Step
 from skillnote.evals.errors import AgentError, SignedOut
 
-_USER_SETTINGS = ("model", "model_provider", "model_providers", "model_reasoning_effort", "model_verbosity")
-_USER_SETTINGS += ("openai_base_url", "chatgpt_base_url", "service_tier", "analytics", "feedback")
+_USER_SETTINGS = ["model", "model_provider", "model_providers", "model_reasoning_effort", "model_verbosity"]
+_USER_SETTINGS += ["openai_base_url", "chatgpt_base_url", "service_tier", "analytics", "feedback"]
 _VARIABLES = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE", "OPENAI_*", "AWS_*")
-_FEATURES_OFF = ("plugins", "apps", "hooks", "skill_mcp_dependency_install")
-_FEATURES_OFF += ("shell_snapshot", "unbounded_connection_retries")
+_FEATURES_OFF = ["plugins", "apps", "hooks", "skill_mcp_dependency_install"]
+_FEATURES_OFF += ["shell_snapshot", "unbounded_connection_retries"]
 
 
 class Codex(Agent):
@@ -33,7 +33,9 @@ class Codex(Agent):
     def __init__(self, model: str | None = None) -> None:
         super().__init__()
         self.home = codex_home()
-        own = _read_config(self.home / "config.toml") | ({"model": model} if model else {})
+        own = _read_config(self.home / "config.toml")
+        if model:
+            own["model"] = model
         self.settings = {key: own[key] for key in _USER_SETTINGS if key in own}
         self._provider = own.get("model_providers", {}).get(own.get("model_provider"), {})
         named = [self._provider.get("env_key", ""), *self._provider.get("env_http_headers", {}).values()]

@@ -22,7 +22,6 @@ from skillnote.evals.errors import Undecided
 from skillnote.evals.matching import Matcher
 from skillnote.evals.model import Model
 from skillnote.evals.suite import INTERPRETERS, SKILL_LOADED, Assertion, Case, Probe
-from skillnote.format.paths import SKILL_MD
 from skillnote.format.tree import File
 
 _MAX_FILE_BYTES = 16 * 1024 * 1024
@@ -97,7 +96,9 @@ class Marker:
         return f"it exited with {ran.exit_code}. {ran.last_words}".strip() if ran.exit_code else ""
 
     def _is_loaded(self) -> bool:
-        return bool(self.skill and (self.skill.name in self.session.invoked or self._was_read(SKILL_MD)))
+        """A plugin is loaded if any of its skills is."""
+        paths = self.skill.skill_paths if self.skill else {}
+        return any(name in self.session.invoked or self._was_read(path) for name, path in paths.items())
 
     def _was_read(self, path: str) -> bool:
         """An agent has many ways to read a file. In each, it names the file, and gets the start of its text."""

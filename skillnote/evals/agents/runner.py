@@ -64,7 +64,7 @@ class AgentRunner:
             self._fill(workspace, case, skill)
             hidden = hidden_paths([*self.private, self.agent.home], workspace)
             command = self.agent.prepare(workspace, hidden)
-            prompt = self.agent.word_prompt(_prompt(case), skill.name if skill else None)
+            prompt = self.agent.word_prompt(_prompt(case), skill)
             ran = run_process(command, workspace.project, self.agent.environment(workspace), self.seconds, prompt)
             log.write_text(ran.output + ran.errors, "utf-8")
             session = self.agent.read_session(workspace, prompt, ran.output)
@@ -76,7 +76,7 @@ class AgentRunner:
     def _fill(self, workspace: Workspace, case: Case, skill: SkillUnderTest | None) -> None:
         workspace.add_inputs(case.inputs)
         if skill:
-            workspace.add_skill(self.agent.skills_folder, skill.name, skill.readable.values())
+            self.agent.install(workspace, skill)
         if isinstance(case, Probe):
             for name, description in self.neighbours.items():
                 workspace.add_neighbour(self.agent.skills_folder, name, description)

@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from skillnote.evals.attempts import SkillUnderTest
 from skillnote.evals.errors import SuiteError
 from skillnote.format.paths import SKILL_MD, to_disk
 from skillnote.format.tree import File
 
 # An agent takes its settings from these, so an input there could loosen its sandbox.
 _SETTINGS_NAMES = (".claude", ".codex", ".agents", ".mcp.json")
+_UNCONFINED_PARTS = ("plugin.json", "hooks", "hooks.json", "mcp.json", "monitors", "settings.json", "workflows")
 _PLAIN_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "SHELL")
 
 
@@ -52,14 +54,19 @@ class Workspace:
                 raise SuiteError(f"The input {file.path} would change the agent's settings. Move it under evals/.")
             _write(self.project, file)
 
-    def add_skill(self, skills_folder: str, name: str, files: Iterable[File]) -> None:
-        for file in files:
-            _write(self.project / skills_folder / name, file)
+    def add_skill(self, folder: str, skill: SkillUnderTest) -> None:
+        """Leave out every suite, and the parts of a plugin that an agent would run outside its sandbox."""
+        suites = tuple(f"{path.lower().removesuffix('skill.md')}evals/" for path in skill.skill_paths.values())
+        for path, file in skill.readable.items():
+            top = path.partition("/")[0].lower()
+            is_unconfined = skill.is_plugin and (top.startswith(".") or top in _UNCONFINED_PARTS)
+            if not (path.lower().startswith(suites) or is_unconfined):
+                _write(self.project / folder, file)
 
     def add_neighbour(self, skills_folder: str, name: str, description: str) -> None:
         """Add a skill for a trigger to compete with. It is only a description, so none of its code runs."""
         text = f"---\nname: {json.dumps(name)}\ndescription: {json.dumps(description, ensure_ascii=False)}\n---\n"
-        self.add_skill(skills_folder, name, [File.from_bytes(SKILL_MD, f"{text}{description}\n".encode())])
+        _write(self.project / skills_folder / name, File.from_bytes(SKILL_MD, f"{text}{description}\n".encode()))
 
     def find(self, path: str) -> Path | None:
         """Return what the agent left at `path`. A link that leads out of its folder counts as nothing."""
