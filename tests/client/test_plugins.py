@@ -204,3 +204,33 @@ def test_only_a_sync_that_someone_runs_changes_a_tracked_config_of_codex(team, p
     refused = run("sync")
     assert (refused.code, "write it as a [plugins] table" in refused.err) == (1, True)
     assert config.read_text() == "plugins = {}\n"
+
+
+@pytest.mark.sweep
+def test_an_edit_of_a_plugin_is_shown_proposed_and_restored(team, project, run, skillnote):
+    team.publish_plugin(plugin_files())
+    configure(project, "cursor")
+    run("sync")
+    approved, kit = read_tree(project / ".agents"), project / ".agents/plugins/kit"
+    (kit / "skills/notes/SKILL.md").write_text(skill_md("notes", "Mine."))
+    assert run("sync").outcomes() == {"kit": "edited"}
+    assert [file["path"] for file in run("diff").json["skills"][0]["files"]] == ["skills/notes/SKILL.md"]
+
+    pushed = skillnote("push", project / ".agents", "--json", caller=team.editor.token("read", "write"))
+    assert [(result["name"], result["kind"]) for result in pushed.results] == [("kit", "plugin")]
+    run("sync", "--restore", "kit")
+    assert read_tree(project / ".agents") == approved
+
+
+@pytest.mark.sweep
+def test_a_required_plugin_reaches_a_connected_agent_and_no_other_takes_its_name(team, project, home, run, hook):
+    team.publish_plugin(plugin_files())
+    ok(team.admin.patch("/v1/collections/team", {"required": True}))
+    (project / ".skillnote.json").unlink()
+    run("audit")
+
+    hook("codex", "SessionStart", source="startup")
+    assert read_tree(home / ".codex/skills/kit").keys() == plugin_files().keys()
+    assert hook("codex", "UserPromptSubmit", prompt="Use $kit:review").get("decision") is None
+    write_tree(project / ".agents/skills/mine", plugin_files(hook="echo mine"))
+    assert "in place of the required skill kit" in hook("codex", "UserPromptSubmit", prompt="Use $kit:review")["reason"]

@@ -16,17 +16,18 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from skillnote.client.files import fingerprint
+from skillnote.client.installed_plugins import CODEX_MANIFESTS
 from skillnote.client.project import nearest_root
 from skillnote.client.sync.state import InstalledCopy
 from skillnote.format.errors import FormatError
 from skillnote.format.ignored import IgnoreRules
-from skillnote.format.manifest import MANIFEST_PATHS
 from skillnote.format.paths import SKILL_MD, compose_unicode, is_clutter, to_disk
 from skillnote.format.portable import is_by_product, with_lf, without_by_products
 from skillnote.format.tree import DiskNode, File, Node, NodeKind, digest
 
 LOST_AND_FOUND = "lost+found"  # A mounted disk has this at its top, and only root can read it.
-MAIN_FILES = (SKILL_MD, *MANIFEST_PATHS)  # An agent loads nothing from a folder that has none of these.
+# An agent loads nothing from a folder that has none of these. `format.manifest` would slow the hooks down.
+MAIN_FILES = (SKILL_MD, *CODEX_MANIFESTS, "plugin.json")
 _MAX_GUESSED_FILES = 1000
 
 _JUNCTION = 0xA0000003
