@@ -12,7 +12,7 @@ from django.http import FileResponse
 from apps.core.errors import Invalid, TooLarge, convert_format_errors
 from apps.core.tempfiles import SharedDownload
 from skillnote.format.archive import pack
-from skillnote.format.find import find_in_file
+from skillnote.format.find import DiskSearch, find_in_file
 from skillnote.format.skill import SkillContent, load_found
 from skillnote.format.tree import File
 
@@ -52,7 +52,7 @@ def read_bundle(upload: "UploadedFile[bytes]", plugins: bool = False) -> SkillCo
     assert upload.file is not None
     try:
         with convert_format_errors():
-            found = find_in_file(upload.name or "bundle.zip", upload.file, settings.LIMITS, plugins=plugins)
+            found = find_in_file(upload.name or "bundle.zip", upload.file, settings.LIMITS, DiskSearch(plugins=plugins))
             if len(found) > 1:
                 raise Invalid(f"A release is of one skill, and this holds {len(found):,}.")
             content = load_found(found[0], settings.LIMITS)

@@ -196,9 +196,8 @@ class ImportPlanner:
             reason = _replacement_refusal(offered, name, holder)
             return Decision(Effect.REFUSE, name, reason) if reason else Decision(Effect.REPLACE, name, holder=holder)
         if offered.digest not in holder.digests and offered.kind == Kind.PLUGIN:
-            return Decision(
-                Effect.REFUSE, name, f"the name {name} is taken, and {PLUGIN_KEEPS_NAME}; replace or skip it"
-            )
+            reason = f"the name {name} is taken, and {PLUGIN_KEEPS_NAME}; replace or skip it"
+            return Decision(Effect.REFUSE, name, reason)
         if offered.digest not in holder.digests:
             free = (numbered for numbered in numbered_names(name) if numbered not in self._upstream_names)
             return Decision(Effect.COPY, next(numbered for numbered in free if not self.is_taken(numbered)))
@@ -440,10 +439,9 @@ def _describe_decision(decision: Decision, preview: Preview, home: Collection | 
     name, reason = decision.name, decision.reason.removesuffix(".")
     if decision.effect is Effect.REPLACE:
         return _describe_replacement(decision, preview, home)
+    created = preview.kind if name == preview.name else f"skill, {name}"
     return {
-        Effect.CREATE: f"Proposed as a new {preview.kind}."
-        if name == preview.name
-        else f"Proposed as a new skill, {name}.",
+        Effect.CREATE: f"Proposed as a new {created}.",
         Effect.COPY: f"Proposed as a separate skill, {name}, because the name is taken.",
         Effect.MERGE: f"Upstream's edits are proposed for {name}, merged with ours.",
         Effect.OVERWRITE: f"Upstream's content is proposed for {name}, without our edits.",

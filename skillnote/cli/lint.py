@@ -45,7 +45,7 @@ def lint_command(options: argparse.Namespace) -> int:
     with find_skills(options.paths, limits, search) as everything:
         siblings = _find_siblings(everything)
         results = [_lint_one(found, limits, options.agent, siblings) for found in everything]
-    warn_of_what_was_left(search)
+        warn_of_what_was_left(search)
     totals = count_outcomes((result.outcome for result in results), _OUTCOMES)
     if options.json:
         print_json({"results": [asdict(result) for result in results]})

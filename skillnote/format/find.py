@@ -55,7 +55,7 @@ class FoundSkill:
 
 @dataclass
 class DiskSearch:
-    """Options for a search that applies ignore rules, and the messages that it produces."""
+    """Options for a search, and what it notices besides skills."""
 
     # This lets the caller supply the ignore rules for a skill's folder, as the client does for a synced skill.
     rules_for: Callable[[str], IgnoreRules | None] = lambda folder: None
@@ -65,8 +65,18 @@ class DiskSearch:
     skipped: list[Message] = field(default_factory=list)
     # It also adds the path of each symlink that points at nothing, outside any skill.
     broken_links: list[str] = field(default_factory=list)
-    # And a message for each plugin that holds more than skills, and of which only the skills were taken.
-    split_plugins: list[Message] = field(default_factory=list)
+    # And the path and folder of each plugin of which only the skills were taken.
+    split_plugins: list[tuple[str, Node]] = field(default_factory=list)
+
+    def left_behind(self) -> list[Message]:
+        """Return a message for each split plugin that holds more than skills. Its files must still be readable."""
+        messages, budget = [], Budget(MAX_SECONDS)
+        with suppress(OverBudget):
+            for path, folder in self.split_plugins:
+                if others := describe_other_parts(folder, (), budget):
+                    text = f"only a plugin's skills are taken, so these are left out: {others}"
+                    messages.append(Message("split-plugin", text, path))
+        return messages
 
 
 @contextmanager
@@ -86,13 +96,12 @@ def find_in_file(
     name: str,
     source: IO[bytes],
     limits: Limits = DEFAULT_LIMITS,
-    as_folder: DiskSearch | None = None,
-    plugins: bool = False,
-    split_plugins: list[Message] | None = None,
+    search: DiskSearch | None = None,
+    as_folder: bool = False,
 ) -> list[FoundSkill]:
     """Return the skills in one open file. It is read as Markdown if `name` says so, and otherwise as a ZIP.
 
-    Ignore rules apply to a ZIP only if `as_folder` is given. `plugins` and `split_plugins` are as in `DiskSearch`.
+    Ignore rules apply to a ZIP only with `as_folder`.
     """
     stem, suffix = os.path.splitext(os.path.basename(name))
     try:
@@ -102,9 +111,8 @@ def find_in_file(
             files = (File.from_bytes(SKILL_MD, source.read()),)
             return [FoundSkill(name, files, file_stem="" if stem.lower() == "skill" else stem, is_lone_file=True)]
         archive = read_archive(source, limits)
-        root = archive.root
-        finder = _PackedFolderFinder(root, name, limits, as_folder) if as_folder else _Finder(root, name, "", limits)
-        found = finder.find((), plugins, split_plugins)
+        finder_class = _PackedFolderFinder if as_folder else _Finder
+        found = finder_class(archive.root, name, "", limits, search or DiskSearch()).find()
     except FormatError as error:
         return [FoundSkill(name, error=error)]
     return [
@@ -117,13 +125,13 @@ def find_in_tree(
     root: Node, root_path: str, root_name: str, limits: Limits, start: PathParts = (), plugins: bool = False
 ) -> list[FoundSkill]:
     """Return the skills under `start`, an existing folder of an archive or commit. Links may reach all of `root`."""
-    return _Finder(root, root_path, root_name, limits).find(start, plugins)
+    return _Finder(root, root_path, root_name, limits, DiskSearch(plugins=plugins)).find(start)
 
 
 def collect_folder(root: Node, limits: Limits, start: PathParts) -> FoundSkill:
     """Return all the files of the folder at `start`, whatever it holds."""
     try:
-        return _Finder(root, "", "", limits).collect(_node_at(root, start), start)
+        return _Finder(root, "", "", limits, DiskSearch()).collect(_node_at(root, start), start)
     except FormatError as error:
         return FoundSkill(posixpath.join(".", *start), error=error)
 
@@ -145,11 +153,10 @@ def _find_at(path: str, limits: Limits, stack: ExitStack, search: DiskSearch) ->
         node = DiskNode(os.path.realpath(path))
         if node.kind is NodeKind.FOLDER:
             name = from_disk(os.path.basename(os.path.abspath(path)))
-            return _DiskFinder(node, display_path, name, limits, search).find((), search.plugins, search.split_plugins)
+            return _DiskFinder(node, display_path, name, limits, search).find()
         if node.kind is not NodeKind.FILE:
             raise FormatError("not a folder, a Markdown file or a ZIP archive")
-        source = stack.enter_context(open(path, "rb"))  # noqa: SIM115
-        return find_in_file(display_path, source, limits, plugins=search.plugins, split_plugins=search.split_plugins)
+        return find_in_file(display_path, stack.enter_context(open(path, "rb")), limits, search)
     except FormatError as error:
         return [FoundSkill(display_path, error=error)]
     except OSError as error:
@@ -225,13 +232,12 @@ def _holds_home(repository: Repository) -> bool:
 class _Finder:
     """Walks a tree, and collects each outermost folder that holds a SKILL.md or is taken whole as a plugin."""
 
-    def __init__(self, root: Node, root_path: str, root_name: str, limits: Limits) -> None:
+    def __init__(self, root: Node, root_path: str, root_name: str, limits: Limits, search: DiskSearch) -> None:
         self._root, self._root_path, self._root_name, self._limits = root, root_path, root_name, limits
-        self._linked_entries = 0
-        self._budget = Budget(MAX_SECONDS)
+        self._search, self._linked_entries = search, 0
         self._exported: dict[PathParts, bool] = {}  # Whether each folder that an export lists is a plugin.
 
-    def find(self, start: PathParts, plugins: bool, split_plugins: list[Message] | None = None) -> list[FoundSkill]:
+    def find(self, start: PathParts = ()) -> list[FoundSkill]:
         found: list[FoundSkill] = []
         stack = [(_node_at(self._root, start), start)]
         while stack:
@@ -239,14 +245,15 @@ class _Finder:
             try:
                 if self._should_skip(node, parts):
                     continue
-                if (self._exported.get(parts, plugins) and holds_manifest(node)) or self._is_synced_plugin(node, parts):
+                is_plugin, may_be_whole = holds_manifest(node), self._exported.get(parts, self._search.plugins)
+                if (is_plugin and may_be_whole) or self._is_synced_plugin(node, parts):
                     found.append(self._collect_plugin(node, parts))
                 elif holds_skill(node):
                     found.append(self.collect(node, parts))
                 else:
                     self._exported.update(_exported_plugins(node, parts))
-                    if split_plugins is not None:
-                        split_plugins += self._describe_split(node, parts)
+                    if is_plugin:
+                        self._search.split_plugins.append((self._display_path(parts), node))
                     stack.extend(
                         (child, (*parts, name))
                         for name, child in sorted(node.children().items(), reverse=True)
@@ -259,7 +266,7 @@ class _Finder:
                 raise LimitError(f"symlinks to more than {_MAX_LINKED_ENTRIES:,} files and folders in all")
         self._limits.check("import_bytes", sum(file.size for item in found for file in item.files), "too much at once")
         if not found:
-            sought = f"{SKILL_MD} or plugin manifest" if plugins else SKILL_MD
+            sought = f"{SKILL_MD} or plugin manifest" if self._search.plugins else SKILL_MD
             raise FormatError(f"no skill found: there is no {sought} in it")
         return found
 
@@ -271,13 +278,6 @@ class _Finder:
 
     def _link_scope(self, skill: Node, parts: PathParts) -> _LinkScope:
         return _LinkScope(self._root, parts)
-
-    def _describe_split(self, folder: Node, parts: PathParts) -> list[Message]:
-        with suppress(OverBudget):
-            if holds_manifest(folder) and (others := describe_other_parts(folder, (), self._budget)):
-                text = f"only a plugin's skills are taken, so these are left out: {others}"
-                return [Message("split-plugin", text, self._display_path(parts))]
-        return []
 
     def _collect_plugin(self, folder: Node, parts: PathParts) -> FoundSkill:
         try:
@@ -310,8 +310,8 @@ class _DiskFinder(_Finder):
     """A finder that applies ignore rules, since a folder on disk also holds private and generated files."""
 
     def __init__(self, root: DiskNode, root_path: str, root_name: str, limits: Limits, search: DiskSearch) -> None:
-        super().__init__(root, root_path, root_name, limits)
-        self._search, self._top = search, root.location
+        super().__init__(root, root_path, root_name, limits, search)
+        self._top = root.location
         self._ignored = IgnoreRules(root.location)
 
     def _should_skip(self, node: Node, parts: PathParts) -> bool:
@@ -344,9 +344,9 @@ class _DiskFinder(_Finder):
 class _PackedFolderFinder(_Finder):
     """A finder that searches a ZIP as `_DiskFinder` would search the folder that the ZIP was made from."""
 
-    def __init__(self, root: Node, root_path: str, limits: Limits, search: DiskSearch) -> None:
-        super().__init__(root, root_path, "", limits)
-        self._search, self._cache = search, ArchiveIgnoreCache(root)
+    def __init__(self, root: Node, root_path: str, root_name: str, limits: Limits, search: DiskSearch) -> None:
+        super().__init__(root, root_path, root_name, limits, search)
+        self._cache = ArchiveIgnoreCache(root)
         # A ZIP of a single folder is treated like naming that folder, so the folder itself is never ignored.
         entries = [name for name in root.children() if not is_clutter(name)]
         self._top: PathParts = (entries[0],) if len(entries) == 1 else ()

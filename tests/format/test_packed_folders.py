@@ -30,12 +30,12 @@ def test_archive_and_folder_lose_the_same_files(tree, tmp_path):
         expected = outcome(found, on_disk)
     for prefix in ("", "mine/"):
         archive, search = make_zip({prefix + path: text for path, text in tree.items()}), DiskSearch()
-        assert outcome(find_in_file("mine.zip", io.BytesIO(archive), as_folder=search), search) == expected
+        assert outcome(find_in_file("mine.zip", io.BytesIO(archive), search=search, as_folder=True), search) == expected
 
 
 @pytest.mark.parametrize("limit", ["MAX_ARCHIVE_RULE_BYTES", "MAX_ARCHIVE_COMPARISONS"])
 def test_rules_that_would_cost_too_much_refuse_the_skill(limit, monkeypatch):
     monkeypatch.setattr(ignored, limit, 3)
     archive = make_zip({"SKILL.md": SKILL, ".gitignore": "a\nb\nc\nd\n"})
-    (found,) = find_in_file("notes.zip", io.BytesIO(archive), as_folder=DiskSearch())
+    (found,) = find_in_file("notes.zip", io.BytesIO(archive), as_folder=True)
     assert "too many rules" in str(found.error)

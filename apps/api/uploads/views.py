@@ -31,7 +31,7 @@ from apps.authoring.actions.unchanged import find_unchanged
 from apps.authoring.outcomes import Outcome
 from apps.authoring.provenance import GitSource, checked_git_source
 from apps.core.errors import Invalid
-from skillnote.format.find import find_in_file
+from skillnote.format.find import DiskSearch, find_in_file
 
 
 class PushStep(Endpoint):
@@ -139,7 +139,7 @@ def _find_skills(
 ) -> Iterator[PushedFolder]:
     for index, upload in enumerate(uploads):
         assert upload.file is not None
-        found = find_in_file(upload.name or "upload.zip", upload.file, settings.LIMITS, plugins=plugins)
+        found = find_in_file(upload.name or "upload.zip", upload.file, settings.LIMITS, DiskSearch(plugins=plugins))
         if paths and len(found) == 1:
             found = [replace(found[0], path=paths[index])]
         yield from (PushedFolder(skill, bases[index] if bases else None, sources[index]) for skill in found)

@@ -5,6 +5,7 @@ retried resumes where it stopped.
 """
 
 import json
+from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any
 
@@ -92,6 +93,7 @@ def _fetch_import(import_: Import, session: FetchSession) -> Upstream:
     upstream = read_upstream(session, commit=import_.sha)
     resolved = {**asdict(upstream.address), "kind": upstream.kind, "sha": upstream.sha, "host_key": session.host_key}
     resolved["warnings"] = [printable(warning) for warning in upstream.warnings]
+    resolved["plugins"] = import_.plugins
     resolved["recommends_plugins"] = upstream.splits_plugins and not import_.plugins
     for name, value in resolved.items():
         setattr(import_, name, value)
@@ -130,13 +132,16 @@ def _describe_plugin(plugin: SkillContent) -> str:
 
 def run_import(job: JobContext) -> Any:
     import_, choices = _get_job_import(job), ImportChoices(**job.payload["choices"])
-    with job.open_session(import_) as session:
+    with ExitStack() as sessions:
+        session = sessions.enter_context(job.open_session(import_))
         upstream = _fetch_import(import_, session)
+        # Only a fetch shows which source an address is, and so whether that takes plugins whole.
         home = find_collection(job.actor, job.payload["collection"])
         known = selectors.existing_source(job.actor, import_, home) if home else None
-        if known and known.plugins and not import_.plugins:  # Only a fetch shows which source an address is.
-            Import.objects.filter(pk=import_.pk).update(plugins=True)
-            return run_import(job)
+        if known and known.plugins and not import_.plugins:
+            import_.plugins = True
+            session = sessions.enter_context(job.open_session(import_))
+            upstream = _fetch_import(import_, session)
         upstream = without_inner_skills(upstream, selectors.followed_paths(known))
         skills = [summarize_skill(item)[0] for item in job.iterate(upstream.items, shows_progress=False)]
         chosen, unknown = _select_skills(skills, choices)

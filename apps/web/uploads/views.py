@@ -70,7 +70,7 @@ def _push_uploads(request: HttpRequest, actor: Actor) -> dict[str, Any]:
         "results": results,
         "totals": Counter(result.outcome for result in results).most_common(),
         "skipped": search.skipped,
-        "split_plugins": search.split_plugins,
+        "split_plugins": search.left_behind(),
         "has_plugins": any(result.kind is Kind.PLUGIN for result in results),
         "created": _CREATED.format(home) if any(result.created_collection for result in results) else "",
     }
@@ -79,16 +79,15 @@ def _push_uploads(request: HttpRequest, actor: Actor) -> dict[str, Any]:
 def _find_skills(uploads: list["UploadedFile[bytes]"], search: DiskSearch) -> Iterator[FoundSkill]:
     for sent in uploads:
         assert sent.file is not None
-        # With `search`, private files such as .env are dropped, which `skillnote push` would not have sent.
-        name = sent.name or "upload.zip"
-        yield from find_in_file(name, sent.file, settings.LIMITS, search, search.plugins, search.split_plugins)
+        # `as_folder` drops private files such as .env, which `skillnote push` would not have sent.
+        yield from find_in_file(sent.name or "upload.zip", sent.file, settings.LIMITS, search, as_folder=True)
 
 
 def _find_split_plugins(uploads: list["UploadedFile[bytes]"]) -> list[Message]:
     search = DiskSearch()
     for _ in _find_skills(uploads, search):
         pass
-    return search.split_plugins
+    return search.left_behind()
 
 
 @contextmanager

@@ -96,9 +96,10 @@ def _without_stand_ins(found: list[FoundSkill]) -> list[FoundSkill]:
 
 
 def warn_of_what_was_left(search: DiskSearch) -> None:
-    for message in (*search.skipped, *search.split_plugins):
+    left_behind = search.left_behind()
+    for message in (*search.skipped, *left_behind):
         warn(str(message))
-    if search.split_plugins:
+    if left_behind:
         warn(PLUGINS_HINT)
 
 
