@@ -9,7 +9,7 @@ from skillnote.format.paths import is_skill_name
 
 MAX_PIN_CHARS = 128
 
-_SENTENCE_WORDS = {"a", "an", "and", "be", "for", "in", "installed", "is", "must", "of", "on", "or", "the", "to"}
+_SENTENCE_WORDS = {"and", "be", "for", "in", "installed", "is", "must", "of", "on", "or", "the", "to"}
 _REQUIREMENT = re.compile(rf"(?P<name>[\w-]+)(?::[\w-]+)?(?:@(?P<pin>[\w^*:.+-]{{1,{MAX_PIN_CHARS}}}))?", re.ASCII)
 
 

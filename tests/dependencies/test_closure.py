@@ -65,6 +65,16 @@ def test_missing_hidden_and_withdrawn_look_alike(team, libs):
     assert seen() == missing
 
 
+def test_an_admin_gets_no_dependency_from_a_private_collection_without_review(team, libs):
+    publish(team, "app", "base, missing")
+    publish(team, "base", "", "libs")
+    ok(team.outsider.post("/v1/collections", {"name": "own", "required_approvals": 0}), 201)
+    ok(team.outsider.create("missing", collections=["own"]), 201)
+    assert list(entries(team.admin)) == ["app", "base"]
+    assert list(entries(team.admin, "collections=team,own")) == ["app", "base", "missing"]
+    assert unmet(entries(team.admin, "collections=team,own")["app"]) == []
+
+
 def test_pins_hold_together_where_they_overlap_and_are_reported_where_they_do_not(team, libs):
     publish(team, "old-helper", "", "libs")
     for release, requires in (("1.0.0", "old-helper"), ("1.5.0", ""), ("2.0.0", "")):

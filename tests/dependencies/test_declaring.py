@@ -54,6 +54,10 @@ def test_a_value_that_means_something_else_is_ignored_with_a_warning(value):
     assert [message.line for message in lint(skill) if message.code == "requires"] == [4]
 
 
+def test_names_of_one_letter_are_no_sentence():
+    assert [need.name for need in declaring("a b c").requires] == ["a", "b", "c"]
+
+
 @pytest.mark.django_db
 def test_the_migration_finds_what_storing_a_revision_records():
     aliased = content(description="&text Takes notes.", extra="metadata: {about: *text, requires: base@1.0.0-RC1}\n")

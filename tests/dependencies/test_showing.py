@@ -1,6 +1,7 @@
 """Dependencies in review, on a skill's page, and in the actions that would break one."""
 
 import hashlib
+import re
 
 import pytest
 
@@ -54,6 +55,8 @@ def test_a_skill_shows_only_the_dependents_that_one_can_see(team):
         assert (detail["requires"], detail["required_by"]) == (["absent"], expected)
         assert ("following" in person.browser.get("/skills/core/").text) == bool(expected)
     assert "(now core)" in team.reader.browser.get("/skills/following/").text
+    for person, expected in ((team.editor, ["absent"]), (team.reader, [])):
+        assert re.findall(r"([\w-]+) does not exist", person.browser.get("/attention/").text) == expected
     assert refusal(team.admin.delete("/v1/reserved/skills/base")) == (409, "NAME_IN_USE")
 
     for which, lacking in (({"version": 3}, "following"), ({}, "pinning")):

@@ -37,13 +37,13 @@ def woken(**listeners):
 def test_content_wakes_only_those_who_receive_it(team, listen, monkeypatch):
     team.add_collection("other")
     team.grant(team.outsider, "reader", "other")
-    summarised, summarise = [], views._collection_etag
+    summarised, summarise = [], views._summarise_collection
 
     def counting(actor, selection):
         summarised.extend(selection.names_by_id.values())
         return summarise(actor, selection)
 
-    monkeypatch.setattr(views, "_collection_etag", counting)
+    monkeypatch.setattr(views, "_summarise_collection", counting)
     listeners = {
         "all": listen(team.reader),
         "named": listen(team.editor, "collections=TEAM"),

@@ -14,6 +14,7 @@ from apps.core.errors import Refusal
 from apps.core.models import Event, EventCounter, new_epoch
 from apps.devices.fleet import fleet
 from apps.publishing.cache import manifest, store
+from apps.publishing.cache.closure import manifest_with_dependencies
 from apps.publishing.cache.listing import LiveSkillList
 from apps.publishing.cache.selections import cached_collection_names, cached_selection
 from apps.publishing.models import Publication
@@ -119,6 +120,7 @@ def changes(team, chance):
     return [
         lambda: admin.create(pick("abc"), collections=[pick("pqrs")]),
         lambda: admin.patch(skill(), {"content_md": f"Text {number()}."}),
+        lambda: admin.patch(skill(), {"extra_frontmatter": f"metadata: {{requires: {pick(['a', 'b@^1', 'c'])}}}"}),
         lambda: admin.patch(skill(), {"name": pick("abc")}),
         lambda: admin.delete(skill()),
         lambda: admin.post(f"{skill()}/unarchive"),
@@ -165,10 +167,11 @@ def test_what_is_kept_is_what_would_be_built(team, seed, settings):
     ok(team.admin.put("/v1/skills/c/links/p"))
     team.set_policy("q", required=True)
     ok(team.admin.edit("Second.", "a"))
+    ok(team.admin.edit("Second.", "b", extra_frontmatter="metadata: {requires: a@^1 c}"))
 
     def answers():
         actor = authenticate_token(team.reader.secret)[1]
-        bodies = [*(manifest.manifest(actor, *each) for each in asked), fleet(actor)]
+        bodies = [*(manifest_with_dependencies(actor, *each) for each in asked), fleet(actor)]
         selections = [cached_selection(actor, names) for names, _ in asked]
         return (
             bodies,

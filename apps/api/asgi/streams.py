@@ -56,10 +56,9 @@ class Topic:
     """What a stream reports on, as named fingerprints. The stream is told the name of each one that changes.
 
     `summarise` is given one collection. Its result serves all of its readers who are in the same pilot groups, so an
-    event costs few summaries, however many streams follow the collection.
-    `combine` makes a caller's fingerprints from the summaries, with no
-    query. `follow` adds fingerprints for `skills`, which the caller asked for by name or id. `follow_dependencies` is
-    given the summaries, and does the same for the skills that others need.
+    event costs few summaries, however many streams follow the collection. `combine` makes a caller's fingerprints from
+    the summaries, with no query. `follow` adds fingerprints for `skills`, which the caller asked for by name or id.
+    `follow_dependencies` is given the summaries, and does the same for the skills that others need.
     """
 
     summarise: Callable[[Actor, Selection], Any]

@@ -212,21 +212,21 @@ def _topic(caller: Caller) -> Topic:
         return Dependencies(answer.followed, answer.etag)
 
     if not pins:
-        return Topic(_collection_etag, _combine_etags, collections, follow_dependencies=follow_dependencies)
+        return Topic(_summarise_collection, _combine_summaries, collections, follow_dependencies=follow_dependencies)
 
     def follow(actor: Actor, selection: Selection) -> Fingerprints:
         return {"pins": manifest(actor, (), pins).etag}
 
     skills = frozenset(pin.skill.lower() for pin in parse_pins(pins))
-    return Topic(_collection_etag, _combine_etags, collections or None, skills, follow, follow_dependencies)
+    return Topic(_summarise_collection, _combine_summaries, collections or None, skills, follow, follow_dependencies)
 
 
-def _collection_etag(actor: Actor, selection: Selection) -> _Summary:
+def _summarise_collection(actor: Actor, selection: Selection) -> _Summary:
     answer = manifest(actor, list(selection.names_by_id.values()))
     return _Summary(answer.etag, has_requirements(answer))
 
 
-def _combine_etags(
+def _combine_summaries(
     actor: Actor, selection: Selection, summaries: Sequence[_Summary], switches: SiteSettings
 ) -> Fingerprints:
     return {"collections": (tuple(summaries), selection.unavailable)}

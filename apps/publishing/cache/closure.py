@@ -9,6 +9,8 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
 
+from apps.access.models import Collection
+from apps.access.policy import needs_consent
 from apps.core.actor import Actor
 from apps.publishing.cache.answers import Answer, AnswerCache, CachedAnswer, merge_parts
 from apps.publishing.cache.invalidation import ANY_COLLECTION
@@ -24,9 +26,10 @@ from apps.publishing.dependencies.supply import Supply
 class _ClosureKey(NamedTuple):
     asked: ManifestKey
     readable: frozenset[int]
+    shared: frozenset[int]  # Those that the caller could read without being a site admin.
 
     def weight(self) -> int:
-        return self.asked.weight() + 80 * len(self.readable)
+        return self.asked.weight() + 80 * (len(self.readable) + len(self.shared))
 
 
 _closures: AnswerCache[_ClosureKey] = AnswerCache(_ClosureKey.weight, lambda key: 500)
@@ -45,11 +48,12 @@ def manifest_with_dependencies(actor: Actor, collections: Sequence[str], pins: S
     selection, key = manifest_key(actor, tuple(collections), tuple(pins))
     if not has_requirements(answer := manifest_for_key(actor, selection, key)):
         return answer
-    readable = cached_readable_ids(actor)
+    closure_key = _ClosureKey(key, cached_readable_ids(actor), cached_readable_ids(_as_member(actor)))
 
     def build(earlier: Answer | None) -> Answer:
         # It is read again, since a cached value must not be built from anything that was read before.
         asked = manifest_for_key(actor, selection, key)
+        readable = _trusted_collections(closure_key)
         supply = Supply(actor, key, readable)
         unserved = [pin for pin in key.pins if str(pin) in asked.head["unavailable"]]
         entries = Closure(supply, {entry["id"]: entry for entry in asked.entries()}, unserved).entries()
@@ -61,7 +65,7 @@ def manifest_with_dependencies(actor: Actor, collections: Sequence[str], pins: S
         part = make_part(entries, earlier.parts[0] if earlier else EMPTY_PART)
         return replace(merge_parts(asked.head, [part], itemgetter(0), earlier), followed=followed)
 
-    return _closures.get(_ClosureKey(key, readable), build, lambda: (*key.tags(), ANY_COLLECTION))
+    return _closures.get(closure_key, build, lambda: (*key.tags(), ANY_COLLECTION))
 
 
 def peek_with_dependencies(actor: Actor, collections: tuple[str, ...], pins: tuple[str, ...]) -> CachedAnswer:
@@ -70,5 +74,20 @@ def peek_with_dependencies(actor: Actor, collections: tuple[str, ...], pins: tup
     asked = peek_manifest(key) if key else CachedAnswer()
     if asked.etag and _has_requirements.peek(asked.etag) is False:
         return asked
-    readable = peek_readable_ids(actor)
-    return _closures.peek(_ClosureKey(key, readable)) if key and readable is not None else CachedAnswer()
+    readable, shared = peek_readable_ids(actor), peek_readable_ids(_as_member(actor))
+    if key is None or readable is None or shared is None:
+        return CachedAnswer()
+    return _closures.peek(_ClosureKey(key, readable, shared))
+
+
+def _as_member(actor: Actor) -> Actor:
+    return replace(actor, is_admin=False) if actor.is_admin else actor
+
+
+def _trusted_collections(key: _ClosureKey) -> frozenset[int]:
+    """Leave out what only a site admin can read and nobody has to review.
+
+    Anyone could otherwise reach an admin's machine, by publishing a missing dependency in a collection of their own.
+    """
+    unshared = Collection.objects.filter(pk__in=key.readable - key.shared - key.asked.collection_ids)
+    return key.readable - {collection.pk for collection in unshared if needs_consent(collection)}

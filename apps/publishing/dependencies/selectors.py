@@ -8,8 +8,8 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from apps.access.models import Collection, Grant, Visibility
-from apps.access.selectors import collection_names
+from apps.access.models import Collection, Grant, Role, Visibility
+from apps.access.selectors import collection_names, collections_for
 from apps.core.actor import OPERATOR, Actor, Scope
 from apps.core.prepared import prepared
 from apps.publishing.models import Publication
@@ -30,6 +30,11 @@ class Dependency(NamedTuple):
     skill: Skill | None  # None if the actor cannot see it.
     collection_ids: set[int]  # Those of the actor's collections that serve what is needed.
     problem: str  # Why the actor cannot have it, as the end of a sentence that starts with the need.
+
+
+class LackingSkill(NamedTuple):
+    name: str
+    unmet: list[Dependency]
 
 
 def has_dependencies() -> Q:
@@ -75,6 +80,20 @@ def dependencies(actor: Actor, needs: Sequence[Need]) -> list[Dependency]:
         else:
             found.append(Dependency(need, None, set(), "does not exist, or is not available to you"))
     return found
+
+
+def lacking_skills(actor: Actor) -> list[LackingSkill]:
+    """Return the live skills that `actor` edits and that need something which `actor` cannot have."""
+    edited = deliverable(actor).filter(skill__home__in=collections_for(actor, Role.EDITOR))
+    columns = ("skill__name", "version__revision__requirements__name", "version__revision__requirements__pin")
+    rows = sorted(edited.filter(version__revision__requirements__isnull=False).values_list(*columns))
+    found = dependencies(actor, list({Need(name, pin) for _, name, pin in rows}))
+    unmet = {dependency.need: dependency for dependency in found if dependency.problem}
+    lacking = defaultdict(list)
+    for dependent, name, pin in rows:
+        if dependency := unmet.get(Need(name, pin)):
+            lacking[dependent].append(dependency)
+    return [LackingSkill(*item) for item in lacking.items()]
 
 
 def dependency_warnings(actor: Actor, needs: Sequence[Need], collections: Sequence[Collection]) -> Iterator[str]:

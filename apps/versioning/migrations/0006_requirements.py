@@ -11,6 +11,7 @@ from skillnote.format.requires import collect_needs
 
 
 def fill_in(apps, schema_editor):
+    """Use the parser of whichever release runs this, since `verify` compares the rows with what that parser reads."""
     database = schema_editor.connection.alias
     revisions, plugin_skills, requirements, chunks = (
         apps.get_model("versioning", name).objects.using(database)

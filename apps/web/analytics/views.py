@@ -26,6 +26,7 @@ from apps.feedback.selectors.filters import UsageFilter, skill_names, unknown_na
 from apps.feedback.selectors.suggestions import passed_over
 from apps.feedback.totals import refresh_totals
 from apps.imports.selectors import behind_upstream
+from apps.publishing.dependencies.selectors import lacking_skills
 from apps.search import engine as search
 from apps.web.analytics.charts import bar_chart, range_choices, timeline_chart, usage_filter_from
 from apps.web.forms import render_suggestions, suggestion_prefix
@@ -160,6 +161,7 @@ def attention(request: HttpRequest, actor: Actor) -> HttpResponse:
     all_rows: dict[str, Any] = {
         "regressions": selectors.regressions(actor),
         "failing": selectors.often_failing(actor),
+        "lacking": lacking_skills(actor),
         "lessons": open_lessons(actor),
         "behind": behind_upstream(actor),
         "budgets": selectors.over_budget(actor),
