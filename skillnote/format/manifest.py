@@ -99,9 +99,11 @@ def _is_for_agents(file: File, neighbours: Iterable[str]) -> bool:
     """
     if file.size > DEFAULT_LIMITS.skill_md_bytes:
         return False
-    content = file.read()
     try:
+        content = file.read()
         values = json.loads(content)
+    except FormatError:  # A file that cannot be read must not hide the skills beside it.
+        return False
     except (ValueError, RecursionError):
         return _AGENT_PLUGINS_SCHEMA.encode() in content
     if not isinstance(values, dict):

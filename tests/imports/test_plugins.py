@@ -86,6 +86,8 @@ def test_entries_without_a_manifest_and_a_plugin_at_the_top(team, host):
     (top.folder / "more/top").symlink_to("..")
     top.commit()
     assert results(apply(team.editor, top.url, plugins=True)) == {"top": whole, "kit": whole}
+    top.commit({MARKETPLACE: '{"plugins": [],\n}'})
+    assert "line 2" in ok(inspect(team.editor, top.url, plugins=True))["warnings"][0]["message"]
 
 
 def test_a_repository_that_was_imported_as_skills_is_imported_again_with_plugins(team, host):

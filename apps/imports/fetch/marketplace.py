@@ -19,7 +19,7 @@ from apps.imports.fetch.session import check_limit
 from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.errors import FormatError, Message, printable
 from skillnote.format.find import NESTED_SKILL, FoundSkill, collect_folder, find_in_tree
-from skillnote.format.left_behind import MAX_SECONDS, describe_other_parts, read_json_object
+from skillnote.format.left_behind import MAX_SECONDS, describe_other_parts
 from skillnote.format.manifest import (
     CLAUDE_MANIFEST,
     KNOWN_KEYS,
@@ -45,13 +45,24 @@ PluginEntries = Mapping[str, Sequence[Entry]]  # This maps a plugin's folder to 
 
 
 def find_marketplace(top: Node) -> dict[str, Any] | str | None:
-    """Return the marketplace's manifest, or its path if it is invalid, or None if there is none."""
+    """Return the marketplace's manifest, or a warning if it is invalid, or None if there is none."""
     for path in MARKETPLACE_PATHS:
         node = find_node(top, path)
         if node and node.kind is NodeKind.FILE:
-            manifest = read_json_object(node.chunks()) if node.size <= MAX_JSON_BYTES else {}
-            return manifest if isinstance(manifest.get("plugins"), list) else path
+            try:
+                return _read_marketplace(node)
+            except (FormatError, ValueError, RecursionError) as error:
+                return f"{path}: not a valid marketplace, so only the repository's own skills are found ({error})"
     return None
+
+
+def _read_marketplace(file: Node) -> dict[str, Any]:
+    if file.size > MAX_JSON_BYTES:
+        raise FormatError("the file is too large")
+    manifest = json.loads(b"".join(file.chunks()))
+    if not (isinstance(manifest, dict) and isinstance(manifest.get("plugins"), list)):
+        raise FormatError("it has no list of plugins")
+    return manifest
 
 
 def local_plugins(manifest: dict[str, Any], subpath: str) -> PluginEntries:

@@ -139,7 +139,7 @@ def _from_git(
         plugin_entries = local_plugins(manifest, address.subpath) if isinstance(manifest, dict) else {}
         listing = list_skills(root, address.subpath, address.repo, plugin_entries, session.plugins)
     if isinstance(manifest, str):
-        listing.warnings.append(f"{manifest}: not a valid marketplace, so only the repository's own skills are found")
+        listing.warnings.append(manifest)
     if not isinstance(manifest, dict):
         return _build_upstream(address, repository.commit, listing)
     remote = _list_plugin_skills(session, manifest, has_own_files=True)

@@ -155,7 +155,7 @@ def print_results(results: list[Result], is_verbose: bool, origin: str) -> None:
         differs_from_folder = any(result.get(key) for key in ("left_out", "removed", "kept"))
         is_outdated = any((result["change"] or {}).get(key) for key in ("undoes", "revives"))
         surprises = added or differs_from_folder or is_outdated
-        surprises = surprises or result.get("archive") or result.get("notable")
+        surprises = surprises or any(result.get(key) for key in ("archive", "notable"))
         needs_a_look = result["outcome"] in (*_FAILURES, "skipped") or surprises
         if is_verbose or len(results) <= MAX_LISTED or needs_a_look:
             link = result["outcome"] != "live" and (result["change"] or {}).get("url")
