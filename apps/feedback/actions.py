@@ -199,10 +199,10 @@ def record_rating(*, actor: Actor, report: RatingReport) -> RecordedReport | Non
 
 
 def rate_skill(*, actor: Actor, name: str, stars: int, version: int | None = None) -> RecordedReport:
-    """Store a person's rating of a version, by default the latest. It replaces their earlier rating of it."""
+    """Store a person's rating of a version, by default the live one. It replaces their earlier rating of it."""
     actor.require_no_token("rate as a person")
     skill = get_published_skill(actor, name)
-    version = skill.version_used(actor, skill.latest if version is None else version)
+    version = skill.version_used(actor, skill.published if version is None else version)
     report = RatingReport(skill=skill.id, agent=BROWSER_AGENT, stars=stars)
     rating = new_rating(skill, version, actor.require_user(), report)
     rating.by_person, rating.slot = True, skill.key("person", rating.user_id, version)
@@ -292,7 +292,7 @@ def add_comment(
     is_person, now = actor.token_id is None and not kind, timezone.now()
     comment = Comment.objects.create(
         skill_id=skill.id,
-        version=skill.version_used(actor, skill.latest if is_person and version is None else version),
+        version=skill.version_used(actor, skill.published if is_person and version is None else version),
         user_id=user_id,
         author=actor.name,
         kind=kind,

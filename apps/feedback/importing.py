@@ -128,7 +128,7 @@ def _new_reports(
                 raise Invalid("An imported report needs its id.")
             if skill := find_skill(report.skill):
                 version, at = report.version, report.clean_time()
-                if version is None or not 1 <= version <= skill.latest:
+                if version is None or not 1 <= version <= skill.published:
                     version = max((number for number, since in versions_of(skill.id) if since <= at), default=1)
                 cut = replace(report, agent=scrub(report.agent)[:255])
                 entries.append((skill.key(kind, NOBODY, report.id), skill, version, cut))

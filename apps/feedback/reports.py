@@ -81,8 +81,8 @@ def report_key(skill_id: UUID, plugin_skill: str, *parts: object) -> UUID:
 class FeedbackTarget:
     id: UUID
     name: str
-    latest: int  # The published version.
-    highest: int  # A pilot's version is above that.
+    published: int
+    highest: int  # A pilot's version is above the published one.
     collection_ids: frozenset[int]
     saved_delivery: SavedDelivery | None  # To the actor for whom the skill was found.
     plugin_skill: str = ""
@@ -94,7 +94,7 @@ class FeedbackTarget:
         if claimed is None:
             delivered = last_delivered(actor, self.id, self.saved_delivery)
             # A restore can take away the version that the cache remembers.
-            return self.latest if delivered is None else min(delivered, self.highest)
+            return self.published if delivered is None else min(delivered, self.highest)
         if not 0 <= claimed <= self.highest:
             raise Invalid(f"{self.name} has no version {claimed}.", "VERSION_NOT_FOUND")
         return claimed
@@ -166,9 +166,9 @@ def _load_skill(actor: Actor, skill: str | UUID) -> FeedbackTarget | None:
     rows = _rows_by_id(skill, *caller) if isinstance(skill, UUID) else _rows_by_name(skill, *caller)
     if not rows:
         return None
-    pk, name, home_id, _, latest, last_pilot, *delivery = rows[0]
-    if latest is None and not Release.objects.filter(skill_id=pk).exists():
+    pk, name, home_id, _, published, last_pilot, *delivery = rows[0]
+    if published is None and not Release.objects.filter(skill_id=pk).exists():
         return None
     collection_ids = frozenset({home_id, *(link for _, _, _, link, *_ in rows if link)})
     saved = SavedDelivery(*delivery) if delivery[0] else None
-    return FeedbackTarget(pk, name, latest or 0, max(latest or 0, last_pilot or 0), collection_ids, saved)
+    return FeedbackTarget(pk, name, published or 0, max(published or 0, last_pilot or 0), collection_ids, saved)
