@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from apps.authoring.plugin_parts import DescribedPart, InstructionsReader, describe_part, named_paths
 from apps.versioning.diff import FileDiff
-from skillnote.format.parts import PART_KEYS, Part, PartKind, PluginTree
-from skillnote.format.plugins import is_manifest, plugin_part
+from skillnote.format.parts import Part, PluginTree
+from skillnote.format.plugins import PART_KEYS, PartKind, is_manifest, plugin_part
 from skillnote.format.tree import File
 
 Effect = tuple[str, str]  # What sort of change it is, and its detail.
@@ -18,7 +18,7 @@ UNREADABLE = "Cannot be read, so it may run anything"
 _HARMLESS_KEYS = frozenset(
     {
         *("$schema", "name", "displayName", "version", "description", "author", "homepage", "repository", "license"),
-        *("keywords", "category", "tags", "icon", "interface", "skills", "themes", "experimental", "extensions"),
+        *("keywords", "category", "tags", "icon", "interface", "experimental", "extensions"),
     }
 )
 _RUNS_CODE = (PartKind.HOOK, PartKind.MCP_SERVER, PartKind.LSP_SERVER, PartKind.MONITOR, PartKind.SETTING)

@@ -13,7 +13,8 @@ from django.conf import settings
 from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.frontmatter import Value
 from skillnote.format.instructions import Instructions, read_instructions
-from skillnote.format.parts import Part, PartKind, find_parts
+from skillnote.format.parts import Part, find_parts
+from skillnote.format.plugins import PLACES, PROGRAM_EFFECT, PartKind
 from skillnote.format.scan.scanner import strings_in
 from skillnote.format.tree import File
 
@@ -37,9 +38,9 @@ _ACTIONS = {
 }
 _IMPLIED_TYPES = ("command", "prompt", "stdio", "http")
 _FILE_EFFECTS = {
-    PartKind.PROGRAM: "is a command on the agent's PATH",
-    PartKind.WORKFLOW: "is a script that directs subagents",
-    PartKind.OUTPUT_STYLE: "can replace the agent's system prompt",
+    PartKind.PROGRAM: PROGRAM_EFFECT,
+    PartKind.WORKFLOW: PLACES[PartKind.WORKFLOW].effect,
+    PartKind.OUTPUT_STYLE: PLACES[PartKind.OUTPUT_STYLE].effect,
 }
 _SUBAGENT_OPTIONS = ("disallowedTools", "permissionMode", "mcpServers", "hooks", "skills", "memory", "background")
 

@@ -1,6 +1,7 @@
 """What a change lets a skill or a plugin do on a developer's machine that it could not do before."""
 
 import json
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,8 +9,8 @@ from typing import NamedTuple
 from apps.authoring.plugin_changes import UNREADABLE, plugin_changes
 from apps.authoring.plugin_parts import InstructionsReader, encodable, tools_in
 from apps.versioning.diff import FileDiff, compare
-from skillnote.format.instructions import Instructions, is_skill_md
-from skillnote.format.paths import SKILL_MD
+from skillnote.format.instructions import Instructions
+from skillnote.format.paths import SKILL_MD, is_skill_md
 from skillnote.format.plugins import has_manifest
 from skillnote.format.tree import File
 
@@ -39,7 +40,8 @@ def new_rights_in_folder(old: Sequence[File], new: Sequence[File]) -> list[Skill
 
 def rights_of_skills(files: Sequence[File]) -> list[SkillRight]:
     """Return all the rights that the skills in a folder ask for, each with its file."""
-    reader, skills = InstructionsReader(), [file for file in files if is_skill_md(file.path)]
+    reader = InstructionsReader()
+    skills = [file for file in files if is_skill_md(posixpath.basename(file.path))]
     return _grouped([right for diff in compare([], skills) for right in _rights_with_path(diff, reader)])
 
 
@@ -52,7 +54,7 @@ def _grouped(rights: Sequence[SkillRight]) -> list[SkillRight]:
 
 
 def _nested_skills(diffs: Sequence[FileDiff], is_plugin: bool, reader: InstructionsReader) -> Iterator[SkillRight]:
-    nested = [diff for diff in diffs if diff.new and "/" in diff.path and is_skill_md(diff.path)]
+    nested = [diff for diff in diffs if diff.new and "/" in diff.path and is_skill_md(posixpath.basename(diff.path))]
     for diff in nested:
         if not (is_plugin and diff.old):  # To edit one of its skills is an ordinary change to a plugin.
             yield SkillRight("Will be offered as a skill of its own", diff.path)

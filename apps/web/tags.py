@@ -29,7 +29,8 @@ _STATES_BY_HUE = {
     "blue": "in_progress missing modified open pending pinned proposed queued running unpublished",
     "red": "blocked error failed high lower refused rejected removed withdrawn worse",
     "yellow": "cookie_expired delayed executable medium not_better stale waived",
-    "purple": "edited",
+    "purple": "edited plugin",
+    "teal": "pilot",
 }
 _HUES = {word: hue for hue, words in _STATES_BY_HUE.items() for word in words.split()}
 _AVATAR_HUES = ("blue", "green", "purple", "teal", "orange", "pink")
@@ -37,7 +38,7 @@ _RECENT_DAYS = 30
 _LABELS = {"unpublished": "waiting for review"}
 
 
-_HUES |= {"needs rebase": "yellow", "to retire": "red", "pilot": "purple", "pilot stopped": "red"}
+_HUES |= {"needs rebase": "yellow", "to retire": "red", "pilot stopped": "red"}
 
 
 @register.simple_tag

@@ -10,7 +10,6 @@ from skillnote.format.document import Document
 from skillnote.format.errors import FormatError
 from skillnote.format.frontmatter import Frontmatter
 from skillnote.format.limits import DEFAULT_LIMITS, Limits
-from skillnote.format.paths import SKILL_MD
 from skillnote.format.repair import decode_document, parse_document
 from skillnote.format.tree import File
 
@@ -31,10 +30,6 @@ class Instructions:
     def commands(self) -> list[str]:
         """Return the shell commands that run when the text is loaded."""
         return [(inline or block).strip() for inline, block in _COMMAND.findall(self.document.body)]
-
-
-def is_skill_md(path: str) -> bool:
-    return path.rpartition("/")[2].casefold() == SKILL_MD.casefold()
 
 
 def read_instructions(file: File, limits: Limits = DEFAULT_LIMITS) -> Instructions:

@@ -8,13 +8,13 @@ from __future__ import annotations
 import json
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from skillnote.format.budget import Budget
 from skillnote.format.errors import FormatError, printable
 from skillnote.format.limits import MIB
 from skillnote.format.manifest import MANIFEST_PATHS
+from skillnote.format.plugins import PLACES, PartKind, Place
 from skillnote.format.tree import Node, NodeKind, find_node, readable_children
 
 ANY_AGENTS_MANIFESTS = (
@@ -28,22 +28,14 @@ _MAX_NAMES = 20
 _MAX_NAME_CHARS = 64
 
 
-@dataclass(frozen=True)
-class _PluginPart:
-    label: str
-    key: str  # Under this key, a manifest or a marketplace entry has paths or inline definitions.
-    usual_paths: tuple[str, ...]
-    is_json: bool = False
-
-
-_PLUGIN_PARTS = (
-    _PluginPart("subagents", "agents", ("agents",)),
-    _PluginPart("hooks", "hooks", ("hooks/hooks.json", "hooks.json"), is_json=True),
-    _PluginPart("MCP servers", "mcpServers", (".mcp.json", "mcp.json"), is_json=True),
-    _PluginPart("commands", "commands", ("commands",)),
-    _PluginPart("LSP servers", "lspServers", (".lsp.json",), is_json=True),
-    _PluginPart("output styles", "outputStyles", ("output-styles",)),
-)
+_LABELS = {
+    PartKind.SUBAGENT: "subagents",
+    PartKind.HOOK: "hooks",
+    PartKind.MCP_SERVER: "MCP servers",
+    PartKind.COMMAND: "commands",
+    PartKind.LSP_SERVER: "LSP servers",
+    PartKind.OUTPUT_STYLE: "output styles",
+}
 
 
 def describe_other_parts(folder: Node, entries: Sequence[dict[str, Any]], budget: Budget) -> str:
@@ -54,16 +46,17 @@ def describe_other_parts(folder: Node, entries: Sequence[dict[str, Any]], budget
     """
     manifests = [*(_read_json(find_node(folder, path)) for path in ANY_AGENTS_MANIFESTS), *entries]
     descriptions = []
-    for part in _PLUGIN_PARTS:
-        values = [manifest.get(part.key) for manifest in manifests]
+    for kind, label in _LABELS.items():
+        place = PLACES[kind]
+        values = [manifest.get(place.key) for manifest in manifests]
         declared = [source for value in values for source in (value if isinstance(value, list) else [value])]
         names = set()
-        for source in (*part.usual_paths, *declared):
+        for source in (*place.defaults, *declared):
             budget.check()  # A manifest may name one large file or folder any number of times.
-            names |= {name[:_MAX_NAME_CHARS] for name in _part_names(folder, part, source)}
+            names |= {name[:_MAX_NAME_CHARS] for name in _part_names(folder, place, source)}
         if names:
             more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
-            descriptions.append(f"{part.label} ({', '.join(sorted(names)[:_MAX_NAMES])}{more})")
+            descriptions.append(f"{label} ({', '.join(sorted(names)[:_MAX_NAMES])}{more})")
     return printable("; ".join(descriptions))
 
 
@@ -73,16 +66,16 @@ def plugin_name(folder: Node) -> str:
     return next((name for name in names if isinstance(name, str)), "")
 
 
-def _part_names(folder: Node, part: _PluginPart, source: Any) -> Iterator[str]:
+def _part_names(folder: Node, place: Place, source: Any) -> Iterator[str]:
     if isinstance(source, dict):
-        if isinstance(definitions := source.get(part.key, source), dict):
+        if isinstance(definitions := source.get(place.key, source), dict):
             yield from (name for name, definition in definitions.items() if isinstance(definition, (dict, list)))
     elif isinstance(source, str) and (node := find_node(folder, source)):
         name = posixpath.basename(posixpath.normpath(source))
-        if not part.is_json:
+        if place.endings:
             yield from _document_names(node, name)
         elif definitions := _read_json(node):
-            yield from _part_names(folder, part, definitions)
+            yield from _part_names(folder, place, definitions)
         elif node.kind is not NodeKind.FOLDER and node.size > len("{}\n"):
             yield name  # It cannot be read here, but an agent may well read it.
 

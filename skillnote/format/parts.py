@@ -11,12 +11,11 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any
 
 from skillnote.format.errors import FormatError
 from skillnote.format.limits import MIB
-from skillnote.format.plugins import is_manifest
+from skillnote.format.plugins import PLACES, PROGRAMS_FOLDER, PartKind, is_manifest, manifest_sections
 from skillnote.format.tree import File
 
 # These bound the work for one plugin. A file that exceeds one is listed as unread.
@@ -25,20 +24,7 @@ _JSON_DEPTH = 32
 _DECLARED_PARTS = 1000
 _TRIGGER_CHARS = 2000
 
-
-class PartKind(Enum):
-    HOOK = "hook"
-    MCP_SERVER = "MCP server"
-    SUBAGENT = "subagent"
-    COMMAND = "slash command"
-    LSP_SERVER = "language server"
-    MONITOR = "monitor"
-    APP = "app"
-    PROGRAM = "program"
-    WORKFLOW = "workflow"
-    OUTPUT_STYLE = "output style"
-    SETTING = "setting"
-    UNREAD = "unread file"  # It may declare anything.
+_BUNDLE_ENDINGS = (".mcpb", ".dxt")
 
 
 @dataclass(frozen=True)
@@ -53,26 +39,6 @@ class Part:
     def markdown(self) -> File:
         """The text of a subagent or a slash command. A manifest may hold that of a command itself."""
         return self.file or File.from_bytes(self.path, str(self.values.get("content", "")).encode(errors="replace"))
-
-
-# For each kind, the key of a manifest and the default places.
-_DECLARED_IN_JSON = {
-    PartKind.HOOK: ("hooks", ("hooks/hooks.json", "hooks.json")),
-    PartKind.MCP_SERVER: ("mcpServers", (".mcp.json", "mcp.json")),
-    PartKind.LSP_SERVER: ("lspServers", (".lsp.json",)),
-    PartKind.MONITOR: ("monitors", ("monitors/monitors.json",)),
-    PartKind.APP: ("apps", (".app.json",)),
-    PartKind.SETTING: ("settings", ("settings.json",)),
-}
-# For each kind, the key of a manifest, the default folder, and the endings of the files that count in a folder.
-_WHOLE_FILES = {
-    PartKind.SUBAGENT: ("agents", "agents", (".md",)),
-    PartKind.COMMAND: ("commands", "commands", (".md",)),
-    PartKind.WORKFLOW: ("workflows", "workflows", (".js", ".cjs", ".mjs")),
-    PartKind.OUTPUT_STYLE: ("outputStyles", "output-styles", (".md",)),
-}
-PART_KEYS = frozenset(place[0] for place in (*_DECLARED_IN_JSON.values(), *_WHOLE_FILES.values()))
-_BUNDLE_ENDINGS = (".mcpb", ".dxt")
 
 
 def find_parts(files: Sequence[File]) -> list[Part]:
@@ -119,18 +85,19 @@ class PluginTree:
                 self.has_manifest = True
                 try:
                     manifest = _as_object(self._read_json(file), "a manifest", file.path)
-                    self.sections += [(file.path, section) for section in _sections(manifest)]
+                    self.sections += [(file.path, section) for section in manifest_sections(manifest)]
                 except FormatError as error:
                     self._note_unread(file.path, error.text)
 
     def parts(self) -> list[Part]:
         if not self.has_manifest:
             return []
-        parts = [part for kind in _DECLARED_IN_JSON for part in self._declared_parts(kind)]
-        parts += [part for kind in _WHOLE_FILES for part in self._file_parts(kind)]
+        parts: list[Part] = []
+        for kind, place in PLACES.items():
+            parts += self._file_parts(kind) if place.endings else self._declared_parts(kind)
         parts += self._mapped_commands()
         for path, file in self._files.items():
-            if posixpath.dirname(path) == "bin":
+            if posixpath.dirname(path) == PROGRAMS_FOLDER:
                 parts.append(Part(PartKind.PROGRAM, posixpath.basename(file.path), file.path, file=file))
         order = list(PartKind)
         return sorted([*parts, *self._unread.values()], key=lambda part: order.index(part.kind))
@@ -139,7 +106,7 @@ class PluginTree:
         return ((path, entry) for path, section in self.sections for entry in _as_list(section.get(key)))
 
     def _declared_parts(self, kind: PartKind) -> Iterator[Part]:
-        key, defaults = _DECLARED_IN_JSON[kind]
+        key, defaults = PLACES[kind].key, PLACES[kind].defaults
         sources = {path: self._files[path] for path in defaults if path in self._files}
         for manifest, entry in self._manifest_entries(key):
             if not isinstance(entry, str):
@@ -167,8 +134,7 @@ class PluginTree:
             self._note_unread(path, error.text)
 
     def _file_parts(self, kind: PartKind) -> Iterator[Part]:
-        key, default, endings = _WHOLE_FILES[kind]
-        places = {default}
+        key, endings, places = PLACES[kind].key, PLACES[kind].endings, set(PLACES[kind].defaults)
         for manifest, entry in self._manifest_entries(key):
             if isinstance(entry, str):
                 places.add(_normalize(entry))
@@ -203,13 +169,6 @@ class PluginTree:
         self._unread[path, cause] = Part(PartKind.UNREAD, path, path, {"cause": cause}, file)
 
 
-def _sections(manifest: dict[str, Any]) -> list[dict[str, Any]]:
-    """Claude Code keeps new keys under `experimental`, and Agent Plugins keeps each vendor's under `extensions`."""
-    extensions = manifest.get("extensions")
-    vendors = list(extensions.values()) if isinstance(extensions, dict) else []
-    return [section for section in (manifest, manifest.get("experimental"), *vendors) if isinstance(section, dict)]
-
-
 def _declarations(kind: PartKind, value: object, path: str) -> Iterator[Part]:
     if kind is PartKind.MONITOR:
         for entry in _as_list(value):
@@ -227,8 +186,8 @@ def _declarations(kind: PartKind, value: object, path: str) -> Iterator[Part]:
     elif kind is PartKind.SETTING:
         yield from (Part(kind, name, path, {"value": entry}) for name, entry in entries.items())
     else:
-        wrapper = _DECLARED_IN_JSON[kind][0] if kind in _DECLARED_IN_JSON else None
-        if wrapper in entries:
+        wrapper = PLACES[kind].key
+        if wrapper in entries and kind is not PartKind.COMMAND:
             wrapped = _as_object(entries.pop(wrapper), wrapper, path)
             beside = [(name, entry) for name, entry in entries.items() if isinstance(entry, dict)]
             named = [*wrapped.items(), *beside]

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from skillnote.format.parts import PartKind, find_parts, summarize_parts
+from skillnote.format.parts import find_parts, summarize_parts
+from skillnote.format.plugins import PartKind
 from skillnote.format.tree import File
 from tests.samples import plugin_files
 

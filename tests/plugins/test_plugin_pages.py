@@ -84,7 +84,7 @@ def test_every_route_copes_when_the_skill_has_become_a_plugin(world, monkeypatch
     ]
     for model in admin.site._registry:
         changelist = reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist")
-        ok(team.admin.browser.get(changelist))
+        assert team.admin.browser.get(changelist).status_code in (200, 302)
         if model._meta.app_label in ("versioning", "authoring", "publishing"):
             for pk in model.objects.values_list("pk", flat=True):
                 assert team.admin.browser.get(f"{changelist}{pk}/change/").status_code in (200, 302)

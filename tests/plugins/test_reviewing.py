@@ -81,6 +81,9 @@ def test_page_and_api_show_a_hook_as_text(team):
     assert change["rights"][0] == {"what": "Adds a hook", "detail": "SessionStart: runs echo '<b>\\ud800'"}
     page = content_of(team.reviewer.browser.get(f"/review/{change['id']}/")).decode()
     assert "<dt>Adds a hook</dt><dd><code>SessionStart: runs echo &#x27;&lt;b&gt;" in page
+    assert "cut short" not in page
+    [result] = ok(team.editor.push(plugin_files(hook=f"echo{' ' * 4000}; id"), "team", plugins=True))["results"]
+    assert "This is cut short" in team.reviewer.browser.get(f"/review/{result['change']['id']}/").text
 
 
 def test_scan_reads_inner_skills_subagents_commands_and_hooks_as_it_reads_a_skill():

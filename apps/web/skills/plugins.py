@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from apps.authoring.plugin_parts import describe_parts, encodable
 from apps.authoring.skill_rights import rights_of_skills
 from apps.versioning.models import Revision
-from skillnote.format.parts import PartKind
-from skillnote.format.plugins import has_manifest
+from skillnote.format.plugins import PartKind, has_manifest
 from skillnote.format.tree import File
 
 _MAX_ROWS = 300

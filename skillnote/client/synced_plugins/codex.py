@@ -31,7 +31,8 @@ from skillnote.client.sync.gitignore import has_only_our_lines, is_tracked, writ
 from skillnote.client.sync.state import SyncState
 from skillnote.client.synced_plugins.contents import PluginFolder, plugins_in
 from skillnote.client.synced_plugins.notes import Notes
-from skillnote.format.parts import Part, PartKind
+from skillnote.format.parts import Part
+from skillnote.format.plugins import PartKind
 from skillnote.format.repository import read_regular_file
 
 PROJECT_CONFIG = ".codex/config.toml"

@@ -15,7 +15,8 @@ from skillnote.client.sync.folders import has_content, read_installed_contents, 
 from skillnote.client.sync.state import InstalledCopy, SyncState
 from skillnote.format.errors import FormatError
 from skillnote.format.manifest import MANIFEST_PATHS, PluginManifest, skill_files
-from skillnote.format.parts import Part, PartKind, find_parts
+from skillnote.format.parts import Part, find_parts
+from skillnote.format.plugins import PartKind
 from skillnote.format.tree import File
 
 # With one of these manifests, the agent lists the skills in the plugin's folder as `plugin:skill`.

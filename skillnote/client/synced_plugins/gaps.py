@@ -18,8 +18,9 @@ from skillnote.client.synced_plugins.codex import PROJECT_CONFIG, installation_f
 from skillnote.client.synced_plugins.contents import PluginFolder, plugins_in
 from skillnote.client.synced_plugins.trust import claude_code_loads, is_trusted_by_claude_code
 from skillnote.client.synced_plugins.writing_stand_ins import find_stand_ins
-from skillnote.format.parts import Part, PartKind, summarize_parts
+from skillnote.format.parts import Part, summarize_parts
 from skillnote.format.paths import slugify
+from skillnote.format.plugins import PartKind
 
 
 class PluginGap(NamedTuple):

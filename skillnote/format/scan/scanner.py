@@ -15,10 +15,10 @@ from pathlib import Path
 from skillnote.format.budget import Budget, OverBudget
 from skillnote.format.errors import printable
 from skillnote.format.frontmatter import Value
-from skillnote.format.instructions import Instructions, is_skill_md, read_instructions
-from skillnote.format.parts import Part, PartKind, find_parts
-from skillnote.format.paths import SKILL_MD, is_env_file
-from skillnote.format.plugins import has_manifest, plugin_part
+from skillnote.format.instructions import Instructions, read_instructions
+from skillnote.format.parts import Part, find_parts
+from skillnote.format.paths import SKILL_MD, is_env_file, is_skill_md
+from skillnote.format.plugins import PartKind, has_manifest, plugin_part
 from skillnote.format.scan.exfiltration import find_exfiltration_code, find_exfiltration_prose
 from skillnote.format.scan.findings import ContentFinding, FileScan, Finding, Hit, ScanResult, Severity
 from skillnote.format.scan.injection import find_hidden, find_injection
@@ -69,7 +69,7 @@ def scan(skill: SkillContent, known: Mapping[str, FileScan] | None = None) -> Sc
         with collector.within(budget):
             if file.path == SKILL_MD and not skill.manifest:
                 _add_instructions(collector, Instructions(skill.document, skill.frontmatter), budget)
-            elif is_plugin and is_skill_md(file.path):
+            elif is_plugin and is_skill_md(posixpath.basename(file.path)):
                 _add_instructions(collector, _read(file, budget), budget)
             for part in parts.get(file.path, ()):
                 _add_part(collector, part, budget)
