@@ -106,6 +106,10 @@ def _guard(agent: str, event: Event, managed: ManagedOptions | None) -> Event:
     try:
         calls = find_calls(agent, event)
         refusals = refuse_retired(event) or (_judge_calls(agent, event, calls, managed) if calls else [])
+        if agent == "claude-code" and event.get("hook_event_name") == "UserPromptSubmit":
+            from skillnote.client.synced_plugins.sessions import refuse_prompt
+
+            refusals += refuse_prompt(event, lambda: load_fleets(*managed or ()))
     except Exception as error:
         if not (is_any_site_blocking() or (managed and managed.fails_closed)):
             raise

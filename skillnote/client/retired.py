@@ -26,9 +26,13 @@ def note_retired(names: Collection[str]) -> None:
             write_json(path, {**read_object(path), **dict.fromkeys(names, time.time())})
 
 
+def retired_since(since: float) -> list[str]:
+    return [name for name, at in read_object(config_folder() / _RETIRED_FILE).items() if at >= since]
+
+
 def note_session_start(event: Mapping[str, Any], since: float) -> None:
     """Record, for the event's session, the skills that were taken back after the time `since`."""
-    if names := [name for name, at in read_object(config_folder() / _RETIRED_FILE).items() if at >= since]:
+    if names := retired_since(since):
         _set_session_names(event, names)
 
 

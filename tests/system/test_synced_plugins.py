@@ -19,6 +19,7 @@ class PluginLaptop(AgentLaptop):
     """Its user's collection holds a plugin, `name`, in which each part says which version it is."""
 
     manifest = ".claude-plugin/plugin.json"
+    has_hooks = True
     version = 0
 
     def publish(self, *_):
@@ -29,6 +30,8 @@ class PluginLaptop(AgentLaptop):
         files["agents/checker.md"] += f"SUBAGENT-{self.version}\n"
         files["commands/ship.md"] += f"COMMAND-{self.version}\n"
         files["tests/fixture/SKILL.md"] = skill_md("fixture")
+        if not self.has_hooks:
+            del files["hooks/hooks.json"]
         self.source = write_tree(self.home / "sources" / self.name, files)
         (result,) = self.json("skillnote", "push", self.source, "--plugins", "--collection", self.name)["results"]
         self.as_admin("POST", f"/v1/changes/{result['change']['id']}/approve", {"digest": result["change"]["digest"]})
@@ -90,6 +93,7 @@ def test_claude_code_gets_every_part_until_the_plugin_is_withdrawn(laptop):
 
 
 def test_a_running_session_of_claude_code_loses_a_withdrawn_plugin(laptop):
+    laptop.has_hooks = False
     laptop.set_up("claude-code")
     laptop.trust()
     laptop.as_admin("PATCH", "/v1/site", {"unapproved_skills": "ignore"})
@@ -104,12 +108,24 @@ def test_a_running_session_of_claude_code_loses_a_withdrawn_plugin(laptop):
             next(event for event in map(json.loads, claude.stdout) if event["type"] == "result")
             return [asked.text for asked in laptop.model.requests]
 
-        assert marks(say()) == {"HOOK-1"}
+        assert f"{laptop.name}:checker" in say()[-1]
         laptop.withdraw()
         laptop.run("skillnote", "sync")
         requests = say(*use_everything(laptop.name))
         claude.stdin.close()
-    assert (marks(requests), requests[-1].count("restart the agent")) == ({"HOOK-1"}, 2)
+    assert (marks(requests), requests[-1].count("restart the agent")) == (set(), 2)
+
+
+def test_a_session_that_read_withdrawn_hooks_before_its_sync_takes_no_prompt(laptop):
+    laptop.set_up("claude-code")
+    laptop.trust()
+    laptop.publish()
+    laptop.run("skillnote", "sync")
+    laptop.publish()
+    laptop.as_admin("POST", f"/v1/skills/{laptop.name}/withdraw", {"version": 2, "reason": "A drill."})
+    assert laptop.claude("Hello") == []
+    assert "still has the hooks or servers of" in laptop.said
+    assert marks(laptop.claude("Hello")) == {"HOOK-3"}
 
 
 def test_a_plugin_with_only_a_root_manifest_gives_both_agents_its_skills(laptop):

@@ -126,6 +126,7 @@ class Approvals(NamedTuple):
     pinned: Sequence[str] = ()  # A pin holds these at their approved digests. It may be another skill's pin.
     plugins: Mapping[str, Mapping[str, str]] = {}  # These copies are plugins. Here an edited one keeps its digest.
     stand_ins: Sequence[str] = ()  # These are the paths of the plugins' stand-ins.
+    running: Sequence[str] = ()  # The plugins with these digests run something without being called, as a hook does.
 
     def plugins_by_path(self, project: Project) -> dict[str, str]:
         """Return the digest of the version that each synced plugin was written from, by its path."""
@@ -157,8 +158,8 @@ def load_approvals(project: Project) -> Approvals | None:
         stored = Approvals(**read_json(project.root / APPROVALS_FILE))
         copies = {folder: dict(by_name) for folder, by_name in dict(stored.copies).items()}
         plugins = {folder: dict(by_name) for folder, by_name in dict(stored.plugins).items()}
-        names = list(stored.nested), list(stored.pinned)
-        return Approvals(dict(stored.approved), dict(stored.withdrawn), copies, *names, plugins, list(stored.stand_ins))
+        lists = {key: list(getattr(stored, key)) for key in ("nested", "pinned", "stand_ins", "running")}
+        return Approvals(dict(stored.approved), dict(stored.withdrawn), copies, plugins=plugins, **lists)
     except (OSError, TypeError, ValueError):
         return _approvals_from_state(project) if project.data_folder.is_dir() else None
 
@@ -190,7 +191,7 @@ def save_approvals(
 
     `earlier` maps the name of each skill that the project had before to its id and digest.
     """
-    from skillnote.client.synced_plugins.adapting import skills_for_codex
+    from skillnote.client.synced_plugins.adapting import running_digests, skills_for_codex
     from skillnote.client.synced_plugins.writing_stand_ins import find_stand_ins
 
     copies: dict[str, dict[str, str]] = {}
@@ -203,7 +204,9 @@ def save_approvals(
     withdrawn = {name: digests for name, digests in withdrawn.items() if digests}
     approvals = Approvals(approved, withdrawn, copies, [], pinned, _plugins_in(state))
     stand_ins = find_stand_ins(project, state)
-    approvals = approvals._replace(stand_ins=[str(stand_in.path) for stand_in in stand_ins])
+    approvals = approvals._replace(
+        stand_ins=[str(stand_in.path) for stand_in in stand_ins], running=running_digests(project, state)
+    )
     warnings = _disable_nested_skills(project, approvals, skills_for_codex(project, state), stand_ins)
     write_json(project.root / APPROVALS_FILE, approvals._asdict())
     record_external_copies(project.root, approvals.digests_by_path(project))

@@ -347,11 +347,10 @@ def _build_last_sync(
     ]
     agents, has_plugins = [*job.agents, *project.required_agents], any(copy.is_plugin for _, _, copy in copies)
     offline_limits = [copy.max_offline_seconds for _, _, copy in copies if copy.max_offline_seconds is not None]
+    has_failed = outcome.plugin_failures or any(result.outcome == "failed" for result in outcome.results)
     return LastSync(
         server=server.address,
-        etag=None
-        if outcome.plugin_failures or any(each.outcome == "failed" for each in outcome.results)
-        else manifest.etag,
+        etag=None if has_failed else manifest.etag,
         agents=sorted(job.agents),
         watched=watched,
         stamp=fingerprint(project.root, watched, skipped),
