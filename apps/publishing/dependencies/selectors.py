@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Exists, Expression, ExpressionWrapper, OuterRef, QuerySet
 
 from apps.access.models import Collection, Grant, Role, Visibility
 from apps.access.selectors import collection_names, collections_for
@@ -37,11 +37,11 @@ class LackingSkill(NamedTuple):
     unmet: list[Dependency]
 
 
-def has_dependencies() -> Q:
+def has_dependencies() -> Expression:
     """Return a column for a query of publications: whether the skill needs another, or any revision needs it."""
     names = SkillName.objects.filter(skill=OuterRef(OuterRef("skill_id"))).values("name")
     needs = Requirement.objects.filter(revision=OuterRef("version__revision_id"))
-    return Q(Exists(needs)) | Q(Exists(Requirement.objects.filter(name__in=names)))
+    return ExpressionWrapper(Exists(needs) | Exists(Requirement.objects.filter(name__in=names)), BooleanField())
 
 
 @prepared
