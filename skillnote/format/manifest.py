@@ -14,21 +14,17 @@ from typing import Any
 from skillnote.format.errors import FormatError, Message, printable
 from skillnote.format.limits import DEFAULT_LIMITS, Limits
 from skillnote.format.paths import SKILL_MD, compose_unicode, is_skill_name
+from skillnote.format.plugins import PART_KEYS, manifest_sections
 from skillnote.format.tree import File, Node, NodeKind, find_node
 
 CLAUDE_MANIFEST, ROOT_MANIFEST = ".claude-plugin/plugin.json", "plugin.json"
 # If a plugin has several, the first of these names it.
 MANIFEST_PATHS = (CLAUDE_MANIFEST, ".codex-plugin/plugin.json", ROOT_MANIFEST)
-# These keys hold a path, a list of paths, or the part itself.
-PART_KEYS = (
-    *("skills", "commands", "agents", "hooks", "mcpServers", "lspServers"),
-    *("outputStyles", "workflows", "themes", "monitors", "apps"),
-)
 _IMAGE_KEYS = ("icon", "composerIcon", "logo", "logoDark", "screenshots")
 KNOWN_KEYS = frozenset(
     {
         *("name", "displayName", "version", "description", "author", "homepage", "repository", "license", "keywords"),
-        *("dependencies", "userConfig", "channels", "settings", "experimental", "interface", "extensions", "icon"),
+        *("dependencies", "userConfig", "channels", "experimental", "interface", "extensions", "icon"),
         *PART_KEYS,
     }
 )
@@ -52,7 +48,9 @@ class PluginManifest:
 
     def written_paths(self) -> Iterator[tuple[str, str]]:
         """Yield each path in the manifest as it is written, after its key."""
-        for section in _sections(self.values):
+        sections = list(manifest_sections(self.values))
+        interfaces = [section["interface"] for section in sections if isinstance(section.get("interface"), dict)]
+        for section in (*sections, *interfaces):
             for key in (*PART_KEYS, *_IMAGE_KEYS):
                 for path in _paths_in(key, section.get(key)):
                     may_be_remote = key == "mcpServers" or key in _IMAGE_KEYS
@@ -188,15 +186,6 @@ def _parse(file: File) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise FormatError('a manifest is a JSON object, such as {"name": "my-plugin"}', file.path)
     return values
-
-
-def _sections(values: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield each object whose keys may name paths. Agent Plugins keeps each agent's own keys under `extensions`."""
-    extensions = values.get("extensions")
-    for top in (values, *(extensions.values() if isinstance(extensions, dict) else ())):
-        if isinstance(top, dict):
-            yield top
-            yield from (top[key] for key in ("experimental", "interface") if isinstance(top.get(key), dict))
 
 
 def _paths_in(key: str, value: object) -> Iterator[str]:

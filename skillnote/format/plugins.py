@@ -39,10 +39,10 @@ class Place:
 
 
 PLACES = {
+    PartKind.COMMAND: Place("commands", ("commands",), "adds a slash command", (".md",)),
+    PartKind.SUBAGENT: Place("agents", ("agents",), "adds a subagent", (".md",)),
     PartKind.HOOK: Place("hooks", ("hooks/hooks.json", "hooks.json"), "runs commands on the agent's events"),
     PartKind.MCP_SERVER: Place("mcpServers", (".mcp.json", "mcp.json"), "starts or connects to MCP servers"),
-    PartKind.SUBAGENT: Place("agents", ("agents",), "adds a subagent", (".md",)),
-    PartKind.COMMAND: Place("commands", ("commands",), "adds a slash command", (".md",)),
     PartKind.LSP_SERVER: Place("lspServers", (".lsp.json",), "starts language servers"),
     PartKind.MONITOR: Place("monitors", ("monitors/monitors.json",), "runs commands in the background"),
     PartKind.APP: Place("apps", (".app.json",), "connects the agent to apps"),

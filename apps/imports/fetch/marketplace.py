@@ -23,11 +23,11 @@ from skillnote.format.left_behind import MAX_SECONDS, describe_other_parts
 from skillnote.format.manifest import (
     CLAUDE_MANIFEST,
     KNOWN_KEYS,
-    PART_KEYS,
     PluginManifest,
     holds_manifest,
 )
 from skillnote.format.paths import is_skill_md
+from skillnote.format.plugins import PART_KEYS
 from skillnote.format.tree import File, Node, NodeKind, find_node, readable_children
 
 MARKETPLACE_PATHS = (
