@@ -166,7 +166,7 @@ class ChangeDetail(ChangeItem, GateFields):
     needs_person_because: str | None
     next_step: str | None
     effects: list[str]  # They count other people's changes, so they need the review scope.
-    outcome: NotRequired[str]  # In the reply to an approval, an edit or a rebase: what that did.
+    outcome: str | None  # In the reply to an approval, an edit or a rebase: what that did.
     proposal: ProposalItem | None
     release_only: bool
     conflicts: list[str]
@@ -314,6 +314,7 @@ def change_detail(actor: Actor, gate: Gate) -> ChangeDetail:
         "needs_person_because": gate.needs_person_reason or None,
         "next_step": next_step(gate, names) or None,
         "effects": describe_change(gate, names) if gate.change.is_waiting and actor.has(Scope.REVIEW) else [],
+        "outcome": None,
         "proposal": proposal_item(proposal) if proposal else None,
         "release_only": gate.is_release_only,
         "conflicts": gate.change.conflicts,
