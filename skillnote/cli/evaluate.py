@@ -188,9 +188,9 @@ def _kind(assertion_type: str) -> str:
 
 def comparison_lines(report: EvalReport) -> list[str]:
     against = "what is live" if report.baseline == Arm.LIVE else "no skill"
-    lines = [_comparison_line(f"Against {against}", report.gate)]
+    lines = [comparison_line(f"Against {against}", report.gate)]
     if report.added:
-        lines.append(_comparison_line("On the added cases", report.added))
+        lines.append(comparison_line("On the added cases", report.added))
     if report.left_out:
         lines.append(f"Not run: {format_count(report.left_out, 'case')} that only --agent can judge.")
     if report.suite_fault:
@@ -198,6 +198,6 @@ def comparison_lines(report: EvalReport) -> list[str]:
     return lines
 
 
-def _comparison_line(heading: str, comparison: Comparison) -> str:
+def comparison_line(heading: str, comparison: Comparison) -> str:
     scores = f"{percent(comparison.baseline)} to {percent(comparison.candidate)}"
     return f"{heading}: {comparison.outcome}, {scores}, {format_points(comparison)}"

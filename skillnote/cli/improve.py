@@ -8,7 +8,7 @@ from difflib import unified_diff
 from io import StringIO
 from pathlib import Path
 
-from skillnote.cli.evaluate import chosen_repeats, load_neighbours
+from skillnote.cli.evaluate import chosen_repeats, comparison_line, load_neighbours
 from skillnote.client.console import CommandError, Progress, format_count, print_json, print_result, print_text, warn
 from skillnote.client.files import write_file
 from skillnote.evals.config import NO_MODEL, model_from_environment
@@ -17,7 +17,7 @@ from skillnote.evals.held_out import split_suite
 from skillnote.evals.improve import DEFAULT_ROUNDS, Round, Search, SearchResult
 from skillnote.evals.model import Model
 from skillnote.evals.patching import PatchedSkill, editable_texts
-from skillnote.evals.runner import Comparison, EvalReport, Evaluation, Outcome, format_points
+from skillnote.evals.runner import EvalReport, Evaluation, Outcome
 from skillnote.evals.suite import load_suite
 from skillnote.format.find import DiskSearch, FoundSkill, find_skills
 from skillnote.format.limits import Limits
@@ -172,15 +172,10 @@ def _report(improvement: Improvement, models: list[Model], options: argparse.Nam
         print_text(improvement.diff)
     print_result(improvement.search.account)
     if (report := improvement.report) and report.held_out:
-        _print_comparison("On the whole suite", report.gate)
-        _print_comparison(f"On the {report.held_out.cases} held-out cases", report.held_out)
+        print_result(comparison_line("On the whole suite", report.gate))
+        print_result(comparison_line(f"On the {report.held_out.cases} held-out cases", report.held_out))
         print_result(_conclusion(improvement))
     print_result(f"{name}: {sent:,} tokens in, {received:,} out")
-
-
-def _print_comparison(heading: str, comparison: Comparison) -> None:
-    scores = f"{percent(comparison.baseline)} to {percent(comparison.candidate)}"
-    print_result(f"{heading}: {comparison.outcome}, {scores}, {format_points(comparison)}")
 
 
 def _conclusion(improvement: Improvement) -> str:

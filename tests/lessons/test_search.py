@@ -7,7 +7,7 @@ import pytest
 
 from tests.cast import ok, refusal
 from tests.evals.searching import edit, imitator, large_suite, learner
-from tests.lessons.calls import change_of, file_in, lessons, propose, publish, work, write
+from tests.lessons.calls import beat, change_of, file_in, lessons, propose, publish, work, write
 from tests.samples import plugin_files
 
 
@@ -51,12 +51,16 @@ def test_examples_are_not_said_to_address_a_lesson(team, drafter, searching):
     assert page_of(team, proposal).count("held out</span>") == 5
 
 
-def test_a_gain_only_on_the_cases_that_the_model_saw_is_not_better(team, searching):
+def test_a_gain_only_on_seen_cases_is_not_better_and_the_next_search_learns_no_score(team, drafter, searching):
     searching(held_out=["hello"])
     proposal = propose(team.editor)
     assert ok(team.reviewer.get(f"/v1/changes/{proposal['change']}/eval"))["run"]["gate"]["outcome"] == "better"
     assert proposal["state"] == "not_better"
     assert "on the held-out cases: 100% against 100%" in proposal["message"]
+
+    assert propose(team.editor)["change"] is None
+    assert drafter.shown[-1]["turned_down"] == [{"summary": "Say more.", "text": "Say: dated\nSay: signed"}]
+    assert not re.search("SECRET|%|held.out|better", json.dumps(drafter.shown))
 
 
 def test_a_search_that_finds_nothing_or_spends_its_budget_ends_and_is_not_retried(
@@ -85,3 +89,7 @@ def test_a_small_suite_is_said_to_be_and_a_plugin_is_refused(team):
     write(team.editor, where=f"skills/{name}")
     assert refusal(team.editor.post(f"/v1/skills/{name}/proposals")) == (409, "NOT_A_SKILL")
     assert refusal(team.editor.post("/v1/skills/notes/proposals", {"absorbs": name})) == (409, "NOT_A_SKILL")
+    beat()
+    assert [each["skill"] for each in ok(team.editor.get("/v1/proposals"))] == ["notes"]
+    tab = team.editor.browser.get(f"/skills/{name}/lessons/").content.decode()
+    assert ("no patch for a plugin" in tab, "Draft a patch" in tab) == (True, False)
