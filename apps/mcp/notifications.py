@@ -22,7 +22,7 @@ from apps.mcp.tools import fixed_tools
 from apps.publishing.pilots.selectors import piloted_versions
 from apps.publishing.selectors import deliverable
 from apps.publishing.served import ServedSkill, served_skills, with_plugin_skills
-from apps.versioning.plugin_skills import full_name, split_name
+from apps.versioning.plugin_skills import full_name
 from skillnote.format.skill import Kind
 
 _MAX_SUBSCRIPTIONS = 1000
@@ -47,7 +47,7 @@ def build_topic(caller: Caller, uris: Sequence[str] = ()) -> Topic:
         return Topic(_summarise, _combine, None)
     if len(uris) > _MAX_SUBSCRIPTIONS:
         raise Invalid(f"Subscribe to at most {_MAX_SUBSCRIPTIONS:,} resources.")
-    names = {uri: split_name(clean_line(parse_uri(uri)[0]))[0].lower() for uri in uris}
+    names = {uri: clean_line(parse_uri(uri)[0]).lower() for uri in uris}
     collections = caller.listed("collections")
 
     def follow(actor: Actor, selection: Selection) -> Fingerprints:

@@ -27,7 +27,7 @@ from apps.publishing.pilots.selectors import with_pilots
 from apps.publishing.pins import announce_delivery
 from apps.publishing.selectors import deliverable, get_deliverable
 from apps.publishing.served import ServedSkill, with_plugin_skills
-from apps.versioning.plugin_skills import split_name
+from apps.versioning.plugin_skills import split_typed_name
 
 logger = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ class McpRequest:
 
     def get_skill(self, name: str) -> ServedSkill:
         """Return a live skill, plugin or PLUGIN:SKILL by its name or an old one. Raise NotFound, with the reason."""
-        name, name_in_plugin = split_name(clean_line(name).strip())
+        name, name_in_plugin = split_typed_name(clean_line(name).strip())
         try:
             publication = get_deliverable(self.actor, name)
         except NotFound as refusal:

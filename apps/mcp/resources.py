@@ -11,10 +11,9 @@ from pydantic import ValidationError
 from apps.core.errors import Invalid, NotFound
 from apps.mcp.request import VERSION_KEY, McpRequest
 from apps.mcp.skills import get_file, is_model_invocable, parse_uri, resource_contents, resource_uri, skill_uri
-from apps.publishing.pilots.selectors import piloted_versions
+from apps.publishing.pilots.selectors import piloted_files
 from apps.publishing.served import ServedSkill
-from apps.versioning.models import RevisionFile
-from apps.versioning.plugin_skills import split_name
+from apps.versioning.plugin_skills import split_typed_name
 from apps.versioning.storage import read_small_blobs
 
 _RESOURCES_PER_PAGE = 1000
@@ -50,7 +49,7 @@ def read_resource(request: McpRequest, params: types.ReadResourceRequestParams) 
     name, path = parse_uri(params.uri)
     skill = request.get_skill(name)
     file = get_file(skill, path)
-    contents = resource_contents(split_name(name)[0], file.path, file.read())
+    contents = resource_contents(split_typed_name(name)[0], file.path, file.read())
     if loaded := skill.at(file.path):
         request.record_load(loaded, invoked_by="")
     return types.ReadResourceResult(contents=[contents], _meta={VERSION_KEY: skill.version.number})
@@ -84,8 +83,7 @@ def _entries(request: McpRequest, skills: Sequence[ServedSkill]) -> tuple[list[e
     columns = (f"version__revision__files__{column}" for column in _FILE_COLUMNS)
     ids = {skill.skill.pk for skill in skills}
     rows = request.findable_skills().filter(pk__in=ids).order_by().values_list(*columns)
-    piloted = [version.revision_id for version in piloted_versions(request.actor, ids).values()]
-    of_pilots = RevisionFile.objects.filter(revision__in=piloted).values_list(*_FILE_COLUMNS)
+    of_pilots = piloted_files(request.actor, ids).values_list(*_FILE_COLUMNS)
     for digest, *file in sorted({*rows, *of_pilots}):
         files[digest].append(file)
     texts = read_small_blobs(filter(None, (skill.text.skill_md_id for skill in skills)))

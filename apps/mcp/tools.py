@@ -34,6 +34,7 @@ from apps.publishing.pilots.selectors import with_pilots
 from apps.publishing.served import ServedSkill, read_bodies
 from apps.publishing.status import State
 from apps.search.engine import search
+from apps.versioning.plugin_skills import split_typed_name
 from apps.versioning.storage import revision_files
 from skillnote.format.paths import SKILL_MD, repair_name
 from skillnote.format.skill import load_files
@@ -299,7 +300,7 @@ def manage_skill(request: McpRequest, arguments: ManageArguments) -> CallToolRes
         actor.require(Scope.WRITE)
         check_rate_limit(actor, Limit.WRITES)
         name = clean_line(arguments.name).strip()
-        if ":" in name:
+        if split_typed_name(name)[1]:
             raise Invalid("A plugin is edited as a whole. Give the plugin's name, and the file's path from its top.")
         required = _REQUIRED_ARGUMENTS[arguments.action]
         if missing := [needed for needed in required if needed not in arguments.model_fields_set]:

@@ -9,12 +9,18 @@ from django.db.models import QuerySet
 from apps.core.prepared import prepared
 from apps.core.queries import batches
 from apps.versioning.models import PluginSkill
+from apps.versioning.names import find_skill_by_name
 
 
 def split_name(name: str) -> tuple[str, str]:
     """Split PLUGIN:SKILL in two. For any other name, the second part is blank."""
     item, _, plugin_skill = name.partition(":")
     return item, plugin_skill
+
+
+def split_typed_name(name: str) -> tuple[str, str]:
+    """Split a name that a caller gave. A skill from the original SkillNote may have an old name with a colon in it."""
+    return (name, "") if ":" in name and find_skill_by_name(name.lower()) else split_name(name)
 
 
 def full_name(item: str, plugin_skill: str) -> str:

@@ -162,9 +162,11 @@ def test_ids_old_names_switches_and_links_to_tasks_are_kept(site, old):
     for name in ("db_migrate", "ns:migrate", "db-migrate-2"):
         detail = ok(admin.get(f"/v1/skills/{name}"))
         assert (detail["id"], detail["slug"], detail["claude_ai_sync_enabled"]) == (str(skill), "db-migrate-2", False)
+        ok(admin.get(f"/v1/skills/{name}/files/SKILL.md"))
     assert ok(admin.get("/v1/skills/db-migrate"))["claude_ai_sync_enabled"]
     ok(admin.get("/v1/skills/db_migrate/1.0.0/download"))
     ok(admin.post("/v1/hooks/skill-used", {"skill_slug": "skillnote-db_migrate"}), 202)
     assert [use.skill_id for use in Use.objects.all()] == [skill]
+    assert [row["slug"] for row in ok(admin.get("/v1/analytics/skill-calls?skill=ns:migrate"))] == ["db-migrate-2"]
     assert [each["linked_usage_id"] for each in ok(admin.get("/v1/skills/db_migrate/comments"))] == [str(task)]
     assert [each["name"] for each in ok(admin.get("/v1/collections?published=true"))] == ["docs"]

@@ -28,7 +28,7 @@ from apps.publishing.selectors import (
 )
 from apps.publishing.served import ServedSkill, read_bodies
 from apps.publishing.status import State
-from apps.versioning.plugin_skills import split_name
+from apps.versioning.plugin_skills import split_typed_name
 from skillnote.format.skill import Kind
 
 
@@ -73,7 +73,7 @@ def _rows(actor: Actor, name: str) -> QuerySet[Publication, tuple[Any, ...]]:
 
 def deliver_detail(actor: Actor, name: str) -> SkillDetail:
     """Return the live skill that has or once had this name, and note that the actor has received it."""
-    name, name_in_plugin = split_name(name)
+    name, name_in_plugin = split_typed_name(name)
     detail = _deliver_item(actor, name)
     if not name_in_plugin:
         return detail

@@ -29,7 +29,7 @@ from apps.publishing.pins import BY_DIGEST, ServedRevision, announce_delivery, g
 from apps.publishing.selectors import get_deliverable, get_skill_status, history
 from apps.publishing.served import ServedSkill
 from apps.publishing.status import SkillStatus
-from apps.versioning.plugin_skills import split_name
+from apps.versioning.plugin_skills import split_typed_name
 from apps.versioning.storage import get_revision_file, revision_files
 from skillnote.format.paths import repair_name
 
@@ -106,7 +106,7 @@ class SkillFileView(Endpoint):
     @documented({200: FILE})
     def get(self, request: Request, slug: str, path: str) -> HttpResponseBase:
         """Get the raw bytes of a live file."""
-        name, name_in_plugin = split_name(slug)
+        name, name_in_plugin = split_typed_name(slug)
         served = ServedSkill.of(get_deliverable(self.actor, name)).named(name_in_plugin)
         return file_response(get_revision_file(served.revision, served.path_in_revision(path)))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -22,7 +22,7 @@ from apps.feedback.totals import DAY, first_day
 from apps.publishing.models import Link
 from apps.publishing.selectors import deliverable
 from apps.versioning.models import Skill, SkillName
-from apps.versioning.plugin_skills import full_name, split_name
+from apps.versioning.plugin_skills import full_name, split_typed_name
 
 Row = TypeVar("Row", bound=AboutSkill)
 
@@ -60,13 +60,13 @@ class UsageFilter:
             text = "The range starts after it ends." if self.last else "The range starts after today, in UTC."
             raise Invalid(text, field="start")
 
-    @property
+    @cached_property
     def item_name(self) -> str:
-        return split_name(str(self.skill))[0].lower()
+        return split_typed_name(str(self.skill))[0].lower()
 
-    @property
+    @cached_property
     def plugin_skill(self) -> str:
-        return split_name(str(self.skill))[1]
+        return split_typed_name(str(self.skill))[1]
 
     @property
     def reaches_today(self) -> bool:

@@ -13,6 +13,7 @@ from apps.publishing.cache.store import TaggedCache, refresh_caches
 from apps.publishing.models import Pilot, Release, Version
 from apps.publishing.served import ServedSkill
 from apps.publishing.status import SkillStatus, served_filter
+from apps.versioning.models import RevisionFile
 
 # A member may still hold a pilot that a newer one replaced, and sync compares their edits with it.
 HELD_BY_MEMBERS = (Pilot.State.RUNNING, Pilot.State.REPLACED)
@@ -54,6 +55,11 @@ def piloted_versions(actor: Actor, skill_ids: Iterable[UUID]) -> dict[UUID, Vers
     if len(ids) == 1:
         pilots = pilots.filter(version__skill__in=ids)
     return {pilot.version.skill_id: pilot.version for pilot in pilots if pilot.version.skill_id in ids}
+
+
+def piloted_files(actor: Actor, skill_ids: Iterable[UUID]) -> QuerySet[RevisionFile]:
+    digests = [version.revision_id for version in piloted_versions(actor, skill_ids).values()]
+    return RevisionFile.objects.filter(revision__in=digests)
 
 
 def visible_pilot(actor: Actor, status: SkillStatus) -> Pilot | None:

@@ -22,7 +22,7 @@ from apps.feedback.totals import refresh_totals
 from apps.publishing.pilots.selectors import received_number
 from apps.publishing.selectors import get_skill_status, history
 from apps.publishing.status import SkillStatus
-from apps.versioning.plugin_skills import full_name, plugin_skills_by_digest, split_name
+from apps.versioning.plugin_skills import full_name, plugin_skills_by_digest, split_typed_name
 from apps.web.analytics.charts import DEFAULT_RANGE, RANGES, range_choices, timeline_chart, usage_filter_from
 from apps.web.pages import page, paginate, redirect_back
 
@@ -40,7 +40,7 @@ class CommentForm(forms.Form):
 
 @page("GET")
 def skill_feedback(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
-    status = get_skill_status(actor, split_name(name)[0])  # A plugin's skills have their figures on its tab.
+    status = get_skill_status(actor, split_typed_name(name)[0])  # A plugin's skills have their figures on its tab.
     if name != status.skill.name:
         return redirect("skill_feedback", status.skill.name)
     try:

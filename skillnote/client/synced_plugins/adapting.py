@@ -13,7 +13,7 @@ from skillnote.client.synced_plugins.codex import paths_to_ignore, update_codex
 from skillnote.client.synced_plugins.contents import plugins_in
 from skillnote.client.synced_plugins.notes import Notes
 from skillnote.client.synced_plugins.writing_stand_ins import find_stand_ins, update_stand_ins
-from skillnote.format.parts import PartKind
+from skillnote.format.plugins import PartKind
 
 _RUNNING = (PartKind.HOOK, PartKind.MCP_SERVER, PartKind.LSP_SERVER, PartKind.MONITOR)
 
