@@ -37,8 +37,10 @@ bench: install
 install: $(UV)
 	@$(SYNC) --no-dev --inexact
 
+# Tests start many processes, and with PYTHONDONTWRITEBYTECODE each would compile the source again.
 install-dev: $(UV)
 	@$(SYNC) --inexact
+	@$(BIN)/python -m compileall -q apps skillnote
 
 install-all: $(UV)
 	@$(SYNC) --all-extras

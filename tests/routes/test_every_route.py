@@ -140,7 +140,7 @@ def test_outsider_cannot_tell_what_is_hidden_from_what_is_missing(world):
             continue
         caller = outsider if route.startswith(FOR_PROGRAMS) else outsider.browser
         hidden, absent = world.call(caller, method, route, rule), world.call(caller, method, route, rule, **missing)
-        named = re.sub(rb"\b(notes|leaky|shelved|team|vacant)\b", b"nothing", hidden.content)
+        named = re.sub(rb"\b(notes|leaky|piloted|shelved|team|vacant)\b", b"nothing", hidden.content)
         assert (hidden.status_code, named) == (absent.status_code, absent.content), key
 
 
@@ -173,4 +173,7 @@ def test_what_is_taken_back_is_gone_from_every_route_on_the_next_request(world, 
     assert taken.status_code in (200, 204)
     assert showing() == set()
     again = token.get("/v1/sync", **{"If-None-Match": etag})
-    assert again.status_code == 401 if how in ("token", "user") else ok(again)["skills"] == []
+    if how in ("token", "user"):
+        assert again.status_code == 401
+    else:
+        assert [skill["name"] for skill in ok(again)["skills"]] == ([] if how in ("grant", "group") else ["piloted"])
