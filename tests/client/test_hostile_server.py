@@ -84,6 +84,7 @@ def sync_against(fake_server, project, skillnote, monkeypatch):
     return run
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("replies", "cause"), WRONG, ids=lambda value: value if isinstance(value, str) else "")
 def test_wrong_answer_changes_nothing_and_says_what_it_was(sync_against, fake_server, notes, tmp_path, replies, cause):
     before = read_tree(notes)

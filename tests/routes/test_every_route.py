@@ -11,7 +11,7 @@ from apps.core.selectors import get_event_position
 from apps.publishing.models import Version
 from tests.cast import Caller, Person, content_of, ok, proposed
 from tests.routes.rules import RULES, SUBJECTS, TESTED_ELSEWHERE
-from tests.routes.rules.terms import BROWSER, EDITORS, EVERYONE, GUESTS, OPEN, READERS
+from tests.routes.rules.terms import BROWSER, EDITORS, GUESTS, OPEN, READERS
 
 FOR_PROGRAMS = ("v1/", "c/", "git/", "marketplace/")
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -77,19 +77,12 @@ def test_no_route_takes_a_method_without_a_rule(world):
                 assert response.status_code == 405, f"{method} {route}"
 
 
-def is_a_corner(rule, person, credential):
-    """A stranger, and with all their rights the weakest role that the rule admits and the strongest that it refuses."""
-    refused = [each for each in EVERYONE if each not in rule.people]
-    is_on_the_edge = person in (*rule.people[:1], *refused[-1:])
-    return credential == "none" or (is_on_the_edge and credential in (BROWSER, "+".join(Scope)))
-
-
+@pytest.mark.sweep
 @pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.__name__.rpartition(".")[2])
-@pytest.mark.parametrize("corners", [True, pytest.param(False, marks=pytest.mark.sweep)], ids=["corners", "the-rest"])
-def test_routes_follow_their_rules(world, subject, corners):
+def test_routes_follow_their_rules(world, subject):
     callers = [("outsider", "none", Caller()), *world.callers()]
-    for key, rule in subject.RULES.items():
-        assert_follows_its_rule(world, key, [each for each in callers if is_a_corner(rule, *each[:2]) == corners])
+    for key in subject.RULES:
+        assert_follows_its_rule(world, key, callers)
 
 
 def assert_follows_its_rule(world, key, callers):

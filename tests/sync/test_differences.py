@@ -46,6 +46,7 @@ class Follower:
             return ok(self.caller.get(f"{self.route}?{urlencode(self.query)}"))
 
 
+@pytest.mark.sweep
 def test_following_differences_ends_with_the_whole_answer(team, settings):
     settings.DEFAULT_APPROVALS = 0
     chance = random.Random(21)
