@@ -17,6 +17,7 @@ from skillnote.client.sync.state import load_state
 from tests.cast import ok
 from tests.client.conftest import WITHDRAW, go_live
 from tests.mock_web import Handler, MockWeb
+from tests.system.waiting import eventually
 
 WHY = {"reason": "Bad."}
 
@@ -71,6 +72,8 @@ def test_what_arrived_stays_ours_and_is_not_fetched_again(team, relay, project, 
         text = b""
         while b"3 of 3 skills\r" not in text:
             text += shown.read(1000)
+        # Python handles a signal that comes just before a read only once that read has ended.
+        eventually(lambda: b"S" in subprocess.check_output(["ps", "-o", "stat=", "-p", str(client.pid)]))
         client.send_signal(ending) if ending else relay.may_end.set()
         assert client.wait(60) == code
     assert text == b"".join(b"Installing %d of 3 skills\r" % number for number in (1, 2, 3))
