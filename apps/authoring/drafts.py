@@ -8,7 +8,7 @@ is shown.
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from uuid import UUID
 
@@ -22,6 +22,7 @@ from apps.access.selectors import collections_for, find_collection, has_role
 from apps.authoring.edits import FileEdit
 from apps.authoring.events import CHANGE_FILES_DELETED
 from apps.authoring.gate import Gate
+from apps.authoring.kinds import makes_plugin
 from apps.authoring.models import Change, Draft, DraftFile
 from apps.authoring.selectors import changes, draft_files, drafts, get_change, publishes_at_once
 from apps.core.actor import Actor, Scope
@@ -56,6 +57,8 @@ class DraftBase:
     revision: Revision | None = None
     version: int = 0
     gate: Gate | None = None
+    # The draft is a plugin though its base is none. Its files cannot tell, if they have a SKILL.md at their top.
+    as_plugin: bool = False
 
     @cached_property
     def files(self) -> list[File]:
@@ -63,7 +66,7 @@ class DraftBase:
 
     @property
     def is_plugin(self) -> bool:
-        return self.revision is not None and self.revision.is_plugin
+        return self.as_plugin or (self.revision is not None and self.revision.is_plugin)
 
     @property
     def news(self) -> str:
@@ -129,7 +132,8 @@ def get_draft_base(actor: Actor, draft: Draft) -> DraftBase:
     if not may_edit_draft(actor, draft):
         text = "You are no longer an editor of this skill. You can still read, copy and discard what you typed."
         raise Forbidden(text, "ROLE_REQUIRED")
-    return find_draft_base(actor, draft.skill_id, draft.base_version, draft.change_id, draft.base_revision_id or "")
+    base = find_draft_base(actor, draft.skill_id, draft.base_version, draft.change_id, draft.base_revision_id or "")
+    return replace(base, as_plugin=draft.as_plugin)
 
 
 def may_edit_draft(actor: Actor, draft: Draft) -> bool:
@@ -174,7 +178,8 @@ def reopen_change(actor: Actor, gate: Gate) -> tuple[DraftBase, Overlay]:
     base = base_from_version(actor, gate.skill_status, change.base_version) if change.base_version else DraftBase()
     purged = set(change.revision.files.exclude(blob__purged_at=None).values_list("path", flat=True))
     overlay = base.overlay_for(revision_files(change.revision))
-    return base, {path: edit for path, edit in overlay.items() if path not in purged}
+    kept = {path: edit for path, edit in overlay.items() if path not in purged}
+    return replace(base, as_plugin=makes_plugin(change)), kept
 
 
 def started_drafts(actor: Actor) -> QuerySet[Draft]:

@@ -38,6 +38,11 @@ def is_edit_of_plugin(files: Sequence[File], home: Collection | None, base_diges
     return bool(home and manifests and plugin_ids(home.skills.filter(name=manifests[0].name)))
 
 
+def makes_plugin(change: Change) -> bool:
+    """Return whether the change brings a new plugin, or turns a skill into one."""
+    return change.revision.is_plugin and not (change.base_revision and change.base_revision.is_plugin)
+
+
 def require_same_kind(content: SkillContent, status: SkillStatus) -> None:
     if status.revision and status.revision.is_plugin and content.kind is Kind.SKILL:
         text = f"{status.skill.name} is a plugin, and a plugin cannot become a skill."

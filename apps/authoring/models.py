@@ -265,6 +265,7 @@ class Draft(models.Model):
     base_revision = models.ForeignKey(Revision, null=True, on_delete=models.PROTECT, related_name="+")
     note = models.TextField(blank=True)
     writer = models.UUIDField(null=True)  # The browser tab that saved last. Its own retries are not a conflict.
+    as_plugin = models.BooleanField(default=False, db_default=False)  # See `DraftBase.as_plugin`.
     sequence = models.PositiveIntegerField(default=0)  # Counts saves, so that two tabs notice each other.
     updated_at = models.DateTimeField(auto_now=True)
 

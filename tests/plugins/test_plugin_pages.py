@@ -6,11 +6,12 @@ from django.db import transaction
 from django.urls import reverse
 
 from apps.notifications.dispatch import follow_events
+from apps.versioning.models import Revision
 from tests.cast import content_of, ok, proposed, refusal
 from tests.drafts.test_editor import Tab
 from tests.routes.rules import RULES
 from tests.routes.test_every_route import FOR_PROGRAMS
-from tests.samples import plugin_files
+from tests.samples import plugin_files, skill_md
 
 MANIFEST = ".claude-plugin/plugin.json"
 
@@ -31,6 +32,42 @@ def test_editor_refuses_a_broken_manifest_and_keeps_the_draft(team):
     assert (remark["level"], remark["path"]) == ("error", MANIFEST)
     assert f"{MANIFEST}:{remark['line']}: not valid JSON" in tab.send(broken).text
     assert Tab(team.editor, "/skills/kit/edit/").text("notes.md") == "Mine."
+
+
+@pytest.mark.parametrize("was_skill", [False, True])
+def test_rejected_plugin_with_a_skill_at_its_top_is_still_a_plugin_when_edited_again(team, was_skill):
+    def push(text):
+        files = plugin_files() | {"SKILL.md": skill_md("top", text)}
+        [result] = ok(team.editor.push(files, plugins=True))["results"]
+        return result["change"]
+
+    def reject(change):
+        ok(team.reviewer.post(f"/v1/changes/{change['id']}/reject", {"digest": change["digest"], "reason": "No."}))
+
+    def send_and_reject(draft):
+        team.editor.browser.form("/drafts/finish/", {"draft": draft})
+        [change] = ok(team.reviewer.get("/v1/changes?state=open"))
+        reject(change)
+        return Revision.objects.values_list("name", "kind").get(pk=change["digest"])
+
+    def save(tab):
+        overlay = {path: entry and {"source": entry["source"]} for path, entry in tab.state["overlay"]}
+        return ok(tab.save(overlay | {"notes.md": "Mine."}, collection="team"))["draft"]
+
+    if was_skill:
+        team.publish("kit")
+    reject(first := push("One."))
+    address = reverse("edit_change", args=[first["id"]])
+    draft = save(Tab(team.editor, address))
+    resumed = Tab(team.editor, team.editor.browser.get(address)["Location"])
+    assert (resumed.state["main"], save(resumed)) == (MANIFEST, draft)
+    assert send_and_reject(draft) == ("kit", "plugin")
+
+    second = push("Two.")
+    draft = save(Tab(team.editor, reverse("edit_change", args=[second["id"]])))
+    reject(second)
+    team.editor.browser.form("/drafts/finish/", {"draft": draft, "step": "merge"})
+    assert send_and_reject(draft) == ("kit", "plugin")
 
 
 def test_required_eval_fails_for_a_plugin_until_an_owner_waives_it(team):

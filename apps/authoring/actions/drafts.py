@@ -5,7 +5,7 @@ arrive late, twice, or from two tabs, and none of them may lose what was typed.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from uuid import UUID, uuid5
 
 from django.conf import settings
@@ -21,6 +21,7 @@ from apps.authoring.actions.revise import revise_change
 from apps.authoring.actions.skills import propose_edit, propose_skill
 from apps.authoring.drafts import DraftBase, Overlay
 from apps.authoring.edits import Edit, FileEdit
+from apps.authoring.kinds import makes_plugin
 from apps.authoring.models import Change, Draft, DraftFile
 from apps.authoring.outcomes import Outcome, WriteResult
 from apps.authoring.quota import FILE_ROW_BYTES, RECORD_BYTES, store_files, tree_overhead_bytes
@@ -115,10 +116,11 @@ def discard_draft(*, actor: Actor, draft_id: UUID, sequence: int | None = None) 
 @transaction.atomic
 def copy_draft_to_new_skill(*, actor: Actor, draft_id: UUID) -> Draft:
     """Copy all that `actor` may read of a draft into a draft of a new skill, which has no collection yet."""
-    readable = drafts.read_draft(actor, get_draft(actor, draft_id))
-    files = readable.all_files
+    draft = get_draft(actor, draft_id)
+    readable = drafts.read_draft(actor, draft)
+    files, as_plugin = readable.all_files, draft.as_plugin or bool(readable.base and readable.base.is_plugin)
     store_files(actor, files, tree_overhead_bytes(len(files)))
-    copy = Draft.objects.create(owner_id=actor.require_user(), note=readable.note)
+    copy = Draft.objects.create(owner_id=actor.require_user(), note=readable.note, as_plugin=as_plugin)
     _save_overlay(copy, DraftBase().overlay_for(files))
     return copy
 
@@ -129,7 +131,7 @@ def propose_draft(*, actor: Actor, draft_id: UUID, note: str | None = None) -> W
     `note` defaults to the draft's note. If that is empty and the draft edits a change, the change keeps its own note.
     """
     draft = get_draft(actor, draft_id)
-    base, edit = drafts.get_draft_base(actor, draft), Edit(files=draft_files(actor, draft))
+    base, edit = drafts.get_draft_base(actor, draft), Edit(files=draft_files(actor, draft), as_plugin=draft.as_plugin)
     note = draft.note or None if note is None else note
     _refuse_new_conflict_marks(base, edit.files)
     if draft.change_id:
@@ -238,6 +240,7 @@ def merge_draft(*, actor: Actor, draft_id: UUID) -> list[FileConflict]:
             # The change never went live, so its edits now count as the draft's own.
             old_files = revision_files(change.base_revision)
             draft.note = draft.note or change.note
+            draft.as_plugin = makes_plugin(change)
     merge = merge_trees(old_files, old.with_overlay(draft_files(actor, draft)), new.files)
     _move_to_base(actor, draft, new, merge.files_to_resolve)
     return merge.details
@@ -258,7 +261,7 @@ def _move_to_base(actor: Actor, draft: Draft, base: DraftBase, files: Sequence[F
     overlay = base.overlay_for(files)
     _store_overlay_files(actor, overlay)
     draft.writer, draft.sequence = None, draft.sequence + 1
-    _save_on_base(draft, base, overlay)
+    _save_on_base(draft, replace(base, as_plugin=draft.as_plugin), overlay)
 
 
 def _store_overlay_files(actor: Actor, overlay: Overlay) -> None:
@@ -269,7 +272,7 @@ def _store_overlay_files(actor: Actor, overlay: Overlay) -> None:
 def _save_on_base(draft: Draft, base: DraftBase, overlay: Overlay) -> None:
     draft.skill = base.skill_status.skill if base.skill_status else None
     draft.change, draft.base_revision = (base.gate.change, base.revision) if base.gate else (None, None)
-    draft.base_version = base.version
+    draft.base_version, draft.as_plugin = base.version, base.as_plugin
     draft.save()
     _save_overlay(draft, overlay)
 

@@ -50,7 +50,7 @@ def new_skill(request: HttpRequest, actor: Actor) -> HttpResponse:
     return _render_editor(
         request,
         actor,
-        DraftBase(),
+        DraftBase(as_plugin=bool(draft and draft.as_plugin)),
         draft,
         title="New skill",
         home=drafts.draft_home_name(actor, draft) if draft else home or (homes[0] if len(homes) == 1 else ""),
@@ -203,6 +203,7 @@ def _render_editor(
             "version": base.version or "",
             "change": change.pk if change else "",
             "digest": base.revision.digest if change and base.revision else "",
+            "as_plugin": base.as_plugin or "",
         },
         "draft": draft_id,
         "writer": uuid4(),

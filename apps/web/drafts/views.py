@@ -1,7 +1,7 @@
 """The endpoints that the editor's script calls, and the pages that list and show a user's drafts."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, wraps
 from typing import Any
 from urllib.parse import quote
@@ -52,6 +52,7 @@ class _TabStateForm(forms.Form):
     version = forms.IntegerField(required=False)
     change = forms.UUIDField(required=False)
     digest = forms.CharField(required=False)
+    as_plugin = forms.BooleanField(required=False)
     collection = forms.CharField(required=False)
     path = forms.CharField(required=False, strip=False)
 
@@ -117,7 +118,8 @@ def _editor_endpoint(handler: Callable[[HttpRequest, Actor, _TabState], dict[str
 
 
 def _requested_base(actor: Actor, fields: dict[str, Any]) -> DraftBase:
-    return drafts.find_draft_base(actor, fields["skill"], fields["version"], fields["change"], fields["digest"])
+    base = drafts.find_draft_base(actor, fields["skill"], fields["version"], fields["change"], fields["digest"])
+    return replace(base, as_plugin=fields["as_plugin"])
 
 
 def _parse_overlay(actor: Actor, base: DraftBase, entries: Any, uploads: list["UploadedFile[bytes]"]) -> Overlay:
