@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,10 +106,10 @@ def _guard(agent: str, event: Event, managed: ManagedOptions | None) -> Event:
     try:
         calls = find_calls(agent, event)
         refusals = refuse_retired(event) or (_judge_calls(agent, event, calls, managed) if calls else [])
-        if agent == "claude-code" and event.get("hook_event_name") == "UserPromptSubmit":
+        if event.get("hook_event_name") == "UserPromptSubmit":
             from skillnote.client.synced_plugins.sessions import refuse_prompt
 
-            refusals += refuse_prompt(event, lambda: load_fleets(*managed or ()))
+            refusals += refuse_prompt(event, cache(lambda: load_fleets(*managed or ())))
     except Exception as error:
         if not (is_any_site_blocking() or (managed and managed.fails_closed)):
             raise
@@ -193,6 +193,7 @@ def _start_session(agent: str, event: Event, managed: ManagedOptions | None) -> 
     from skillnote.client.sweep import is_sweep_due
 
     inventory = _inventory(agent, visible, managed)
+    sessions.note_copies(event, inventory)
     warnings = [managed.login_warning() if managed else None, sessions.describe_changes(plugins, inventory)]
     message = startup_message(inventory, projects, list(filter(None, warnings)))
     output: Event = {"reloadSkills": agent == "claude-code" and bool(projects or visible.broken)}

@@ -22,15 +22,29 @@ class InstalledPlugin(NamedTuple):
     root: str
     paths: dict[str, list[str]]  # This maps "skills", "commands" and "agents" to the places that hold them.
     marketplace: tuple[str, ...] = ()  # These are the marketplace's name and its source.
+    id: str = ""  # The agent's plugin commands know an installed one by this.
+
+
+def claude_code_settings(start: Path) -> list[Path]:
+    """Return the files of settings that apply in `start`. A later one overrides an earlier one."""
+    user_settings = AGENTS["claude-code"].home() / "settings.json"
+    return [user_settings, start / ".claude/settings.json", start / ".claude/settings.local.json"]
+
+
+def skills_folder_id(name: str) -> str:
+    """Return the key under `enabledPlugins` of a plugin that Claude Code loads from a skills folder."""
+    return f"{name}@skills-dir"
+
+
+def enabled_in_claude_code(start: Path) -> dict[str, Any]:
+    enabled = (_as_object(read_object(path).get("enabledPlugins")) for path in claude_code_settings(start))
+    return {plugin_id: value for each in enabled for plugin_id, value in each.items()}
 
 
 def claude_code_plugins(start: Path) -> Iterator[InstalledPlugin]:
     """Yield the plugins that are installed for `start`, and that no settings file switches off."""
-    home = AGENTS["claude-code"].home()
-    folder = Path(os.environ.get("CLAUDE_CODE_PLUGIN_CACHE_DIR") or home / "plugins")
-    marketplaces, enabled = read_object(folder / "known_marketplaces.json"), {}
-    for path in (home / "settings.json", start / ".claude/settings.json", start / ".claude/settings.local.json"):
-        enabled.update(_as_object(read_object(path).get("enabledPlugins")))
+    folder = Path(os.environ.get("CLAUDE_CODE_PLUGIN_CACHE_DIR") or AGENTS["claude-code"].home() / "plugins")
+    marketplaces, enabled = read_object(folder / "known_marketplaces.json"), enabled_in_claude_code(start)
     for plugin_id, installs in _as_object(read_object(folder / "installed_plugins.json").get("plugins")).items():
         name, _, marketplace = plugin_id.partition("@")
         known = _as_object(marketplaces.get(marketplace))
@@ -46,7 +60,8 @@ def claude_code_plugins(start: Path) -> Iterator[InstalledPlugin]:
             is_in_place = source.get("source") == "directory" and isinstance(entry.get("source"), str)
             root = location / entry["source"] if is_in_place else Path(str(install.get("installPath")))
             sources = (str(source[key]) for key in ("repo", "url", "path") if key in source)
-            yield claude_code_plugin(root, {**entry, "name": name})._replace(marketplace=(marketplace, *sources)[:2])
+            plugin = claude_code_plugin(root, {**entry, "name": name})
+            yield plugin._replace(marketplace=(marketplace, *sources)[:2], id=plugin_id)
 
 
 def claude_code_plugin(root: Path, entry: dict[str, Any]) -> InstalledPlugin:
@@ -68,11 +83,12 @@ def codex_plugins(start: Path) -> Iterator[InstalledPlugin]:
     marketplaces, options = read_tables("marketplaces"), cache(lambda: read_options(start))
     for root in sorted(codex_home().glob("plugins/cache/*/*/*/")):
         marketplace, name = root.parts[-3:-1]
-        if options().get(f"plugins.{name}@{marketplace}.enabled") != "false":
+        plugin_id = f"{name}@{marketplace}"
+        if options().get(f"plugins.{plugin_id}.enabled") != "false":
             manifest = _codex_manifest(root)
             paths = {"skills": _paths(root, [*_as_list(manifest.get("skills") or "skills"), CODEX_COMMANDS])}
             source = marketplaces.get(marketplace, {}).get("source", "")
-            yield InstalledPlugin(str(manifest.get("name") or name), str(root), paths, (marketplace, source))
+            yield InstalledPlugin(str(manifest.get("name") or name), str(root), paths, (marketplace, source), plugin_id)
 
 
 def codex_plugin_among_skills(root: str) -> InstalledPlugin:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from skillnote.client.agents import AGENTS
 from skillnote.client.files import read_object
+from skillnote.client.installed_plugins import claude_code_settings, skills_folder_id
 
-_KEPT_FROM_MODEL = ("off", "user-invocable-only")
+_KEPT_FROM_MODEL = ("off", "user-invocable-only", False)  # The last is for a plugin.
 
 
 def find_switched_off(agent: str, start: Path, names: Collection[str]) -> dict[str, str]:
@@ -19,12 +20,15 @@ def find_switched_off(agent: str, start: Path, names: Collection[str]) -> dict[s
 
 
 def _off_in_claude_code(start: Path, names: Collection[str]) -> dict[str, str]:
-    user_settings = AGENTS["claude-code"].home() / "settings.json"
-    last_word: dict[str, tuple[object, Path]] = {}
-    for path in (user_settings, start / ".claude/settings.json", start / ".claude/settings.local.json"):
-        if isinstance(overrides := read_object(path).get("skillOverrides"), dict):
-            last_word.update({name: (value, path) for name, value in overrides.items() if name in names})
-    return {name: str(path) for name, (value, path) in last_word.items() if value in _KEPT_FROM_MODEL}
+    last_word: dict[tuple[str, str], tuple[object, Path]] = {}
+    for path in claude_code_settings(start):
+        settings = read_object(path)
+        for setting, key_for in (("skillOverrides", str), ("enabledPlugins", skills_folder_id)):
+            if isinstance(values := settings.get(setting), dict):
+                last_word.update(
+                    {(name, setting): (values[key], path) for name in names if (key := key_for(name)) in values}
+                )
+    return {name: str(path) for (name, _), (value, path) in last_word.items() if value in _KEPT_FROM_MODEL}
 
 
 def _off_in_codex(names: Collection[str]) -> dict[str, str]:

@@ -113,6 +113,44 @@ def test_the_hooks_judge_and_count_a_plugin_as_one_item(team, project, home, run
     assert [(row["name"], row["state"]) for row in run("audit").json["skills"]] == [("kit", "withdrawn")]
 
 
+def test_a_session_that_runs_a_hand_made_copy_of_withdrawn_hooks_takes_no_prompt(team, project, home, run, hook):
+    def refusal(session="first", starts=False):
+        if starts:
+            hook("claude-code", "SessionStart", session_id=session, source="startup")
+        return hook("claude-code", "UserPromptSubmit", session_id=session, prompt="Hello").get("reason", "")
+
+    def withdraw(name):
+        ok(team.owner.post(f"/v1/skills/{name}/withdraw", {"reason": "A drill."}))
+        run("sync")
+
+    quiet = {path: text for path, text in plugin_files("box").items() if "hooks" not in path}
+    for name, files in (("kit", plugin_files()), ("box", quiet)):
+        team.publish_plugin(files)
+        write_tree(home / ".claude/skills" / f"my-{name}", files)
+    configure(project, "claude-code")
+    run("sync")
+    assert refusal(starts=True) == ""
+    withdraw("box")
+    assert refusal() == ""
+    withdraw("kit")
+    assert f"which was withdrawn; remove {home}/.claude/skills/my-kit" in refusal()
+    assert "my-kit" in refusal("second", starts=True)
+    write_tree(home, {".claude/settings.json": json.dumps({"enabledPlugins": {"kit@skills-dir": False}})})
+    assert ("my-kit" in refusal(), refusal(starts=True)) == (True, "")
+
+
+def test_status_says_that_a_plugin_is_switched_off_and_fails_if_it_is_required(team, project, home, run):
+    team.publish_plugin(plugin_files())
+    assert run("add", "--user", "kit", "--agent", "claude-code").code == 0
+    write_tree(home, {".claude/settings.json": json.dumps({"enabledPlugins": {"kit@skills-dir": False}})})
+    status = run("status", "--user", "--check")
+    assert (status.code, "run `claude plugin enable kit@skills-dir`" in status.out) == (0, True)
+    ok(team.admin.patch("/v1/collections/team", {"required": True}))
+    run("sync", "--user")
+    status = run("status", "--user", "--check")
+    assert (status.code, "does not load the required skill kit" in status.out) == (1, True)
+
+
 @pytest.mark.sweep
 def test_a_skill_that_becomes_a_plugin_moves_and_a_lock_or_a_pin_moves_it_back(team, project, run):
     team.publish(name="kit")

@@ -128,6 +128,33 @@ def test_a_session_that_read_withdrawn_hooks_before_its_sync_takes_no_prompt(lap
     assert marks(laptop.claude("Hello")) == {"HOOK-3"}
 
 
+@pytest.mark.parametrize(
+    ("agent", "program", "adding", "removal"),
+    [("claude-code", "claude", "install", "uninstall"), ("codex", "codex", "add", "remove")],
+)
+def test_nothing_of_a_withdrawn_plugin_from_a_marketplace_reaches_the_model(laptop, agent, program, adding, removal):
+    laptop.set_up(agent)
+    laptop.as_admin("PATCH", "/v1/site", {"unapproved_skills": "ignore"})
+    laptop.project = write_tree(laptop.home / "another", {"README": ""})
+    laptop.run("git", "init")
+    address = f"{laptop.site.url}/git/{laptop.name}.git".replace("://", f"://admin:{laptop.admin}@")
+    laptop.run(program, "plugin", "marketplace", "add", address)
+    plugin = f"{laptop.name}@skillnote-{laptop.name}"
+    laptop.run(program, "plugin", adding, plugin)
+    if program == "codex":
+        approve_hooks(laptop)
+    talk = getattr(laptop, program)
+    assert marks(talk("Hello")) == {"HOOK-1"}
+
+    laptop.withdraw()
+    assert talk("Hello") == []
+    if program == "claude":  # `codex exec` does not print a hook's reason.
+        assert f"run `claude plugin {removal} {plugin}`" in laptop.said
+    laptop.run(program, "plugin", removal, plugin)
+    requests = talk("Hello")
+    assert (len(requests) > 0, marks(requests)) == (True, set())
+
+
 def test_a_plugin_with_only_a_root_manifest_gives_both_agents_its_skills(laptop):
     laptop.manifest = "plugin.json"
     laptop.set_up("claude-code")

@@ -13,9 +13,6 @@ from skillnote.client.synced_plugins.codex import paths_to_ignore, update_codex
 from skillnote.client.synced_plugins.contents import plugins_in
 from skillnote.client.synced_plugins.notes import Notes
 from skillnote.client.synced_plugins.writing_stand_ins import find_stand_ins, update_stand_ins
-from skillnote.format.plugins import PartKind
-
-_RUNNING = (PartKind.HOOK, PartKind.MCP_SERVER, PartKind.LSP_SERVER, PartKind.MONITOR)
 
 
 def adapt_plugins(
@@ -37,9 +34,9 @@ def derived_paths(project: Project, state: SyncState) -> list[Path]:
 
 
 def running_digests(project: Project, state: SyncState) -> list[str]:
-    """Return the digests of Claude Code's plugins that run something without being called."""
+    """Return the digests of Claude Code's plugins that run something by themselves."""
     plugins = plugins_in(project, state, AGENTS["claude-code"].plugin_folder(project.is_user_scope))
-    return sorted(plugin.copy.digest for plugin in plugins if any(part.kind in _RUNNING for part in plugin.parts))
+    return sorted(plugin.copy.digest for plugin in plugins if plugin.runs_by_itself)
 
 
 def skills_for_codex(project: Project, state: SyncState) -> dict[str, str]:

@@ -21,6 +21,7 @@ from skillnote.format.tree import File
 
 # With one of these manifests, the agent lists the skills in the plugin's folder as `plugin:skill`.
 _MANIFESTS = {"claude-code": (CLAUDE_MANIFEST,), "codex": CODEX_MANIFESTS}
+_RUNNING = (PartKind.HOOK, PartKind.MCP_SERVER, PartKind.LSP_SERVER, PartKind.MONITOR)
 
 
 class PluginFolder:
@@ -47,6 +48,11 @@ class PluginFolder:
         with suppress(FormatError):  # A file may be unreadable.
             return [part for part in find_parts(self.files) if part.kind is not PartKind.UNREAD]
         return []
+
+    @property
+    def runs_by_itself(self) -> bool:
+        """Whether it has a part that runs without being called, so that no hook of ours can refuse it."""
+        return any(part.kind in _RUNNING for part in self.parts)
 
     def is_loaded_by(self, agent: str) -> bool:
         return any((self.path / manifest).is_file() for manifest in _MANIFESTS.get(agent, ()))

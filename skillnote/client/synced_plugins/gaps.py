@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from skillnote.client.agents import AGENTS, PLUGIN_STORE
 from skillnote.client.codex_config import read_options, trusts
-from skillnote.client.installed_plugins import CLAUDE_MANIFEST, CODEX_COMMANDS
+from skillnote.client.installed_plugins import CLAUDE_MANIFEST, CODEX_COMMANDS, skills_folder_id
 from skillnote.client.plugins import find_agent_program
 from skillnote.client.project import Project
 from skillnote.client.sync.folders import is_unedited, real_path
@@ -16,7 +16,11 @@ from skillnote.client.sync.gitignore import is_tracked
 from skillnote.client.sync.state import load_state
 from skillnote.client.synced_plugins.codex import PROJECT_CONFIG, installation_for, parts_for_codex
 from skillnote.client.synced_plugins.contents import PluginFolder, plugins_in
-from skillnote.client.synced_plugins.trust import claude_code_loads, is_trusted_by_claude_code
+from skillnote.client.synced_plugins.trust import (
+    claude_code_loads,
+    is_disabled_in_claude_code,
+    is_trusted_by_claude_code,
+)
 from skillnote.client.synced_plugins.writing_stand_ins import find_stand_ins
 from skillnote.format.parts import Part, summarize_parts
 from skillnote.format.paths import slugify
@@ -66,9 +70,11 @@ def _listed(parts: Sequence[Part]) -> list[dict[str, str]]:
 def _in_claude_code(project: Project, plugin: PluginFolder, start: Path) -> Iterator[PluginGap]:
     if not plugin.is_loaded_by("claude-code"):
         yield from _gap(plugin, "claude-code", plugin.parts, f"with no {CLAUDE_MANIFEST}, it gets only the skills")
-    elif not (project.is_user_scope or claude_code_loads(str(plugin.path), start)):
+    elif not claude_code_loads(str(plugin.path), start):
         reason = f"it loads a project's plugins only if it is started in {project.root}"
-        if not is_trusted_by_claude_code(project.root):
+        if is_disabled_in_claude_code(str(plugin.path), start):
+            reason = f"it is switched off; run `claude plugin enable {skills_folder_id(plugin.name)}`"
+        elif not is_trusted_by_claude_code(project.root):
             reason = f"{project.root} is not yet trusted; start `claude` there, and accept its question"
         lacks = [*({"kind": "skill", "name": name} for name in plugin.skills), *_listed(plugin.parts)]
         message = f"Claude Code does not load the plugin {plugin.name}: {reason}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from skillnote.client.agents import AGENTS
 from skillnote.client.discovery import CLAUDE_SKILLS, main_checkout, repository_top
 from skillnote.client.files import read_object
+from skillnote.client.installed_plugins import CLAUDE_MANIFEST, enabled_in_claude_code, skills_folder_id
 from skillnote.client.loading import LoadedSkill
 
 
@@ -22,9 +23,14 @@ def is_trusted_by_claude_code(root: Path) -> bool:
 def claude_code_loads(plugin: str, start: Path) -> bool:
     """Return whether it loads a plugin in a skills folder: the user's anywhere, and a project's only at its top."""
     parent = os.path.dirname(plugin)
-    if parent == os.path.realpath(AGENTS["claude-code"].home() / "skills"):
-        return True
-    return parent == os.path.realpath(start / CLAUDE_SKILLS) and is_trusted_by_claude_code(start)
+    is_users = parent == os.path.realpath(AGENTS["claude-code"].home() / "skills")
+    is_in_reach = is_users or (parent == os.path.realpath(start / CLAUDE_SKILLS) and is_trusted_by_claude_code(start))
+    return is_in_reach and not is_disabled_in_claude_code(plugin, start)
+
+
+def is_disabled_in_claude_code(plugin: str, start: Path) -> bool:
+    name = read_object(Path(plugin, CLAUDE_MANIFEST)).get("name") or os.path.basename(plugin)
+    return enabled_in_claude_code(start).get(skills_folder_id(str(name))) is False
 
 
 def is_left_unloaded(agent: str, skill: LoadedSkill, start: Path) -> bool:
