@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,6 +14,11 @@ if "SKILLNOTE_TEST_EFFORT" not in os.environ:
     # Hypothesis mixes in the constants of whichever modules earlier tests have imported, so no seed would repeat a run.
     providers._get_local_constants = lambda: providers._local_constants
 pytest.register_assert_rewrite("tests.cast", "tests.system.browser")
+
+
+def pytest_sessionstart():
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -64,9 +64,7 @@ def test_what_arrived_stays_ours_and_is_not_fetched_again(team, relay, project, 
     team.publish("third", "The longest text, so it comes last.\n")
     relay.stops_at = b"comes last"
     screen, terminal = pty.openpty()
-    # A shell's background job, such as a run of these tests, inherits an ignored Ctrl-C.
-    program = "import signal, sys; from skillnote.cli import main; signal.signal(2, signal.default_int_handler)"
-    command = [sys.executable, "-c", f"{program}; sys.exit(main(['sync']))"]
+    command = [sys.executable, "-m", "skillnote", "sync"]
     with subprocess.Popen(command, stdout=terminal, stderr=terminal) as client, open(screen, "rb", 0) as shown:
         os.close(terminal)
         text = b""
